@@ -1,0 +1,1 @@
+//! Godwit's checkpoints, logs, workdirs and history in an object store.

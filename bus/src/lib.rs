@@ -1,0 +1,1 @@
+//! Godwit's typed messaging over NATS.

@@ -1,0 +1,1 @@
+//! Godwit's replicated coordinator.

@@ -1,0 +1,1 @@
+//! Godwit's vocabulary: ids, job specs, events, messages and their encodings.

@@ -1,0 +1,1 @@
+//! Durable log, vote and snapshot storage for openraft.

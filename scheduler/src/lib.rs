@@ -1,0 +1,1 @@
+//! Godwit's scheduler: a pure state machine that decides, plans and applies.

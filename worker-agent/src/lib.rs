@@ -1,0 +1,1 @@
+//! Godwit's node agent: devices, job supervision and checkpoints.
