@@ -1,0 +1,227 @@
+//! From the bytes of a job file to a JSON value. JSON is read as the YAML that it also is.
+//!
+//! The value is built from the parser's events, because a YAML deserializer would turn `1.10` into
+//! 1.1 and `012` into 12 before any field could say that it wanted text.
+
+use std::collections::HashMap;
+
+use serde_json::{Map, Value};
+use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle, ScanError, StrInput};
+
+use super::error::child_path;
+use super::{SpecError, keys, source};
+use crate::limits::{MAX_JOB_FILE_BYTES, MAX_NESTING};
+use crate::units::text::quoted;
+
+/// Keys longer than this are refused as they are read, since every path below repeats them.
+const MAX_KEY_BYTES: usize = 256;
+
+/// The line of each field, by its path.
+#[derive(Default)]
+pub(super) struct Lines(HashMap<String, usize>);
+
+impl Lines {
+    /// Adds the line of the error's field, or of the nearest field around it.
+    pub(super) fn locate(&self, error: SpecError) -> SpecError {
+        let mut paths = std::iter::successors(error.field.as_deref(), |path| {
+            path.rsplit_once(['.', '[']).map(|(parent, _)| parent)
+        });
+        let line = paths.find_map(|path| self.0.get(path).copied());
+        SpecError { line, ..error }
+    }
+}
+
+/// Reads the one mapping that a job file holds.
+pub(super) fn read(file: &[u8]) -> Result<(Value, Lines), SpecError> {
+    let text = source::decode(file)?;
+    read_text(&text).map_err(|error| source::explain(&text, error))
+}
+
+fn read_text(text: &str) -> Result<(Value, Lines), SpecError> {
+    let mut reader = Reader {
+        parser: Parser::new_from_str(text),
+        line: 1,
+        lines: Lines::default(),
+        anchors: HashMap::new(),
+        copied: 0,
+    };
+    let mut job = None;
+    loop {
+        let event = reader.next("")?;
+        if matches!(event, Event::StreamEnd { .. }) {
+            break;
+        }
+        if !event.is_node() {
+            continue;
+        }
+        let line = reader.line;
+        match reader.node(event, "", 0)? {
+            Value::Null => {}
+            _ if job.is_some() => {
+                let message = "a second YAML document starts here; put each job in its own file";
+                return Err(SpecError::whole(message).on_line(line));
+            }
+            value @ Value::Object(_) => job = Some(value),
+            _ => return Err(keys::not_a_job().on_line(line)),
+        }
+    }
+    let empty = || SpecError::whole("the job file is empty; it needs at least run: COMMAND");
+    Ok((job.ok_or_else(empty)?, reader.lines))
+}
+
+struct Reader<'a> {
+    parser: Parser<'a, StrInput<'a>>,
+    /// Of the latest event.
+    line: usize,
+    lines: Lines,
+    anchors: HashMap<usize, Value>,
+    /// Roughly how many bytes anchors and aliases have copied.
+    copied: usize,
+}
+
+impl<'a> Reader<'a> {
+    fn refuse(&self, path: &str, message: impl std::fmt::Display) -> SpecError {
+        SpecError::at(path, message).on_line(self.line)
+    }
+
+    fn next(&mut self, path: &str) -> Result<Event<'a>, SpecError> {
+        match self.parser.next_event() {
+            Some(Ok((event, span))) => {
+                self.line = span.start.line();
+                Ok(event)
+            }
+            Some(Err(error)) => Err(syntax_error(path, &error)),
+            None => Err(self.refuse(path, "the file ends too soon")),
+        }
+    }
+
+    fn node(&mut self, event: Event<'a>, path: &str, depth: usize) -> Result<Value, SpecError> {
+        if depth > MAX_NESTING {
+            return Err(self.refuse(path, format!("is nested more than {MAX_NESTING} deep")));
+        }
+        // In `run: ! grep x log`, YAML takes the shell's negation for a tag.
+        if let Some(tag) = event.tag().filter(|tag| tag.is_custom()) {
+            let tag = quoted(&tag.original());
+            return Err(self.refuse(path, format!("{tag} is a YAML tag; put the text in quotes")));
+        }
+        let anchor = event.anchor_id();
+        let is_text = event.tag().is_some_and(|tag| tag.is_yaml_core_schema_tag("str"));
+        let value = match event {
+            Event::Scalar { value, style: ScalarStyle::Plain { implicit, .. }, .. } if !is_text => {
+                // The parser stands a `~` in for a value that was left blank.
+                plain(if implicit { "" } else { &value }, path)
+            }
+            Event::Scalar { value, .. } => Value::String(value.into_owned()),
+            Event::SequenceStart { .. } => self.sequence(path, depth)?,
+            Event::MappingStart { .. } => self.mapping(path, depth)?,
+            Event::Alias { anchor_id, .. } => {
+                let endless = || self.refuse(path, "refers to itself; write the value out");
+                let value = self.anchors.get(&anchor_id).cloned().ok_or_else(endless)?;
+                self.charge(&value, path, depth)?;
+                value
+            }
+            _ => return Err(self.refuse(path, "has no value; write one")),
+        };
+        if let Some(anchor) = anchor {
+            self.charge(&value, path, depth)?;
+            self.anchors.insert(anchor, value.clone());
+        }
+        Ok(value)
+    }
+
+    /// Counts a copy of `value` against the limits, which aliases would otherwise multiply past.
+    fn charge(&mut self, value: &Value, path: &str, depth: usize) -> Result<(), SpecError> {
+        self.copied += 1 + value.as_str().map_or(0, str::len);
+        if self.copied > MAX_JOB_FILE_BYTES || depth > MAX_NESTING {
+            return Err(self.refuse(path, "its YAML aliases expand too far; write the values out"));
+        }
+        match value {
+            Value::Array(items) => items.iter().try_for_each(|v| self.charge(v, path, depth + 1)),
+            Value::Object(entries) => entries.iter().try_for_each(|(key, value)| {
+                self.copied += key.len();
+                self.charge(value, path, depth + 1)
+            }),
+            _ => Ok(()),
+        }
+    }
+
+    fn sequence(&mut self, path: &str, depth: usize) -> Result<Value, SpecError> {
+        let mut items = Vec::new();
+        loop {
+            let event = self.next(path)?;
+            if matches!(event, Event::SequenceEnd { .. }) {
+                return Ok(Value::Array(items));
+            }
+            items.push(self.node(event, &format!("{path}[{}]", items.len()), depth + 1)?);
+        }
+    }
+
+    fn mapping(&mut self, path: &str, depth: usize) -> Result<Value, SpecError> {
+        let mut entries = Map::new();
+        let mut inherited = Vec::new();
+        loop {
+            let key = match self.next(path)? {
+                Event::MappingEnd { .. } => break,
+                Event::Scalar { value, .. } if value.len() <= MAX_KEY_BYTES => value.into_owned(),
+                Event::Scalar { .. } => {
+                    let message = format!("has a key of over {MAX_KEY_BYTES} bytes; shorten it");
+                    return Err(self.refuse(path, message));
+                }
+                _ => return Err(self.refuse(path, "a key must be text; quote text that holds {")),
+            };
+            let key = keys::standard(path, key);
+            let field = child_path(path, &key);
+            if entries.contains_key(&key) {
+                return Err(keys::given_twice(&field).on_line(self.line));
+            }
+            // No field lies deeper than a section's keys.
+            if depth <= 1 {
+                self.lines.0.insert(field.clone(), self.line);
+            }
+            let event = self.next(&field)?;
+            match self.node(event, &field, depth + 1)? {
+                Value::Array(parents) if key == "<<" => inherited.extend(parents),
+                parent if key == "<<" => inherited.push(parent),
+                value => drop(entries.insert(key, value)),
+            }
+        }
+        for parent in inherited {
+            let Value::Object(parent) = parent else {
+                return Err(self.refuse(path, "<< merges mappings only; write <<: *ANCHOR"));
+            };
+            for (key, value) in parent {
+                entries.entry(keys::standard(path, key)).or_insert(value);
+            }
+        }
+        Ok(Value::Object(entries))
+    }
+}
+
+/// Types unquoted text only where the typed value prints as that same text.
+fn plain(text: &str, path: &str) -> Value {
+    match text {
+        "" if path == "checkpoint" => Value::Object(Map::new()),
+        "" => Value::Null,
+        "~" | "null" | "Null" | "NULL" if path.starts_with("run[") => text.into(),
+        "~" if path == "workdir" => text.into(),
+        "~" | "null" | "Null" | "NULL" => Value::Null,
+        "true" => true.into(),
+        "false" => false.into(),
+        _ => match text.parse::<i64>() {
+            Ok(number) if number.to_string() == text => number.into(),
+            _ => text.into(),
+        },
+    }
+}
+
+fn syntax_error(path: &str, error: &ScanError) -> SpecError {
+    let info = error.info();
+    let advice = if info.contains("tab") {
+        "indent with spaces"
+    } else {
+        "check the indentation, and quote text that holds \": \" or starts with a symbol"
+    };
+    let info: String = info.chars().filter(|c| !c.is_control()).take(200).collect();
+    let message = format!("not valid YAML or JSON ({info}); {advice}");
+    SpecError::at(path, message).on_line(error.marker().line())
+}
