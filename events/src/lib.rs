@@ -1,1 +1,40 @@
-//! Godwit's vocabulary: ids, job specs, events, messages and their encodings.
+//! Godwit's vocabulary. Nothing here does I/O or reads a clock.
+//!
+//! | module | what it names | encoding |
+//! |---|---|---|
+//! | [`spec`] | what a user asks for | YAML or JSON in, JSON stored |
+//! | [`Event`] | a fact in the replicated log | bincode stored, JSON shown |
+//! | [`api`] | what clients ask coordinators, and the answers | JSON |
+//! | [`agent`] | what agents and coordinators tell each other | JSON |
+//! | [`output`] | what a job printed | binary frames |
+//! | [`subjects`] | where on the bus each message goes | |
+
+pub mod agent;
+pub mod api;
+pub mod codec;
+pub mod limits;
+pub mod output;
+pub mod spec;
+pub mod subjects;
+pub mod units;
+
+mod attempt;
+mod checkpoint;
+mod event;
+mod ids;
+mod name;
+mod node;
+mod time;
+
+pub use attempt::{
+    AttemptOutcome, Exit, ExitStatus, Interruption, Progress, Seat, StopManner, StopOrder,
+    StopReason,
+};
+pub use checkpoint::{Checkpoint, CheckpointId, Digest, Part};
+pub use event::{
+    Batch, BatchId, Dependency, Event, Hold, HoldKind, JobOutcome, Key, Record, Share,
+};
+pub use ids::{AttemptId, ClusterId, JobId, JobRef, Rank, Seq};
+pub use name::{CoordinatorName, InvalidName, NodeName, TenantName};
+pub use node::{Gpu, GpuIndex, Incarnation, Locality, NodeInfo};
+pub use time::Timestamp;

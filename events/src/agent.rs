@@ -1,0 +1,177 @@
+//! What agents and the leader tell each other.
+//!
+//! Both directions carry state, not changes. The leader sends a node everything it should be
+//! doing, and the agent reports everything it knows, so any message may be lost or repeated.
+//!
+//! A checkpoint takes one round trip. A member that finds a complete entry reports a [`Mark`].
+//! The leader numbers it and sends every member an [`Upload`]. Each answers with a
+//! [`PartReport`], and the last answer commits the whole.
+
+use serde::{Deserialize, Serialize};
+
+use crate::codec::Json;
+use crate::spec::JobSpec;
+use crate::units::Span;
+use crate::{
+    AttemptId, Checkpoint, ClusterId, Digest, Exit, Incarnation, JobId, NodeInfo, NodeName, Part,
+    Progress, Rank, Seq, StopOrder, TenantName, Timestamp,
+};
+
+/// An agent's first request, answered with an [`crate::api::Reply`] that holds a [`Welcome`].
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Join {
+    /// The cluster that the agent's data folder belongs to. Any other refuses it.
+    pub cluster: Option<ClusterId>,
+    pub incarnation: Incarnation,
+    pub info: NodeInfo,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Welcome {
+    /// Where checkpoints, logs and workdirs live.
+    pub store: String,
+    /// How often to report when nothing changes.
+    pub heartbeat: Span,
+    pub assignments: AssignmentSet,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Command {
+    Assign(AssignmentSet),
+    /// The leader got a report from a node that it does not know.
+    Rejoin,
+}
+
+/// Orders the assignment sets of one node.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Stamp {
+    pub cluster: ClusterId,
+    pub epoch: u32,
+    /// Of the last event that changed this node's set.
+    pub seq: Seq,
+}
+
+impl Stamp {
+    /// Whether an agent that has applied `applied` may apply a set with this stamp.
+    pub fn supersedes(&self, applied: &Self) -> bool {
+        self.cluster == applied.cluster && (self.epoch, self.seq) > (applied.epoch, applied.seq)
+    }
+}
+
+/// Everything that a node should be doing. An attempt that is left out is killed and forgotten.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct AssignmentSet {
+    pub stamp: Stamp,
+    /// The machine that this is for. An agent that sees another has been replaced.
+    pub incarnation: Incarnation,
+    /// The leader's clock. Deadlines are measured from this, so the node's clock may be wrong.
+    pub sent_at: Timestamp,
+    pub assignments: Vec<Assignment>,
+}
+
+/// One member of one attempt. It stays in the set until the whole attempt has ended.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Assignment {
+    pub attempt: AttemptId,
+    pub tenant: TenantName,
+    pub spec: Json<JobSpec>,
+    pub task: Option<Task>,
+    pub workdir: Option<Digest>,
+    pub rank: Rank,
+    /// This member's GPUs, by UUID.
+    pub gpus: Vec<String>,
+    /// Every member, by rank.
+    pub gang: Vec<Peer>,
+    /// The rendezvous port, on rank 0.
+    pub port: u16,
+    pub resume: Option<Checkpoint>,
+    /// Each rise asks for a `save` file.
+    pub save_requests: u32,
+    /// The newest save that was started, if it is neither committed nor abandoned.
+    pub upload: Option<Upload>,
+    /// How many saves were started, whatever became of them.
+    pub saves_started: u32,
+    /// This attempt's committed entries that are still kept, oldest first.
+    pub kept_entries: Vec<String>,
+    pub stop: Option<StopOrder>,
+    /// The log holds this member's exit. It must not be started, even if the node has no trace.
+    pub exited: bool,
+    /// The log holds this member's start. If the node has no trace of it, that is a node fault.
+    pub started: bool,
+}
+
+/// A job's place in its array.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Task {
+    pub array: JobId,
+    pub index: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Peer {
+    pub node: NodeName,
+    pub address: String,
+    pub gpus: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Upload {
+    pub save: u32,
+    pub entry: String,
+}
+
+/// Sent on every change, after each new set, and otherwise as a heartbeat. Nothing answers it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Report {
+    pub incarnation: Incarnation,
+    /// The newest set that the agent has applied.
+    pub applied: Stamp,
+    pub members: Vec<MemberReport>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct MemberReport {
+    pub attempt: AttemptId,
+    /// Its command has started, or it is ready and has none to run.
+    pub started: bool,
+    pub progress: Option<Progress>,
+    /// The newest complete entry that is newer than any this member was asked to upload.
+    pub mark: Option<Mark>,
+    /// The result of the newest upload.
+    pub part: Option<PartReport>,
+    /// Reported only together with a `mark` from a look made after the exit. The leader takes an
+    /// exit only once there is no `mark`, so a last checkpoint is never missed.
+    pub exit: Option<Exit>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Mark {
+    pub entry: String,
+    pub step: Option<u64>,
+    /// [`Assignment::saves_started`] as the member last saw it. If more have been started since,
+    /// this entry may be one of them, and the leader waits for a fresher report.
+    pub saves_seen: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PartReport {
+    pub save: u32,
+    pub result: PartResult,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum PartResult {
+    Uploaded(Part),
+    Failed(String),
+}
+
+/// Asks an agent for a member's output from `offset`, waiting up to `wait` for some to come.
+/// The answer is a [`crate::api::Reply`] that holds a [`crate::api::LogChunk`], or `not_found`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ReadOutput {
+    pub attempt: AttemptId,
+    pub offset: u64,
+    pub wait: Span,
+}

@@ -1,0 +1,142 @@
+//! Nodes and coordinators.
+
+use serde::{Deserialize, Serialize};
+
+use super::{TaskCounts, operation};
+use crate::units::{ByteSize, Cpus, Span};
+use crate::{ClusterId, CoordinatorName, JobId, NodeName, Seq, Timestamp};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ListNodes {}
+operation!(ListNodes, "nodes", Vec<NodeView>);
+
+/// The node takes no more work, and jobs that can save are moved. The others may finish, or run
+/// for `within` if that is given.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct DrainNode {
+    pub node: NodeName,
+    pub within: Option<Span>,
+}
+operation!(DrainNode, "node-drain", NodeView);
+
+/// Announces that the machine will be taken away.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct PreemptNode {
+    pub node: NodeName,
+    pub within: Span,
+}
+operation!(PreemptNode, "node-preempt", NodeView);
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct UncordonNode {
+    pub node: NodeName,
+}
+operation!(UncordonNode, "node-uncordon", NodeView);
+
+/// Forgets a node whose agent has gone silent. The answer is the node as it last was.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct RemoveNode {
+    pub node: NodeName,
+}
+operation!(RemoveNode, "node-remove", NodeView);
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct NodeView {
+    pub name: NodeName,
+    pub state: NodeState,
+    /// When its notice, drain or cool-down runs out.
+    pub deadline: Option<Timestamp>,
+    pub address: String,
+    pub pool: String,
+    pub region: String,
+    pub zone: Option<String>,
+    pub rack: Option<String>,
+    pub spot: bool,
+    pub simulated: bool,
+    pub gpus: Vec<GpuView>,
+    pub cpus: Cpus,
+    pub cpus_used: Cpus,
+    pub memory: ByteSize,
+    pub memory_used: ByteSize,
+    pub jobs: Vec<JobId>,
+    pub joined_at: Timestamp,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum NodeState {
+    Ready,
+    /// It could not run a job a moment ago, and takes none for a while.
+    Faulty,
+    Draining,
+    Drained,
+    /// It has a notice.
+    Reclaiming,
+    Reclaimed,
+    Lost,
+}
+
+impl NodeState {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Ready => "ready",
+            Self::Faulty => "faulty",
+            Self::Draining => "draining",
+            Self::Drained => "drained",
+            Self::Reclaiming => "reclaiming",
+            Self::Reclaimed => "reclaimed",
+            Self::Lost => "lost",
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct GpuView {
+    pub uuid: String,
+    pub model: String,
+    pub memory: ByteSize,
+    pub job: Option<JobId>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ClusterStatus {}
+operation!(ClusterStatus, "cluster-status", ClusterView);
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ClusterView {
+    pub id: ClusterId,
+    pub leader: CoordinatorName,
+    pub term: u64,
+    /// Of the newest committed event.
+    pub seq: Seq,
+    pub store: String,
+    pub coordinators: Vec<CoordinatorView>,
+    #[serde(flatten)]
+    pub totals: Totals,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CoordinatorView {
+    pub name: CoordinatorName,
+    pub leader: bool,
+    /// The leader has heard from it lately.
+    pub reachable: bool,
+    /// Raft entries that the leader has and it has not.
+    pub lag: u64,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Totals {
+    pub nodes: u32,
+    pub nodes_ready: u32,
+    /// On nodes that are neither lost nor reclaimed.
+    pub gpus: u32,
+    pub gpus_used: u32,
+    pub jobs: TaskCounts,
+}

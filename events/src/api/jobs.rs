@@ -1,0 +1,142 @@
+//! Submitting, finding and controlling jobs.
+
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use super::{JobState, JobView, operation};
+use crate::spec::Selector;
+use crate::units::Span;
+use crate::{Digest, JobId, JobRef, Seq, Timestamp};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Submit {
+    /// A job file, as JSON.
+    pub spec: serde_json::Value,
+    /// Submitting the same key again returns the first job.
+    pub key: Option<String>,
+    /// Does the same for one client's retries when there is no `key`.
+    pub request: Option<Uuid>,
+    /// The index blob of an uploaded workdir.
+    pub workdir: Option<Digest>,
+}
+operation!(Submit, "submit", Submitted);
+
+/// The job is on a majority of the coordinators' disks.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Submitted {
+    pub id: JobId,
+    /// How many tasks, for an array.
+    pub tasks: Option<u32>,
+    /// The `key` was already taken by this job.
+    pub existing: bool,
+    pub warnings: Vec<String>,
+}
+
+/// One job or array. With `newer_than`, the answer waits up to `wait` for a later `version`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Status {
+    pub job: JobRef,
+    pub newer_than: Option<Seq>,
+    #[serde(default)]
+    pub wait: Span,
+}
+operation!(Status, "status", JobView, |request| request.wait);
+
+/// A page of jobs in order of id. An array appears as its tasks.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ListJobs {
+    /// Any of these. None means those that are not finished.
+    pub states: Vec<JobState>,
+    pub selector: Option<Selector>,
+    /// Only this job, or the tasks of this array.
+    pub within: Option<JobRef>,
+    /// The `next` of the page before.
+    pub after: Option<JobId>,
+    pub limit: Option<usize>,
+}
+operation!(ListJobs, "list", JobPage);
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct JobPage {
+    /// May be empty although more pages follow.
+    pub jobs: Vec<JobView>,
+    pub next: Option<JobId>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Why {
+    pub job: JobRef,
+}
+operation!(Why, "why", Explanation);
+
+/// Why a job is not running, or where it is if it is.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Explanation {
+    pub id: JobId,
+    pub state: JobState,
+    /// Absent unless the job waits.
+    pub reason: Option<WaitReason>,
+    /// Whole sentences, the most important first.
+    pub lines: Vec<String>,
+    /// When it starts at the latest, if the time limits of the jobs in its way tell.
+    pub expected_at: Option<Timestamp>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum WaitReason {
+    Suspended,
+    Dependency,
+    ArrayLimit,
+    Backoff,
+    /// No set of the cluster's usable nodes could hold it, even if they were empty.
+    NeverFits,
+    /// What it needs is in use.
+    Resources,
+    /// Enough is free, but held for another job.
+    Held,
+    /// Its place is chosen, and the jobs there are leaving.
+    Moving,
+    /// A reason of a later release.
+    #[serde(other)]
+    Other,
+}
+
+/// The jobs that an action applies to: all that any field names. An array means its tasks.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Selection {
+    pub jobs: Vec<JobRef>,
+    pub selector: Option<Selector>,
+    /// The job submitted with this key. A cancel also holds for a submission that comes later.
+    pub key: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Cancel(pub Selection);
+operation!(Cancel, "cancel", Controlled);
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Suspend(pub Selection);
+operation!(Suspend, "suspend", Controlled);
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Resume(pub Selection);
+operation!(Resume, "resume", Controlled);
+
+/// An array is listed by its own id, as changed if any task changed.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Controlled {
+    pub changed: Vec<JobId>,
+    pub unchanged: Vec<Unchanged>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Unchanged {
+    pub id: JobId,
+    pub state: JobState,
+}

@@ -1,0 +1,59 @@
+//! What clients ask the leader, and its answers, as JSON.
+//!
+//! Every operation is safe to repeat, because a client that hears nothing asks again. Requests
+//! refuse unknown fields, so that a typing mistake is not ignored. Answers may gain fields.
+
+mod cluster;
+mod error;
+mod files;
+mod history;
+mod job_view;
+mod jobs;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+pub use cluster::{
+    ClusterStatus, ClusterView, CoordinatorView, DrainNode, GpuView, ListNodes, NodeState,
+    NodeView, PreemptNode, RemoveNode, Totals, UncordonNode,
+};
+pub use error::{ApiError, ErrorCode, Reply};
+pub use files::{LogChunk, LogEnd, MissingBlobs, PutBlob, ReadLog};
+pub use history::{EventPage, EventView, Moment, ReadEvents, Replay, Replayed};
+pub use job_view::{
+    AttemptState, AttemptView, CheckpointView, FailureView, JobState, JobView, MemberState,
+    MemberView, TaskCounts,
+};
+pub use jobs::{
+    Cancel, Controlled, Explanation, JobPage, ListJobs, Resume, Selection, Status, Submit,
+    Submitted, Suspend, Unchanged, WaitReason, Why,
+};
+
+use crate::units::Span;
+
+/// A request, tied to its subject and the type of its answer.
+pub trait Operation: Serialize + DeserializeOwned {
+    /// The last token of the subject.
+    const NAME: &'static str;
+    type Response: Serialize + DeserializeOwned;
+
+    /// How long a healthy leader may take, beyond the usual, to answer.
+    fn patience(&self) -> Span {
+        Span::ZERO
+    }
+}
+
+macro_rules! operation {
+    ($request:ty, $name:literal, $response:ty $(, |$this:pat_param| $patience:expr)?) => {
+        impl $crate::api::Operation for $request {
+            const NAME: &'static str = $name;
+            type Response = $response;
+
+            $(fn patience(&self) -> $crate::units::Span {
+                let $this = self;
+                $patience
+            })?
+        }
+    };
+}
+use operation;

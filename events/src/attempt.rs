@@ -1,0 +1,191 @@
+//! How an attempt is placed, stopped and ended. These types are stored; see [`crate::Event`].
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{CheckpointId, GpuIndex, JobId, NodeName, Rank, Timestamp};
+
+/// Where one member of an attempt runs. CPUs and memory are those of the job's spec.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Seat {
+    pub node: NodeName,
+    pub gpus: Vec<GpuIndex>,
+}
+
+/// What a job wrote to its `progress` file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Progress {
+    pub step: u64,
+    pub total: Option<u64>,
+}
+
+/// An order to end an attempt. A later order may bring the deadline forward, never back.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct StopOrder {
+    pub reason: StopReason,
+    pub manner: StopManner,
+    /// When whatever is left is killed, by the leader's clock.
+    pub deadline: Timestamp,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum StopManner {
+    /// Create the `stop` file, and send the job's checkpoint signal to its ranks.
+    Save,
+    /// Send TERM to every process.
+    Terminate,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum StopReason {
+    Cancelled,
+    TimeLimit,
+    MemberFailed { rank: Rank },
+    /// With `run_on: first`, the member that ran the command has exited.
+    LauncherExited,
+    Interrupted(Interruption),
+}
+
+impl StopReason {
+    /// One word for programs, as written to the `stop` file.
+    pub fn code(&self) -> &'static str {
+        match self {
+            Self::Cancelled => "cancelled",
+            Self::TimeLimit => "time_limit",
+            Self::MemberFailed { .. } => "member_failed",
+            Self::LauncherExited => "launcher_exited",
+            Self::Interrupted(cause) => cause.code(),
+        }
+    }
+}
+
+impl fmt::Display for StopReason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Cancelled => f.write_str("cancelled"),
+            Self::TimeLimit => f.write_str("reached its time limit"),
+            Self::MemberFailed { rank } => write!(f, "rank {rank} failed"),
+            Self::LauncherExited => f.write_str("its launcher exited"),
+            Self::Interrupted(cause) => cause.fmt(f),
+        }
+    }
+}
+
+/// Why an attempt ended through no fault of the job. None of these spends a retry.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Interruption {
+    Notice { node: NodeName },
+    Drain { node: NodeName },
+    NodeLost { node: NodeName },
+    /// The node could not run the member, or stopped it by shutting down.
+    NodeFault { node: NodeName, detail: String },
+    Suspended,
+    CheckpointDamaged { checkpoint: CheckpointId },
+    /// Its GPUs went to another job.
+    Preempted { by: Option<JobId> },
+    Resized { from: u32, to: u32 },
+    Migrated,
+}
+
+impl Interruption {
+    /// One word for programs.
+    pub fn code(&self) -> &'static str {
+        match self {
+            Self::Notice { .. } => "notice",
+            Self::Drain { .. } => "drain",
+            Self::NodeLost { .. } => "node_lost",
+            Self::NodeFault { .. } => "node_fault",
+            Self::Suspended => "suspended",
+            Self::CheckpointDamaged { .. } => "checkpoint_damaged",
+            Self::Preempted { .. } => "preempted",
+            Self::Resized { .. } => "resized",
+            Self::Migrated => "migrated",
+        }
+    }
+}
+
+impl fmt::Display for Interruption {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Notice { node } => write!(f, "{node} got a reclaim notice"),
+            Self::Drain { node } => write!(f, "{node} was drained"),
+            Self::NodeLost { node } => write!(f, "{node} was lost"),
+            Self::NodeFault { node, detail } => write!(f, "{node}: {detail}"),
+            Self::Suspended => f.write_str("suspended"),
+            Self::CheckpointDamaged { checkpoint } => {
+                write!(f, "checkpoint {checkpoint} is damaged")
+            }
+            Self::Preempted { by: Some(job) } => write!(f, "preempted for job {job}"),
+            Self::Preempted { by: None } => f.write_str("preempted"),
+            Self::Resized { from, to } => write!(f, "resized from {from} to {to} GPUs"),
+            Self::Migrated => f.write_str("moved to other GPUs"),
+        }
+    }
+}
+
+/// How one member ended. By the time an agent reports this, all its processes are gone.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Exit {
+    pub status: ExitStatus,
+    /// A stop order reached the processes before they exited, so 0 does not mean "done".
+    pub stopped: bool,
+    /// The job wrote the `finished` file.
+    pub finished: bool,
+    /// The last lines of output, if the status is not 0.
+    pub tail: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ExitStatus {
+    Code(i32),
+    Signal(i32),
+    /// The command never ran: it was stopped first, or this member had none to run.
+    NotRun,
+    /// The job's own fault: no such program, say.
+    CannotStart(String),
+    /// The node's fault: a full disk, a shutdown, a supervisor that was killed.
+    NodeFault(String),
+    /// The checkpoint to resume from is missing or fails its checksum.
+    CheckpointDamaged(String),
+}
+
+impl ExitStatus {
+    /// The status that a shell would report.
+    pub fn shell_code(&self) -> Option<i32> {
+        match self {
+            Self::Code(code) => Some(*code),
+            Self::Signal(signal) => Some(signal.saturating_add(128)),
+            Self::CannotStart(_) => Some(127),
+            Self::NotRun | Self::NodeFault(_) | Self::CheckpointDamaged(_) => None,
+        }
+    }
+}
+
+impl fmt::Display for ExitStatus {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Code(code) => write!(f, "exited with status {code}"),
+            Self::Signal(signal) => write!(f, "was killed by signal {signal}"),
+            Self::NotRun => f.write_str("did not run"),
+            Self::CannotStart(why) => write!(f, "could not start: {why}"),
+            Self::NodeFault(why) => write!(f, "was ended by its node: {why}"),
+            Self::CheckpointDamaged(why) => write!(f, "could not restore its checkpoint: {why}"),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum AttemptOutcome {
+    Succeeded,
+    /// The job's own failure, first seen at this rank. It spends a retry.
+    Failed { rank: Rank },
+    Interrupted(Interruption),
+    TimedOut,
+    Cancelled,
+}

@@ -1,0 +1,87 @@
+//! Names that are safe as one token of a NATS subject and as one component of a path.
+
+use std::fmt;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::limits::MAX_NAME_BYTES;
+
+/// A name with characters that a subject or a path would give a meaning to.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error(
+    "{text:?} is not a valid {kind} name; use 1 to {MAX_NAME_BYTES} letters, digits, '-' or '_'"
+)]
+pub struct InvalidName {
+    kind: &'static str,
+    text: String,
+}
+
+fn check(kind: &'static str, text: &str) -> Result<Arc<str>, InvalidName> {
+    let allowed = |byte: u8| byte.is_ascii_alphanumeric() || byte == b'-' || byte == b'_';
+    if (1..=MAX_NAME_BYTES).contains(&text.len()) && text.bytes().all(allowed) {
+        Ok(text.into())
+    } else {
+        Err(InvalidName { kind, text: text.chars().take(2 * MAX_NAME_BYTES).collect() })
+    }
+}
+
+macro_rules! name {
+    ($(#[$doc:meta])* $name:ident, $kind:literal) => {
+        $(#[$doc])*
+        #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        #[serde(try_from = "String")]
+        pub struct $name(Arc<str>);
+
+        impl $name {
+            pub fn as_str(&self) -> &str {
+                &self.0
+            }
+        }
+
+        impl FromStr for $name {
+            type Err = InvalidName;
+
+            fn from_str(text: &str) -> Result<Self, InvalidName> {
+                check($kind, text).map(Self)
+            }
+        }
+
+        impl TryFrom<String> for $name {
+            type Error = InvalidName;
+
+            fn try_from(text: String) -> Result<Self, InvalidName> {
+                text.parse()
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.pad(&self.0)
+            }
+        }
+    };
+}
+
+name!(
+    /// A machine that runs jobs. A replacement may take the same name; see [`crate::Incarnation`].
+    NodeName,
+    "node"
+);
+name!(
+    /// The owner of jobs, job names and idempotency keys.
+    TenantName,
+    "tenant"
+);
+name!(
+    /// One member of the Raft group.
+    CoordinatorName,
+    "coordinator"
+);
+
+impl Default for TenantName {
+    fn default() -> Self {
+        Self("default".into())
+    }
+}

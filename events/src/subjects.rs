@@ -1,0 +1,65 @@
+//! NATS subjects. A sender's identity is a token of the subject and never part of the payload,
+//! so that the server's publish permissions can vouch for it.
+
+use crate::{CoordinatorName, InvalidName, NodeName, TenantName};
+
+const API: &str = "godwit.v1.api";
+const FROM_NODE: &str = "godwit.v1.node";
+
+/// Every client request. Only the leader subscribes.
+pub fn all_api() -> String {
+    format!("{API}.*.*")
+}
+
+/// A client's request; see [`crate::api::Operation`].
+pub fn api(tenant: &TenantName, operation: &str) -> String {
+    format!("{API}.{tenant}.{operation}")
+}
+
+/// The tenant and operation of a subject that matched [`all_api`].
+pub fn parse_api(subject: &str) -> Result<(TenantName, &str), InvalidName> {
+    let (tenant, operation) = last_two(subject);
+    Ok((tenant.parse()?, operation))
+}
+
+/// The last token of an agent's [`crate::agent::Join`].
+pub const JOIN: &str = "join";
+/// The last token of an agent's [`crate::agent::Report`].
+pub const REPORT: &str = "report";
+
+/// Every message from an agent. Only the leader subscribes.
+pub fn all_from_nodes() -> String {
+    format!("{FROM_NODE}.*.*")
+}
+
+/// An agent's message, where `kind` is [`JOIN`] or [`REPORT`].
+pub fn from_node(node: &NodeName, kind: &str) -> String {
+    format!("{FROM_NODE}.{node}.{kind}")
+}
+
+/// The node and kind of a subject that matched [`all_from_nodes`].
+pub fn parse_from_node(subject: &str) -> Result<(NodeName, &str), InvalidName> {
+    let (node, kind) = last_two(subject);
+    Ok((node.parse()?, kind))
+}
+
+/// A [`crate::agent::Command`] for one agent.
+pub fn commands(node: &NodeName) -> String {
+    format!("godwit.v1.agent.{node}.command")
+}
+
+/// A [`crate::agent::ReadOutput`] for one agent.
+pub fn output(node: &NodeName) -> String {
+    format!("godwit.v1.agent.{node}.output")
+}
+
+/// Raft's own messages for one coordinator.
+pub fn raft(to: &CoordinatorName) -> String {
+    format!("godwit.v1.raft.{to}")
+}
+
+fn last_two(subject: &str) -> (&str, &str) {
+    let mut tokens = subject.rsplit('.');
+    let last = tokens.next().unwrap_or_default();
+    (tokens.next().unwrap_or_default(), last)
+}
