@@ -62,6 +62,16 @@ pub struct Locality {
 }
 
 impl NodeInfo {
+    /// Checks the text of one field, such as a region or an address.
+    pub fn check_word(text: &str) -> Result<(), &'static str> {
+        let plain = |c: char| c.is_ascii_graphic() && c != ',';
+        if (1..=253).contains(&text.len()) && text.chars().all(plain) {
+            Ok(())
+        } else {
+            Err("use 1 to 253 ASCII characters, with no space or comma")
+        }
+    }
+
     /// Checks a description that came over the bus. The message starts with the field at fault.
     pub fn validate(&self) -> Result<(), String> {
         let places = [("zone", &self.zone), ("rack", &self.rack), ("pool", &self.pool)];
@@ -70,12 +80,7 @@ impl NodeInfo {
         let always =
             [("address", &self.address), ("region", &self.region), ("version", &self.version)];
         for (field, text) in always.into_iter().chain(places).chain(gpus) {
-            let plain = |c: char| c.is_ascii_graphic() && c != ',';
-            if !(1..=253).contains(&text.len()) || !text.chars().all(plain) {
-                return Err(format!(
-                    "{field}: use 1 to 253 ASCII characters, with no space or comma"
-                ));
-            }
+            Self::check_word(text).map_err(|advice| format!("{field}: {advice}"))?;
         }
         if self.gpus.len() > MAX_NODE_GPUS {
             return Err(format!("gpus: a node may have at most {MAX_NODE_GPUS}"));

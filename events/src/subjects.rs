@@ -32,6 +32,11 @@ pub fn all_from_nodes() -> String {
     format!("{FROM_NODE}.*.*")
 }
 
+/// Every agent's reports. Nothing answers those, so an onlooker may subscribe too.
+pub fn all_reports() -> String {
+    format!("{FROM_NODE}.*.{REPORT}")
+}
+
 /// An agent's message, where `kind` is [`JOIN`] or [`REPORT`].
 pub fn from_node(node: &NodeName, kind: &str) -> String {
     format!("{FROM_NODE}.{node}.{kind}")
