@@ -1,0 +1,45 @@
+# Run these through ./x, which installs just and puts .tools/bin on PATH.
+
+set shell := ["bash", "-euo", "pipefail", "-c"]
+set positional-arguments
+
+_list:
+    @just --list --unsorted --list-heading $'Usage: ./x TASK\n\n'
+
+# Build the godwit binary in the dev profile
+build:
+    cargo build --locked --package godwit
+
+# Run every test, doctests included; arguments go to cargo test
+test *args: _nats-server
+    cargo test --locked --workspace --no-fail-fast "$@"
+
+# Test only the crates without I/O, for the inner loop
+quick *args:
+    cargo test --locked --package godwit-events --package godwit-scheduler "$@"
+
+# Check formatting, lints and types
+lint:
+    cargo fmt --all --check
+    cargo clippy --locked --workspace --all-targets -- -D warnings
+    scripts/python.sh check
+
+# Format Rust and Python
+fmt:
+    cargo fmt --all
+    scripts/python.sh format
+
+# Build godwit and run examples/demo.sh
+demo: build _nats-server
+    @PATH="$(scripts/target-dir.sh)/debug:$PATH" examples/demo.sh
+
+# Write a release archive and its checksum to dist/
+dist:
+    scripts/dist.sh dist
+
+# Run the demo from the crates, from a git install and from the release archive
+test-slow: _nats-server
+    scripts/check-packaging.sh
+
+_nats-server:
+    @scripts/install-tool.sh nats-server

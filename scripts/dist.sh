@@ -1,0 +1,26 @@
+#!/usr/bin/env bash
+# Usage: dist.sh FOLDER
+#
+# Writes godwit-VERSION-TARGET.tar.gz and its checksum file to FOLDER. The archive leaves
+# nats-server out: the one at hand may be a distribution's build, tied to that system's libraries
+# and licence notices.
+set -euo pipefail
+
+out=$(realpath -m "${1:?usage: dist.sh FOLDER}")
+cd "$(dirname "$0")/.."
+
+cargo build --locked --release --package godwit
+version=$(cargo pkgid --package godwit | sed 's/.*[#@]//')
+name=godwit-$version-$(rustc --print host-tuple)
+
+stage=$(mktemp -d)
+trap 'rm -rf "$stage"' EXIT
+install -D "$(scripts/target-dir.sh)/release/godwit" "$stage/$name/godwit"
+# Only what git tracks, so that no output of a local run is shipped.
+git ls-files -z --error-unmatch LICENSE README.md docs examples |
+    xargs -0 cp --parents --target-directory "$stage/$name"
+
+mkdir -p "$out"
+tar -czf "$out/$name.tar.gz" --sort=name --owner=0 --group=0 --numeric-owner -C "$stage" "$name"
+(cd "$out" && sha256sum "$name.tar.gz" >"$name.tar.gz.sha256")
+echo "$out/$name.tar.gz"
