@@ -1,1 +1,34 @@
-//! Godwit's checkpoints, logs, workdirs and history in an object store.
+//! Everything that is too large or too old for the Raft log, kept in an object store.
+//!
+//! | key, after the cluster's id | what it holds | durable on return |
+//! |---|---|---|
+//! | `marker` | proof that this is the cluster's store | yes |
+//! | `logs/TENANT/JOB/ATTEMPT/RANK/` | one member's output: [`Logs`] | no |
+//! | `checkpoints/TENANT/JOB/EPOCH-ATTEMPT-SAVE/` | each member's part: [`Checkpoints`] | yes |
+//! | `blobs/TENANT/DIGEST` | pieces of packed folders: [`Workdirs`] | yes |
+//! | `events/`, `keyframes/`, `jobs/TENANT/` | the past: [`History`] | yes |
+//!
+//! Keys are made of numbers, digests and checked names. A user's file name is never part of one.
+
+mod checkpoints;
+mod error;
+mod history;
+mod logs;
+mod objects;
+mod staging;
+mod store;
+mod tasks;
+mod versioned;
+mod workdirs;
+
+pub use checkpoints::{Checkpoints, PartSource};
+pub use error::StoreError;
+pub use history::{History, HistoryReader, Keyframe};
+pub use logs::{LogShipper, Logs, StoredOutput};
+pub use store::{ClusterStore, Store};
+pub use workdirs::{PackedWorkdir, Workdirs, pack};
+
+/// The name under which these bytes are stored and checked.
+pub fn digest(bytes: &[u8]) -> godwit_events::Digest {
+    godwit_events::Digest(blake3::hash(bytes).into())
+}

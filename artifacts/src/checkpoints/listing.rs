@@ -1,0 +1,175 @@
+//! Reading an entry that a job may still be writing to: its listing, and its files.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File, Metadata, OpenOptions};
+use std::io::{self, ErrorKind, Read};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+
+use godwit_events::Digest;
+
+use super::manifest::link_stays_inside;
+use crate::StoreError;
+use crate::error::{AtPath, Result};
+use crate::tasks::blocking;
+
+/// Past this, the manifests of a gang would no longer be small.
+const MAX_ITEMS: usize = 1_000_000;
+
+/// By path within the entry, so a folder comes before what is in it.
+pub(super) type Listing = BTreeMap<PathBuf, Found>;
+
+#[derive(Debug, PartialEq)]
+pub(super) enum Found {
+    Folder,
+    File(Stamp),
+    Link(PathBuf),
+}
+
+/// What shows that a file was written to or replaced, without reading it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct Stamp {
+    pub(super) size: u64,
+    pub(super) executable: bool,
+    modified: (i64, i64),
+    inode: (u64, u64),
+}
+
+impl From<&Metadata> for Stamp {
+    fn from(file: &Metadata) -> Self {
+        Self {
+            size: file.len(),
+            executable: file.mode() & 0o100 != 0,
+            modified: (file.mtime(), file.mtime_nsec()),
+            inode: (file.dev(), file.ino()),
+        }
+    }
+}
+
+/// Everything under `entry`, with no link followed. An absent entry is an empty one.
+pub(super) async fn list(entry: &Path) -> Result<Listing> {
+    let entry = entry.to_owned();
+    blocking(move || match fs::symlink_metadata(&entry) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(Listing::new()),
+        Err(error) => Err(error).at(&entry),
+        Ok(found) if found.is_dir() => walk(&entry),
+        Ok(_) => Err(StoreError::Refused(format!(
+            "{entry:?} is a file or a link; save each checkpoint as a folder"
+        ))),
+    })
+    .await
+}
+
+fn walk(entry: &Path) -> Result<Listing> {
+    let mut listing = Listing::new();
+    let mut folders = vec![PathBuf::new()];
+    while let Some(folder) = folders.pop() {
+        let at = entry.join(&folder);
+        for child in still_there(fs::read_dir(&at), &at)? {
+            let path = folder.join(still_there(child, &at)?.file_name());
+            let found = examine(entry, &path)?;
+            if found == Found::Folder {
+                folders.push(path.clone());
+            }
+            listing.insert(path, found);
+            if listing.len() > MAX_ITEMS {
+                return Err(StoreError::Refused(format!(
+                    "{entry:?} holds more than {MAX_ITEMS} files; save fewer, larger ones"
+                )));
+            }
+        }
+    }
+    Ok(listing)
+}
+
+fn examine(entry: &Path, path: &Path) -> Result<Found> {
+    let at = entry.join(path);
+    let found = still_there(fs::symlink_metadata(&at), &at)?;
+    if found.is_dir() {
+        Ok(Found::Folder)
+    } else if found.is_file() {
+        Ok(Found::File(Stamp::from(&found)))
+    } else if found.is_symlink() {
+        let target = still_there(fs::read_link(&at), &at)?;
+        if !link_stays_inside(path, &target) {
+            return Err(StoreError::Refused(format!(
+                "{path:?} links to {target:?}, which may be outside the checkpoint; \
+                 copy the file, or link to it by a direct relative path"
+            )));
+        }
+        Ok(Found::Link(target))
+    } else {
+        Err(StoreError::Refused(format!(
+            "{path:?} is a pipe, socket or device; a checkpoint holds files, folders and links"
+        )))
+    }
+}
+
+/// Something that was listed a moment ago and is gone now has changed. The disk is fine.
+fn still_there<T>(result: io::Result<T>, path: &Path) -> Result<T> {
+    let gone = |error: &io::Error| {
+        matches!(error.raw_os_error(), Some(libc::ENOENT | libc::ENOTDIR | libc::ELOOP))
+    };
+    match result {
+        Err(error) if gone(&error) => Err(StoreError::Changed { path: path.into() }),
+        result => result.at(path),
+    }
+}
+
+/// A path that was added, removed or written to.
+pub(super) fn difference<'a>(before: &'a Listing, after: &'a Listing) -> Option<&'a PathBuf> {
+    before.keys().chain(after.keys()).find(|path| before.get(*path) != after.get(*path))
+}
+
+/// Reads a listed file in chunks, hashing as it goes.
+pub(super) struct HashingReader {
+    path: PathBuf,
+    file: File,
+    left: u64,
+    hasher: blake3::Hasher,
+}
+
+impl HashingReader {
+    /// Opens the very file that was listed, and not a link or a pipe that has taken its place.
+    pub(super) async fn open(path: PathBuf, stamp: Stamp) -> Result<Self> {
+        blocking(move || {
+            let flags = libc::O_NOFOLLOW | libc::O_NONBLOCK;
+            let file = OpenOptions::new().read(true).custom_flags(flags).open(&path);
+            let file = still_there(file, &path)?;
+            if Stamp::from(&file.metadata().at(&path)?) != stamp {
+                return Err(StoreError::Changed { path });
+            }
+            Ok(Self { path, file, left: stamp.size, hasher: blake3::Hasher::new() })
+        })
+        .await
+    }
+
+    pub(super) fn is_done(&self) -> bool {
+        self.left == 0
+    }
+
+    /// The reader goes to a blocking thread and comes back with the chunk.
+    pub(super) async fn read(mut self, at_most: u64) -> Result<(Self, Vec<u8>)> {
+        blocking(move || {
+            let mut chunk = vec![0; self.left.min(at_most) as usize];
+            match self.file.read_exact(&mut chunk) {
+                Err(error) if error.kind() == ErrorKind::UnexpectedEof => {
+                    return Err(StoreError::Changed { path: self.path });
+                }
+                read => read.at(&self.path)?,
+            }
+            self.left -= chunk.len() as u64;
+            self.hasher.update(&chunk);
+            Ok((self, chunk))
+        })
+        .await
+    }
+
+    /// Reads whatever is left, and gives the digest of the whole.
+    pub(super) async fn digest(mut self) -> Result<Digest> {
+        while !self.is_done() {
+            (self, _) = self.read(super::CHUNK_BYTES).await?;
+        }
+        Ok(Digest(self.hasher.finalize().into()))
+    }
+}

@@ -1,0 +1,200 @@
+//! The past, archived before the Raft log or the live state lets go of it.
+//!
+//! Events are kept in segments named `FIRST-LAST`. Every replica has the same events, so any may
+//! archive, and segments may overlap or repeat with no coordination. A keyframe is the whole state
+//! at one event, which spares a replay the events before it. Each object ends in its checksum.
+
+use std::cmp::Reverse;
+
+use bytes::Bytes;
+use godwit_events::api::{JobView, Moment};
+use godwit_events::{Batch, JobId, Seq, TenantName, Timestamp, codec};
+
+use crate::error::Result;
+use crate::objects::Objects;
+use crate::tasks::blocking;
+use crate::{StoreError, digest, versioned};
+
+const EVENTS: &str = "events";
+const KEYFRAMES: &str = "keyframes";
+
+/// The state just after an event.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Keyframe {
+    pub seq: Seq,
+    pub time: Timestamp,
+    pub bytes: Vec<u8>,
+}
+
+#[derive(Clone, Debug)]
+pub struct History {
+    pub(crate) objects: Objects,
+}
+
+impl History {
+    /// Stores a run of batches, each following the one before, as one segment.
+    pub async fn archive(&self, batches: &[Batch]) -> Result<()> {
+        if let Some([before, stray]) = batches.array_windows().find(|[a, b]| b.after != a.id()) {
+            return Err(StoreError::Refused(format!(
+                "the batch after event {} does not follow the one that ends at event {}",
+                stray.after.seq,
+                before.id().seq
+            )));
+        }
+        let Some((first, last)) = span(batches) else { return Ok(()) };
+        self.put(&name(EVENTS, first, last), codec::encode(batches)).await
+    }
+
+    /// Every event up to this one is in the archive. It stops at a hole, so that a replica which
+    /// still has those events fills it.
+    pub async fn archived_through(&self) -> Result<Seq> {
+        let segments = self.list(EVENTS).await?;
+        Ok(segments.into_iter().fold(0, |through: Seq, (first, last)| {
+            if first <= through.saturating_add(1) { through.max(last) } else { through }
+        }))
+    }
+
+    /// Reads from the batch that holds event `seq` onwards.
+    pub fn read_from(&self, seq: Seq) -> HistoryReader {
+        HistoryReader { history: self.clone(), next: seq.max(1), segments: Vec::new() }
+    }
+
+    /// `bytes` carry their own format version.
+    pub async fn put_keyframe(&self, seq: Seq, time: Timestamp, bytes: Vec<u8>) -> Result<()> {
+        self.put(&name(KEYFRAMES, seq, time.0), bytes).await
+    }
+
+    /// The newest keyframe at or before a moment. A damaged one is passed over, because an older
+    /// one and more events give the same state.
+    pub async fn keyframe(&self, moment: Moment) -> Result<Option<Keyframe>> {
+        for (seq, millis) in self.list(KEYFRAMES).await?.into_iter().rev() {
+            let time = Timestamp(millis);
+            let too_new = match moment {
+                Moment::Seq(limit) => seq > limit,
+                Moment::Time(limit) => time > limit,
+            };
+            if too_new {
+                continue;
+            }
+            match self.get(&name(KEYFRAMES, seq, millis)).await {
+                Ok(Some(bytes)) => return Ok(Some(Keyframe { seq, time, bytes: bytes.into() })),
+                Ok(None) | Err(StoreError::Damaged(_)) => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(None)
+    }
+
+    /// Keeps the last view of a job that is about to leave live state.
+    pub async fn put_job(&self, job: &JobView) -> Result<()> {
+        self.put(&job_name(&job.tenant, job.id), versioned::to_json(job)).await
+    }
+
+    pub async fn job(&self, tenant: &TenantName, id: JobId) -> Result<Option<JobView>> {
+        let name = job_name(tenant, id);
+        self.get(&name).await?.map(|bytes| versioned::from_json(&bytes, &name)).transpose()
+    }
+
+    async fn segment(&self, first: Seq, last: Seq) -> Result<Vec<Batch>> {
+        let name = name(EVENTS, first, last);
+        let Some(bytes) = self.get(&name).await? else {
+            return Err(self.objects.missing(name).await);
+        };
+        blocking(move || match codec::decode::<Vec<Batch>>(&bytes) {
+            Ok(batches) if span(&batches) == Some((first, last)) => Ok(batches),
+            Ok(_) => Err(StoreError::Damaged(format!("{name} holds other events than it names"))),
+            // The checksum was right, so another release wrote it.
+            Err(error) => Err(StoreError::Refused(format!("{name} cannot be read: {error}"))),
+        })
+        .await
+    }
+
+    async fn put(&self, name: &str, mut bytes: Vec<u8>) -> Result<()> {
+        let sealed = blocking(move || {
+            bytes.extend(digest(&bytes).0);
+            Ok(bytes)
+        });
+        self.objects.put(name, sealed.await?).await
+    }
+
+    async fn get(&self, name: &str) -> Result<Option<Bytes>> {
+        let Some(sealed) = self.objects.get(name).await? else { return Ok(None) };
+        let damaged = StoreError::Damaged(format!("{name} in the store fails its checksum"));
+        blocking(move || match sealed.split_last_chunk() {
+            Some((body, sum)) if digest(body).0 == *sum => Ok(Some(sealed.slice_ref(body))),
+            _ => Err(damaged),
+        })
+        .await
+    }
+
+    /// The two numbers in the name of each object, in order.
+    async fn list(&self, prefix: &str) -> Result<Vec<(u64, u64)>> {
+        let parse = |name: &str| {
+            let (a, b) = name.split_once('-')?;
+            Some((a.parse().ok()?, b.parse().ok()?))
+        };
+        let objects = self.objects.list(prefix).await?;
+        let mut pairs: Vec<_> = objects.iter().filter_map(|(name, _)| parse(name)).collect();
+        pairs.sort_unstable();
+        Ok(pairs)
+    }
+}
+
+fn name(prefix: &str, a: u64, b: u64) -> String {
+    format!("{prefix}/{a:020}-{b:020}")
+}
+
+/// Grouped by thousands, to keep folders small.
+fn job_name(tenant: &TenantName, id: JobId) -> String {
+    format!("jobs/{tenant}/{}/{id}", id.0 / 1000)
+}
+
+/// The first and last event of a run, if it has any.
+fn span(batches: &[Batch]) -> Option<(Seq, Seq)> {
+    let (first, last) = (batches.first()?.after.seq + 1, batches.last()?.id().seq);
+    (first <= last).then_some((first, last))
+}
+
+/// Yields each archived batch once, in order.
+#[derive(Debug)]
+pub struct HistoryReader {
+    history: History,
+    next: Seq,
+    segments: Vec<(Seq, Seq)>,
+}
+
+impl HistoryReader {
+    /// The unseen batches of one more segment, or `None` at the end of the archive.
+    /// A later call sees segments that were added since.
+    pub async fn next(&mut self) -> Result<Option<Vec<Batch>>> {
+        if self.holders().is_empty() {
+            self.segments = self.history.list(EVENTS).await?;
+        }
+        let mut damage = None;
+        for (first, last) in self.holders() {
+            match self.history.segment(first, last).await {
+                Ok(mut batches) => {
+                    batches.retain(|batch| batch.id().seq >= self.next);
+                    self.next = last + 1;
+                    return Ok(Some(batches));
+                }
+                // Another replica's segment may hold the same events.
+                Err(error @ StoreError::Damaged(_)) => damage = Some(error),
+                Err(error) => return Err(error),
+            }
+        }
+        let hole = self.segments.iter().find(|(first, _)| *first > self.next).map(|(first, _)| {
+            let (from, to) = (self.next, first - 1);
+            StoreError::Damaged(format!("events {from} to {to} are missing from the archive"))
+        });
+        damage.or(hole).map_or(Ok(None), Err)
+    }
+
+    /// The segments that hold the next event, the one that reaches furthest first.
+    fn holders(&self) -> Vec<(Seq, Seq)> {
+        let holds = |(first, last): &(Seq, Seq)| (*first..=*last).contains(&self.next);
+        let mut holders: Vec<_> = self.segments.iter().copied().filter(holds).collect();
+        holders.sort_unstable_by_key(|(first, last)| Reverse((*last, *first)));
+        holders
+    }
+}
