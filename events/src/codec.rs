@@ -92,9 +92,13 @@ pub fn from_json<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, DecodeError> {
         let mut reader = serde_json::Deserializer::from_slice(bytes);
         let path = serde_path_to_error::deserialize::<_, T>(&mut reader).err();
         let field = path.map(|error| error.path().to_string()).filter(|p| p != "." && p != "?");
-        let shorten = |text: String| text.chars().take(500).collect();
-        DecodeError { field: field.map(shorten), message: shorten(error.to_string()) }
+        DecodeError { field: field.map(printable), message: printable(error.to_string()) }
     })
+}
+
+/// An error repeats the sender's keys, and ends up in logs and on terminals.
+fn printable(text: String) -> String {
+    text.chars().take(500).map(|c| if c.is_control() { '\u{fffd}' } else { c }).collect()
 }
 
 fn nests_deeper_than(json: &[u8], limit: usize) -> bool {
