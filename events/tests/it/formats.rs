@@ -1,0 +1,270 @@
+//! Stored bytes that every later release must still read.
+//!
+//! A failure here means that existing logs would be misread. Undo the change to the type and add a
+//! variant in its place. A new variant needs one new line below, whose bytes the failure prints.
+
+use std::collections::BTreeSet;
+use std::fmt::Debug;
+
+use godwit_events::api::EventView;
+use godwit_events::output::{
+    DamagedOutput, Frame, FrameReader, MAX_FRAME_BYTES, Stream, write_frames,
+};
+use godwit_events::{
+    AttemptOutcome, Batch, BatchId, Event, ExitStatus, HoldKind, Interruption, JobOutcome, Key,
+    StopManner, StopReason, Timestamp, codec,
+};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+/// Lists an enum's variants as `Variant: JSON => HEX`, and does not compile if one is left out.
+macro_rules! goldens {
+    ($type:ident { $($variant:ident: $json:literal => $hex:literal,)* }) => {{
+        let variant_of = |value: &$type| match value {
+            $($type::$variant { .. } => stringify!($variant),)*
+        };
+        [$((stringify!($variant), $json, $hex)),*].map(|(variant, json, hex)| {
+            let value: $type = codec::from_json(expand(json).as_bytes()).expect(variant);
+            assert_eq!(variant_of(&value), variant);
+            (value, String::from(hex))
+        })
+    }};
+}
+
+/// Spells out the values that many samples share.
+fn expand(json: &str) -> String {
+    json.replace("ATTEMPT", r#""attempt": {"job": 300, "number": 2}"#)
+        .replace("TIME", r#""2030-01-31T14:20:00.007Z""#)
+        .replace("UUID", r#""00010203-0405-0607-0809-0a0b0c0d0e0f""#)
+        .replace("DIGEST", &format!("\"{}\"", "d1".repeat(32)))
+}
+
+fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+fn unhex(text: &str) -> Vec<u8> {
+    (0..text.len())
+        .step_by(2)
+        .map(|at| u8::from_str_radix(&text[at..at + 2], 16).unwrap())
+        .collect()
+}
+
+/// Each value is stored as `prefix` and then its own bytes, and is read back from those.
+fn assert_stored_as<T>(prefix: &str, goldens: impl IntoIterator<Item = (T, String)>)
+where
+    T: Serialize + DeserializeOwned + PartialEq + Debug,
+{
+    let mut changed = String::new();
+    for (value, golden) in goldens {
+        let (written, golden) = (hex(&codec::encode(&value)), format!("{prefix}{golden}"));
+        if written == golden {
+            assert_eq!(codec::decode::<T>(&unhex(&golden)), Ok(value));
+        } else {
+            let own = written.strip_prefix(prefix).unwrap_or(&written);
+            changed += &format!("\n{value:?}\n  is now stored as \"{own}\"");
+        }
+    }
+    assert!(changed.is_empty(), "{changed}");
+}
+
+fn events() -> Vec<(Event, String)> {
+    goldens!(Event {
+        ClusterFormed: r#"{"cluster_formed": {"cluster": UUID, "epoch": 1}}"# => "0010000102030405060708090a0b0c0d0e0f01",
+        NodeJoined: r#"{"node_joined": {"node": "n", "incarnation": {"disk": UUID, "boot": "ffffffff-ffff-ffff-ffff-ffffffffffff"}, "info": {"address": "a", "cpus": "8", "memory": "64Gi", "gpus": [{"uuid": "GPU-1", "model": "h100", "memory": "80Gi"}]}}}"# => "01016e10000102030405060708090a0b0c0d0e0f10fffffffffffffffffffffffffffffffff97b2261646472657373223a2261222c22726567696f6e223a22222c227a6f6e65223a6e756c6c2c227261636b223a6e756c6c2c22706f6f6c223a6e756c6c2c2273706f74223a66616c73652c2263707573223a2238222c226d656d6f7279223a2236344769222c2267707573223a5b7b2275756964223a224750552d31222c226d6f64656c223a2268313030222c226d656d6f7279223a2238304769222c226c6f63616c697479223a7b226e766c696e6b223a6e756c6c2c22706369655f737769746368223a6e756c6c2c226e756d61223a6e756c6c7d7d5d2c2273696d756c61746564223a66616c73652c2276657273696f6e223a22227d",
+        NodeLost: r#"{"node_lost": {"node": "n"}}"# => "02016e",
+        NodeReturned: r#"{"node_returned": {"node": "n"}}"# => "03016e",
+        NodeDrained: r#"{"node_drained": {"node": "n", "deadline": TIME}}"# => "04016e01fd87d65778b9010000",
+        NodeNoticed: r#"{"node_noticed": {"node": "n", "deadline": TIME}}"# => "05016efd87d65778b9010000",
+        NodeReclaimed: r#"{"node_reclaimed": {"node": "n"}}"# => "06016e",
+        NodeUncordoned: r#"{"node_uncordoned": {"node": "n"}}"# => "07016e",
+        NodeCooledDown: r#"{"node_cooled_down": {"node": "n", "until": TIME}}"# => "08016e01fd87d65778b9010000",
+        NodeRemoved: r#"{"node_removed": {"node": "n"}}"# => "09016e",
+        JobSubmitted: r#"{"job_submitted": {"job": 300, "tenant": "t", "spec": {"run": "true"}, "workdir": DIGEST, "after": [{"job": 4, "must_succeed": true}], "key": {"user": "k"}}}"# => "0afb2c0101740e7b2272756e223a2274727565227d01d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d10104010100016b",
+        JobReleased: r#"{"job_released": {"job": 300}}"# => "0bfb2c01",
+        JobBackedOff: r#"{"job_backed_off": {"job": 300, "until": TIME}}"# => "0cfb2c01fd87d65778b9010000",
+        JobSuspended: r#"{"job_suspended": {"job": 300}}"# => "0dfb2c01",
+        JobResumed: r#"{"job_resumed": {"job": 300}}"# => "0efb2c01",
+        JobCancelling: r#"{"job_cancelling": {"job": 300}}"# => "0ffb2c01",
+        JobFinished: r#"{"job_finished": {"job": 300, "outcome": "succeeded"}}"# => "10fb2c0100",
+        JobsForgotten: r#"{"jobs_forgotten": {"jobs": [4, 300]}}"# => "110204fb2c01",
+        KeyCancelled: r#"{"key_cancelled": {"tenant": "t", "key": {"user": "k"}}}"# => "12017400016b",
+        KeysExpired: r#"{"keys_expired": {"keys": [["t", {"user": "k"}]]}}"# => "1301017400016b",
+        HoldPlaced: r#"{"hold_placed": {"job": 300, "hold": {"kind": "destination", "model": "h100", "shares": [{"node": "n", "gpus": 8}], "expires": TIME}}}"# => "14fb2c0101046831303001016e08fd87d65778b9010000",
+        HoldReleased: r#"{"hold_released": {"job": 300}}"# => "15fb2c01",
+        AttemptPlaced: r#"{"attempt_placed": {ATTEMPT, "seats": [{"node": "n", "gpus": [6, 7]}], "port": 29500, "resume": {"attempt": 1, "save": 5}}}"# => "16fb2c010201016e020607fb3c73010105",
+        MemberStarted: r#"{"member_started": {ATTEMPT, "rank": 3}}"# => "17fb2c010203",
+        ProgressReported: r#"{"progress_reported": {ATTEMPT, "progress": {"step": 10, "total": 500}}}"# => "18fb2c01020a01fbf401",
+        StopRequested: r#"{"stop_requested": {ATTEMPT, "order": {"reason": "time_limit", "manner": "save", "deadline": TIME}}}"# => "19fb2c01020100fd87d65778b9010000",
+        MemberExited: r#"{"member_exited": {ATTEMPT, "rank": 3, "exit": {"status": {"code": 7}, "stopped": true, "finished": false, "tail": "x"}}}"# => "1afb2c010203000e01000178",
+        MemberLost: r#"{"member_lost": {ATTEMPT, "rank": 3}}"# => "1bfb2c010203",
+        AttemptSilenced: r#"{"attempt_silenced": {ATTEMPT}}"# => "1cfb2c0102",
+        AttemptRecovered: r#"{"attempt_recovered": {ATTEMPT}}"# => "1dfb2c0102",
+        AttemptEnded: r#"{"attempt_ended": {ATTEMPT, "outcome": "timed_out"}}"# => "1efb2c010203",
+        SaveRequested: r#"{"save_requested": {ATTEMPT}}"# => "1ffb2c0102",
+        CheckpointStarted: r#"{"checkpoint_started": {ATTEMPT, "save": 5, "entry": "e", "step": 10}}"# => "20fb2c0102050165010a",
+        PartUploaded: r#"{"part_uploaded": {ATTEMPT, "rank": 3, "part": {"bytes": "1Gi", "manifest": DIGEST}}}"# => "21fb2c010203fc00000040d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1",
+        CheckpointCommitted: r#"{"checkpoint_committed": {"job": 300, "checkpoint": {"id": {"attempt": 2, "save": 5}, "epoch": 1, "entry": "e", "step": 10, "taken_at": TIME, "parts": [{"bytes": "1Gi", "manifest": DIGEST}]}, "keep": 3}}"# => "22fb2c010205010165010afd87d65778b901000001fc00000040d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d103",
+        CheckpointAbandoned: r#"{"checkpoint_abandoned": {ATTEMPT, "save": 5, "reason": "x"}}"# => "23fb2c0102050178",
+        CheckpointDamaged: r#"{"checkpoint_damaged": {"job": 300, "checkpoint": {"attempt": 2, "save": 5}, "reason": "x"}}"# => "24fb2c0102050178",
+    })
+    .into()
+}
+
+fn batch_of(events: Vec<Event>) -> Batch {
+    Batch { author: 9, after: BatchId { author: 8, seq: 7 }, at: Timestamp(1000), events }
+}
+
+#[test]
+fn every_event_keeps_its_bytes() {
+    // The format's version, the author, the batch before, the time, and a count of one.
+    let prefix = "01090807fbe80301";
+    let batches = events().into_iter().map(|(event, golden)| (batch_of(vec![event]), golden));
+    assert_stored_as(prefix, batches);
+}
+
+#[test]
+fn every_variant_inside_an_event_keeps_its_bytes() {
+    assert_stored_as(
+        "01",
+        goldens!(Key {
+            User: r#"{"user": "k"}"# => "00016b",
+            Request: r#"{"request": UUID}"# => "0110000102030405060708090a0b0c0d0e0f",
+        }),
+    );
+    assert_stored_as(
+        "01",
+        goldens!(JobOutcome {
+            Succeeded: r#""succeeded""# => "00",
+            Failed: r#"{"failed": {"reason": "x"}}"# => "010178",
+            Cancelled: r#"{"cancelled": {"reason": "x"}}"# => "020178",
+        }),
+    );
+    assert_stored_as(
+        "01",
+        goldens!(HoldKind {
+            Reservation: r#""reservation""# => "00",
+            Destination: r#""destination""# => "01",
+        }),
+    );
+    assert_stored_as(
+        "01",
+        goldens!(StopManner {
+            Save: r#""save""# => "00",
+            Terminate: r#""terminate""# => "01",
+        }),
+    );
+    assert_stored_as(
+        "01",
+        goldens!(StopReason {
+            Cancelled: r#""cancelled""# => "00",
+            TimeLimit: r#""time_limit""# => "01",
+            MemberFailed: r#"{"member_failed": {"rank": 3}}"# => "0203",
+            LauncherExited: r#""launcher_exited""# => "03",
+            Interrupted: r#"{"interrupted": "migrated"}"# => "0408",
+        }),
+    );
+    assert_stored_as(
+        "01",
+        goldens!(Interruption {
+            Notice: r#"{"notice": {"node": "n"}}"# => "00016e",
+            Drain: r#"{"drain": {"node": "n"}}"# => "01016e",
+            NodeLost: r#"{"node_lost": {"node": "n"}}"# => "02016e",
+            NodeFault: r#"{"node_fault": {"node": "n", "detail": "x"}}"# => "03016e0178",
+            Suspended: r#""suspended""# => "04",
+            CheckpointDamaged: r#"{"checkpoint_damaged": {"checkpoint": {"attempt": 2, "save": 5}}}"# => "050205",
+            Preempted: r#"{"preempted": {"by": 300}}"# => "0601fb2c01",
+            Resized: r#"{"resized": {"from": 8, "to": 4}}"# => "070804",
+            Migrated: r#""migrated""# => "08",
+        }),
+    );
+    assert_stored_as(
+        "01",
+        goldens!(ExitStatus {
+            Code: r#"{"code": -1}"# => "0001",
+            Signal: r#"{"signal": 9}"# => "0112",
+            NotRun: r#""not_run""# => "02",
+            CannotStart: r#"{"cannot_start": "x"}"# => "030178",
+            NodeFault: r#"{"node_fault": "x"}"# => "040178",
+            CheckpointDamaged: r#"{"checkpoint_damaged": "x"}"# => "050178",
+        }),
+    );
+    assert_stored_as(
+        "01",
+        goldens!(AttemptOutcome {
+            Succeeded: r#""succeeded""# => "00",
+            Failed: r#"{"failed": {"rank": 3}}"# => "0103",
+            Interrupted: r#"{"interrupted": "migrated"}"# => "0208",
+            TimedOut: r#""timed_out""# => "03",
+            Cancelled: r#""cancelled""# => "04",
+        }),
+    );
+}
+
+#[test]
+fn every_event_can_be_shown_as_json() {
+    let batch = batch_of(events().into_iter().map(|(event, _)| event).collect());
+    let kinds: BTreeSet<_> = batch.records().map(|record| EventView::from(record).kind).collect();
+    assert_eq!(kinds.len(), batch.events.len());
+    assert_eq!(codec::from_json(&codec::to_json(&batch)), Ok(batch));
+}
+
+#[test]
+fn a_batch_cut_short_anywhere_is_refused() {
+    let bytes = codec::encode(&batch_of(events().into_iter().map(|(event, _)| event).collect()));
+    for length in 0..bytes.len() {
+        assert!(codec::decode::<Batch>(&bytes[..length]).is_err(), "{length} bytes");
+    }
+}
+
+/// A tag, a time, a length and the data, three times.
+const OUTPUT: &str = "11e803000000000000030000006f6b0a\
+                      12e90300000000000002000000ff00\
+                      13ea030000000000000100000021";
+
+fn frames() -> Vec<Frame> {
+    let frame = |stream, at, data: &[u8]| Frame { stream, at: Timestamp(at), data: data.into() };
+    vec![
+        frame(Stream::Stdout, 1000, b"ok\n"),
+        frame(Stream::Stderr, 1001, b"\xff\0"),
+        frame(Stream::Note, 1002, b"!"),
+    ]
+}
+
+#[test]
+fn output_frames_keep_their_bytes() {
+    let mut written = Vec::new();
+    for Frame { stream, at, data } in frames() {
+        write_frames(&mut written, stream, at, &data);
+    }
+    assert_eq!(hex(&written), OUTPUT);
+}
+
+#[test]
+fn output_may_be_cut_at_any_byte() {
+    let bytes = unhex(OUTPUT);
+    let read = |pieces: Vec<&[u8]>| -> Vec<Frame> {
+        let mut reader = FrameReader::default();
+        pieces.into_iter().flat_map(|piece| reader.push(piece).unwrap()).collect()
+    };
+    for cut in 0..=bytes.len() {
+        assert_eq!(read(vec![&bytes[..cut], &bytes[cut..]]), frames(), "cut at {cut}");
+    }
+    assert_eq!(read(bytes.chunks(1).collect()), frames());
+}
+
+#[test]
+fn a_long_write_becomes_several_frames() {
+    let mut written = Vec::new();
+    write_frames(&mut written, Stream::Stdout, Timestamp(0), &vec![b'x'; 2 * MAX_FRAME_BYTES + 1]);
+    let frames = FrameReader::default().push(&written).unwrap();
+    let lengths: Vec<_> = frames.iter().map(|frame| frame.data.len()).collect();
+    assert_eq!(lengths, [MAX_FRAME_BYTES, MAX_FRAME_BYTES, 1]);
+}
+
+#[test]
+fn an_unknown_tag_or_an_impossible_length_is_damage() {
+    for header in ["21e80300000000000003000000", "11e80300000000000001000100"] {
+        assert_eq!(FrameReader::default().push(&unhex(header)), Err(DamagedOutput));
+    }
+}
