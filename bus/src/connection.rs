@@ -10,6 +10,7 @@ use async_nats::{ConnectOptions, Event, HeaderMap, ServerAddr, Subscriber};
 use bytes::Bytes;
 use futures_util::StreamExt;
 use godwit_events::limits::MAX_MESSAGE_BYTES;
+use percent_encoding::percent_decode_str;
 use tokio::sync::watch;
 use tokio::time::timeout;
 use uuid::Uuid;
@@ -32,20 +33,32 @@ impl FromStr for Servers {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let address = |part: &str| match part.trim().parse::<ServerAddr>() {
-            Ok(address) if address.as_url_str().contains("//") && !part.trim().is_empty() => {
-                Ok(address)
+        // No message repeats the text, because it may hold a password.
+        const FORM: &str = "write each server like nats://host:4222, with commas between";
+        const CREDENTIALS: &str = "put credentials before the first server's host, and write any \
+                                   / # ? or comma in them as %2F %23 %3F or %2C";
+        let mut servers = Vec::<ServerAddr>::new();
+        for part in text.split(',').map(str::trim) {
+            let server: ServerAddr = part.parse().map_err(|_| FORM)?;
+            if server.host().is_empty() {
+                return Err(FORM.into());
             }
-            // The text is not repeated, because it may hold a password.
-            _ => Err("write each server like nats://host:4222, with commas between".to_owned()),
-        };
-        text.split(',').map(address).collect::<Result<_, _>>().map(Self)
+            // Otherwise the start of a secret was taken for a host, and would be shown as one.
+            if part.contains('@') && !servers.first().unwrap_or(&server).has_user_pass() {
+                return Err(CREDENTIALS.into());
+            }
+            servers.push(server);
+        }
+        Ok(Self(servers))
     }
 }
 
 impl fmt::Display for Servers {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let show = |s: &ServerAddr| format!("{}://{}:{}", s.scheme(), s.host(), s.port());
+        let show = |s: &ServerAddr| match s.host() {
+            ipv6 if ipv6.contains(':') => format!("{}://[{ipv6}]:{}", s.scheme(), s.port()),
+            host => format!("{}://{host}:{}", s.scheme(), s.port()),
+        };
         f.write_str(&self.0.iter().map(show).collect::<Vec<_>>().join(", "))
     }
 }
@@ -84,11 +97,12 @@ impl Bus {
     /// Tries each server once. `name` is what the NATS server's monitoring shows.
     pub async fn connect(servers: &Servers, name: &str) -> Result<Self, BusError> {
         let (link_sender, link) = watch::channel(true);
+        let unescape = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
         let options = match servers.0.first().map(|s| (s.username(), s.password())) {
             Some((Some(user), Some(password))) => {
-                ConnectOptions::with_user_and_password(user.into(), password.into())
+                ConnectOptions::with_user_and_password(unescape(user), unescape(password))
             }
-            Some((Some(token), None)) => ConnectOptions::with_token(token.into()),
+            Some((Some(token), None)) => ConnectOptions::with_token(unescape(token)),
             _ => ConnectOptions::new(),
         };
         let options = options
@@ -161,6 +175,9 @@ impl Bus {
     }
 
     /// Receives what is sent to `subject`, which may have wildcards, until the listener is dropped.
+    ///
+    /// It takes effect before anything that this connection sends next. What another connection
+    /// sends in the same instant may be missed.
     pub async fn listen(&self, subject: String, max_bytes: usize) -> Result<Listener, BusError> {
         let messages = subscribe(&self.nats, subject).await?;
         Ok(Listener { messages, assembler: Assembler::new(max_bytes), max_bytes })

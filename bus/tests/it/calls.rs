@@ -1,0 +1,135 @@
+//! A typed call is repeated until it is settled, and says what it tried if it never is.
+
+use std::time::Duration;
+
+use godwit_bus::{Bus, CallError, Client, Listener};
+use godwit_events::api::{ApiError, ErrorCode, JobPage, ListJobs, MissingBlobs, Reply};
+use godwit_events::{Digest, JobId, codec, subjects};
+use tokio::task::JoinHandle;
+
+use crate::server::{PATIENCE, Server, eventually, listen, receive};
+
+type Answer = Result<Vec<Digest>, CallError>;
+
+fn question() -> MissingBlobs {
+    MissingBlobs { digests: vec![Digest([1; 32]), Digest([2; 32])] }
+}
+
+fn call(bus: Bus, patience: Duration) -> JoinHandle<Answer> {
+    let client = Client::new(bus, "ml".parse().unwrap(), patience);
+    tokio::spawn(async move { eventually(client.call(&question())).await })
+}
+
+struct Leader {
+    bus: Bus,
+    requests: Listener,
+}
+
+impl Leader {
+    async fn start(server: &Server) -> Self {
+        let bus = server.connect().await;
+        Self { requests: listen(&bus, &subjects::all_api(), 1000).await, bus }
+    }
+
+    async fn answer(&mut self, reply: Reply<Vec<Digest>>) {
+        self.answer_with_bytes(codec::to_json(&reply)).await;
+    }
+
+    async fn answer_with_bytes(&mut self, reply: Vec<u8>) {
+        let request = receive(&mut self.requests).await;
+        assert_eq!(request.subject, "godwit.v1.api.ml.blobs-missing");
+        assert_eq!(codec::from_json(&request.payload.unwrap()), Ok(question()));
+        self.bus.publish(request.reply.unwrap(), reply.into()).await.unwrap();
+    }
+}
+
+fn unreachable_message(answer: Answer) -> String {
+    match answer {
+        Err(CallError::Unreachable(message)) => message,
+        other => panic!("the cluster should have been unreachable: {other:?}"),
+    }
+}
+
+#[tokio::test]
+async fn a_call_returns_the_answer_or_the_refusal() {
+    let server = Server::start("").await;
+    let mut leader = Leader::start(&server).await;
+
+    let answer = call(server.connect().await, PATIENCE);
+    leader.answer(Reply::Ok(vec![Digest([2; 32])])).await;
+    assert_eq!(answer.await.unwrap(), Ok(vec![Digest([2; 32])]));
+
+    let (answer, refusal) = (call(server.connect().await, PATIENCE), ApiError::invalid("a", "no"));
+    leader.answer(Reply::Error(refusal.clone())).await;
+    assert_eq!(answer.await.unwrap(), Err(CallError::Refused(refusal)));
+
+    let answer = call(server.connect().await, PATIENCE);
+    leader.answer_with_bytes(b"{\"ok\": [7]}".into()).await;
+    let error = answer.await.unwrap().unwrap_err().to_string();
+    assert!(error.starts_with("cannot read the answer (ok[0]: "), "{error}");
+}
+
+#[tokio::test]
+async fn a_call_outlasts_an_absent_and_a_busy_leader() {
+    let server = Server::start("").await;
+    let mut answer = call(server.connect().await, PATIENCE);
+    let early = tokio::time::timeout(Duration::from_millis(100), &mut answer).await;
+    assert!(early.is_err(), "it gave up: {early:?}");
+
+    let mut leader = Leader::start(&server).await;
+    leader.answer(Reply::Error(ApiError::new(ErrorCode::Unavailable, "busy"))).await;
+    leader.answer(Reply::Ok(vec![])).await;
+    assert_eq!(answer.await.unwrap(), Ok(vec![]));
+}
+
+#[tokio::test]
+async fn a_request_that_a_dying_leader_took_is_asked_again() {
+    let server = Server::start("").await;
+    let mut leader = Leader::start(&server).await;
+    let client = Client::new(server.connect().await, "ml".parse().unwrap(), PATIENCE);
+    let request = ListJobs::default();
+    let page = JobPage { jobs: vec![], next: Some(JobId(9)) };
+    let answer_all_but_the_first = async {
+        receive(&mut leader.requests).await;
+        loop {
+            let inbox = receive(&mut leader.requests).await.reply.unwrap();
+            leader.bus.publish(inbox, codec::to_json(&Reply::Ok(&page)).into()).await.unwrap();
+        }
+    };
+    tokio::select! {
+        answer = client.call(&request) => assert_eq!(answer.as_ref(), Ok(&page)),
+        () = answer_all_but_the_first => {}
+    }
+}
+
+#[tokio::test]
+async fn giving_up_says_what_was_tried_and_hides_the_password() {
+    let mut server = Server::start("authorization { user: ada, password: hunter2 }").await;
+    let bus = server.connect_as("ada:hunter2@").await.unwrap();
+    let tried = format!("asked godwit.v1.api.ml.blobs-missing through {} ", server.url(""));
+
+    let no_leader = unreachable_message(call(bus.clone(), Duration::ZERO).await.unwrap());
+    assert!(
+        no_leader.ends_with("no coordinator leads; a majority of them must be up"),
+        "{no_leader}"
+    );
+
+    server.stop();
+    eventually(bus.link().wait_for(|up| !up)).await.unwrap();
+    let no_bus = unreachable_message(call(bus, Duration::from_millis(50)).await.unwrap());
+    assert!(no_bus.ends_with("the connection to NATS is down"), "{no_bus}");
+
+    for message in [no_leader, no_bus] {
+        assert!(message.starts_with(&tried) && !message.contains("hunter2"), "{message}");
+    }
+}
+
+#[tokio::test]
+async fn giving_up_after_the_leader_heard_the_request_admits_the_doubt() {
+    let server = Server::start("").await;
+    let mut leader = Leader::start(&server).await;
+    let answer = call(server.connect().await, Duration::ZERO);
+    leader.answer(Reply::Error(ApiError::new(ErrorCode::Unavailable, "busy"))).await;
+    let message = unreachable_message(answer.await.unwrap());
+    assert!(message.ends_with("said: busy (the request may have taken effect)"), "{message}");
+}
