@@ -1,1 +1,89 @@
-//! Godwit's replicated coordinator.
+//! A coordinator: the shell that gives the pure scheduler a log, a clock and a network.
+//!
+//! ```text
+//! requests ──▶ front ──┬─▶ intake ─▶ Raft ─▶ release ─┬─▶ assignments and replies
+//! reports ───▶ nodes ──┘  (decide)  (commit)          └─▶ committed state ─▶ reads
+//! ```
+//!
+//! | module | runs on | its job |
+//! |---|---|---|
+//! | `raft` | every member | agree on a sequence of batches, and apply them |
+//! | `history` | every member | keep every applied batch, in memory and then in the store |
+//! | `leader` | the leader | turn inputs into batches, and let nothing out before they commit |
+//! | `reads` | the leader | answer questions from committed state |
+
+mod config;
+mod history;
+mod leader;
+mod raft;
+mod reads;
+
+use std::pin::pin;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::SystemTime;
+
+use anyhow::Context;
+use godwit_artifacts::Store;
+use godwit_bus::Bus;
+use godwit_events::Timestamp;
+pub use godwit_scheduler::Settings;
+
+pub use crate::config::{Config, Network};
+use crate::history::History;
+use crate::raft::{Disk, Member};
+
+/// What outlasts any one spell as leader.
+struct Coordinator {
+    config: Config,
+    /// For clients and agents. Raft has a connection of its own.
+    bus: Bus,
+    store: Store,
+    history: History,
+    member: Member,
+}
+
+/// Runs a coordinator until `shutdown` completes, or until it can no longer keep its log.
+pub async fn run(config: Config, shutdown: impl Future<Output = ()>) -> anyhow::Result<()> {
+    let config = config.checked()?;
+    let store = Store::open(&config.store).context("cannot open the store")?;
+    let history = History::new(store.clone());
+    let disk = Disk::open(&config, history.clone()).await?;
+
+    let mut shutdown = pin!(shutdown);
+    let connect = async |purpose: &str| {
+        Bus::connect_patiently(&config.servers, &format!("godwit {} {purpose}", config.name)).await
+    };
+    let (bus, raft_bus) = tokio::select! {
+        buses = async { (connect("api").await, connect("raft").await) } => buses,
+        () = &mut shutdown => return Ok(()),
+    };
+    let member = Member::start(&config, disk, raft_bus).await?;
+    let coordinator = Arc::new(Coordinator { config, bus, store, history, member });
+
+    let outcome = tokio::select! {
+        never = leader::lead_whenever_elected(&coordinator) => match never {},
+        failure = coordinator.member.failure() => Err(failure),
+        () = shutdown => Ok(()),
+    };
+    if outcome.is_ok() {
+        coordinator.member.hand_over().await;
+    }
+    coordinator.member.stop().await;
+    outcome.with_context(|| {
+        format!(
+            "coordinator {} stopped because it cannot keep its log in {}; it acknowledged nothing \
+             that is not stored, so start it again once the cause is removed",
+            coordinator.config.name,
+            coordinator.config.data_dir.display()
+        )
+    })
+}
+
+fn now() -> Timestamp {
+    SystemTime::now().into()
+}
+
+/// Every value behind a mutex here is whole between statements, so a panic cannot spoil one.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,117 @@
+//! What an operator chooses.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::str::FromStr;
+
+use anyhow::{bail, ensure};
+use godwit_bus::Servers;
+use godwit_events::CoordinatorName;
+use godwit_events::units::{ByteSize, Span};
+use godwit_scheduler::Settings;
+
+const NODE_TIMEOUTS: std::ops::RangeInclusive<Span> =
+    Span::from_millis(500)..=Span::from_secs(3600);
+const HEARTBEATS_PER_TIMEOUT: u64 = 5;
+
+#[derive(Clone, Debug)]
+pub struct Config {
+    pub name: CoordinatorName,
+    /// The whole group, this coordinator included: 1, 3 or 5 names, the same on every member.
+    pub members: Vec<CoordinatorName>,
+    pub servers: Servers,
+    /// Holds this member's log and snapshot.
+    pub data_dir: PathBuf,
+    /// A folder or URL that every coordinator and agent can reach.
+    pub store: String,
+    pub network: Network,
+    /// How long a node may be silent before it counts as lost.
+    pub node_timeout: Span,
+    /// The least growth of the log that is worth a snapshot.
+    pub snapshot_bytes: ByteSize,
+    pub scheduling: Settings,
+}
+
+impl Config {
+    /// A group of one, with the defaults.
+    pub fn new(name: CoordinatorName, servers: Servers, data_dir: PathBuf, store: String) -> Self {
+        Self {
+            members: vec![name.clone()],
+            name,
+            servers,
+            data_dir,
+            store,
+            network: Network::default(),
+            node_timeout: Span::from_secs(10),
+            snapshot_bytes: ByteSize(16 << 20),
+            scheduling: Settings::default(),
+        }
+    }
+
+    /// Also sorts the members, so that lists that differ only in order are equal.
+    pub(crate) fn checked(mut self) -> anyhow::Result<Self> {
+        self.members.sort();
+        if let Some(pair) = self.members.windows(2).find(|pair| pair[0] == pair[1]) {
+            bail!("members: {} is listed twice", pair[0]);
+        }
+        ensure!(
+            matches!(self.members.len(), 1 | 3 | 5),
+            "members: name 1, 3 or 5 coordinators, not {}; 3 outlive one failure and 5 outlive two",
+            self.members.len()
+        );
+        ensure!(
+            self.members.contains(&self.name),
+            "members: {} does not include this coordinator, {}",
+            listed(&self.members),
+            self.name
+        );
+        ensure!(
+            NODE_TIMEOUTS.contains(&self.node_timeout),
+            "node_timeout: use {} to {}, not {}",
+            NODE_TIMEOUTS.start(),
+            NODE_TIMEOUTS.end(),
+            self.node_timeout
+        );
+        Ok(self)
+    }
+
+    /// How often an agent reports when nothing changes.
+    pub(crate) fn heartbeat(&self) -> Span {
+        self.node_timeout / HEARTBEATS_PER_TIMEOUT
+    }
+}
+
+pub(crate) fn listed(members: &[CoordinatorName]) -> String {
+    members.iter().map(CoordinatorName::as_str).collect::<Vec<_>>().join(",")
+}
+
+/// How far apart the coordinators are. It sets all of Raft's timeouts.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Network {
+    /// One site. A dead leader is replaced in under a second.
+    #[default]
+    Lan,
+    /// Round trips of up to 150 ms. A dead leader is replaced in about two seconds.
+    Wan,
+}
+
+impl FromStr for Network {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text.trim().to_ascii_lowercase().as_str() {
+            "lan" => Ok(Self::Lan),
+            "wan" => Ok(Self::Wan),
+            _ => Err(format!("{text:?} is not a kind of network; use lan or wan")),
+        }
+    }
+}
+
+impl fmt::Display for Network {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Lan => "lan",
+            Self::Wan => "wan",
+        })
+    }
+}

@@ -1,0 +1,68 @@
+//! Reading a request, and answering it exactly once.
+
+use bytes::Bytes;
+use godwit_bus::{Bus, Oversized};
+use godwit_events::api::{ApiError, ErrorCode, Reply};
+use godwit_events::codec;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+/// Whoever waits for an answer. If it is dropped unanswered, they are told to ask again.
+pub(crate) struct Caller {
+    bus: Bus,
+    reply: Option<String>,
+}
+
+impl Caller {
+    pub(super) fn new(bus: &Bus, reply: Option<String>) -> Self {
+        Self { bus: bus.clone(), reply: inbox_only(reply) }
+    }
+
+    pub(crate) async fn answer<T: Serialize>(mut self, result: Result<T, ApiError>) {
+        if let Some(subject) = self.reply.take() {
+            // A caller that hears nothing asks again.
+            let _ = self.bus.publish(subject, encode(result)).await;
+        }
+    }
+
+    pub(crate) async fn refuse(self, error: ApiError) {
+        self.answer::<()>(Err(error)).await;
+    }
+}
+
+impl Drop for Caller {
+    fn drop(&mut self) {
+        if let (Some(subject), Ok(runtime)) =
+            (self.reply.take(), tokio::runtime::Handle::try_current())
+        {
+            let answer = encode::<()>(Err(unavailable("the leader is changing")));
+            let bus = self.bus.clone();
+            runtime.spawn(async move { bus.publish(subject, answer).await });
+        }
+    }
+}
+
+fn encode<T: Serialize>(result: Result<T, ApiError>) -> Bytes {
+    codec::to_json(&Reply::from(result)).into()
+}
+
+pub(crate) fn unavailable(message: impl Into<String>) -> ApiError {
+    ApiError::new(ErrorCode::Unavailable, message)
+}
+
+/// NATS does not check a reply subject against its sender's rights. Answering anywhere but an
+/// inbox would let a caller publish with the coordinator's.
+pub(crate) fn inbox_only(reply: Option<String>) -> Option<String> {
+    reply.filter(|subject| subject.starts_with("_INBOX."))
+}
+
+/// An empty payload reads as `{}`.
+pub(super) fn parse<T: DeserializeOwned>(
+    payload: &Result<Bytes, Oversized>,
+) -> Result<T, ApiError> {
+    match payload {
+        Ok(bytes) if bytes.trim_ascii().is_empty() => Ok(codec::from_json(b"{}")?),
+        Ok(bytes) => Ok(codec::from_json(bytes)?),
+        Err(oversized) => Err(ApiError::invalid("payload", oversized.to_string())),
+    }
+}

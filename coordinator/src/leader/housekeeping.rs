@@ -1,0 +1,93 @@
+//! The leader's chores in the store. No commit waits for them.
+
+use std::collections::BTreeSet;
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, bail};
+use futures_util::{StreamExt, TryStreamExt, stream};
+use godwit_bus::Retry;
+use godwit_events::JobId;
+use godwit_scheduler::Input;
+use tokio::sync::{mpsc, oneshot};
+
+use super::Office;
+use super::release::Asker;
+use crate::now;
+
+const FORGET_EVERY: Duration = Duration::from_secs(2);
+const FORGET_AT_ONCE: usize = 256;
+const WRITES_AT_ONCE: usize = 8;
+
+/// `checkpointed` names each job that has just committed a checkpoint.
+pub(super) async fn keep_house(
+    office: Arc<Office>,
+    checkpointed: mpsc::UnboundedReceiver<JobId>,
+) -> anyhow::Result<Infallible> {
+    mark_store(&office).await;
+    tokio::select! {
+        () = prune_checkpoints(&office, checkpointed) => bail!("nothing releases decisions"),
+        never = forget_finished_jobs(&office) => Ok(never),
+    }
+}
+
+async fn mark_store(office: &Office) {
+    let mut retry = Retry::new(Duration::from_millis(100), Duration::from_secs(10));
+    // Looking first keeps a full store from shutting agents out.
+    while !office.store.is_marked().await.unwrap_or(false) {
+        if let Err(error) = office.store.mark().await {
+            tracing::warn!("no agent can join until the store takes a write: {error}");
+            retry.pause().await;
+        }
+    }
+    office.store_marked.send_replace(true);
+}
+
+/// A job's next checkpoint makes up for a pruning that fails or is cut short.
+async fn prune_checkpoints(office: &Office, mut checkpointed: mpsc::UnboundedReceiver<JobId>) {
+    let mut jobs = Vec::new();
+    while checkpointed.recv_many(&mut jobs, usize::MAX).await > 0 {
+        for job in BTreeSet::from_iter(jobs.drain(..)) {
+            let state = office.state();
+            let Some(tenant) = state.tenant_of(job) else { continue };
+            let kept = state.kept_checkpoints(job);
+            if let Err(error) = office.store.checkpoints().prune(tenant, job, kept).await {
+                tracing::warn!("cannot delete the old checkpoints of job {job}: {error}");
+            }
+        }
+    }
+}
+
+async fn forget_finished_jobs(office: &Office) -> Infallible {
+    loop {
+        match forget_some(office).await {
+            Ok(FORGET_AT_ONCE) => continue,
+            Ok(_) => {}
+            Err(error) => tracing::warn!("cannot archive finished jobs yet: {error:#}"),
+        }
+        tokio::time::sleep(FORGET_EVERY).await;
+    }
+}
+
+/// A job leaves live state only once its last view is in the store, where `status` finds it.
+async fn forget_some(office: &Office) -> anyhow::Result<usize> {
+    let (state, now) = (office.state(), now());
+    let jobs = state.forgettable(&office.coordinator.config.scheduling, now, FORGET_AT_ONCE);
+    let count = jobs.len();
+    if count == 0 {
+        return Ok(0);
+    }
+    let history = office.store.history();
+    let with_tasks: Vec<_> = jobs.iter().flat_map(|job| state.family(*job)).collect();
+    let writes = stream::iter(with_tasks).map(async |id| match state.job_view(JobId(id), now) {
+        Some(view) => history.put_job(&view).await,
+        None => Ok(()),
+    });
+    writes.buffer_unordered(WRITES_AT_ONCE).try_collect::<()>().await?;
+
+    let (done, committed) = oneshot::channel();
+    office.queue.push(Input::Forget(jobs), 0, Asker::Task(done)).await;
+    committed.await.context("too many requests are waiting")?;
+    Ok(count)
+}

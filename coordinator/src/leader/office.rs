@@ -1,0 +1,77 @@
+//! What the tasks of one spell as leader share.
+
+use std::sync::Arc;
+
+use godwit_artifacts::ClusterStore;
+use godwit_events::agent::Command;
+use godwit_events::{ClusterId, NodeName, codec, subjects};
+use godwit_scheduler::State;
+use tokio::sync::watch;
+
+use super::intake::Queue;
+use super::progress::LiveProgress;
+use crate::raft::Term;
+use crate::{Coordinator, now};
+
+pub(crate) struct Office {
+    pub(crate) coordinator: Arc<Coordinator>,
+    pub(crate) term: Term,
+    pub(crate) cluster: ClusterId,
+    pub(crate) store: ClusterStore,
+    pub(crate) progress: LiveProgress,
+    /// Holds all that was ever acknowledged, and nothing that might yet be undone.
+    pub(super) committed: watch::Sender<State>,
+    pub(super) queue: Queue,
+    /// Agents look for the marker as soon as they are welcomed.
+    pub(super) store_marked: watch::Sender<bool>,
+}
+
+impl Office {
+    pub(super) fn new(
+        coordinator: Arc<Coordinator>,
+        term: Term,
+        cluster: ClusterId,
+        state: State,
+        queue: Queue,
+    ) -> Self {
+        Self {
+            store: coordinator.store.cluster(cluster),
+            coordinator,
+            term,
+            cluster,
+            progress: LiveProgress::default(),
+            committed: watch::Sender::new(state),
+            queue,
+            store_marked: watch::Sender::new(false),
+        }
+    }
+
+    /// The committed state.
+    pub(crate) fn state(&self) -> State {
+        self.committed.borrow().clone()
+    }
+
+    /// The committed state as soon as it is `ready`, or as it is at the deadline.
+    pub(crate) async fn state_when(
+        &self,
+        deadline: tokio::time::Instant,
+        ready: impl FnMut(&State) -> bool,
+    ) -> State {
+        let mut committed = self.committed.subscribe();
+        let _ = tokio::time::timeout_at(deadline, committed.wait_for(ready)).await;
+        self.state()
+    }
+
+    /// Sends a node its whole set, taken from a state that is committed.
+    pub(super) async fn assign(&self, committed: &State, node: &NodeName) {
+        if let Some(set) = committed.assignments(node, now()) {
+            self.command(node, &Command::Assign(set)).await;
+        }
+    }
+
+    pub(super) async fn command(&self, node: &NodeName, command: &Command) {
+        let payload = codec::to_json(command).into();
+        // If this is lost, the node's next report shows it.
+        let _ = self.coordinator.bus.publish(subjects::commands(node), payload).await;
+    }
+}

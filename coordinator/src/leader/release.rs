@@ -1,0 +1,108 @@
+//! The one gate through which decisions leave the leader: in order, and only once committed.
+//!
+//! An answer that made no event waits here too. "That key is taken" may rest on a batch that is
+//! still in flight, and "no such job" on a state that a newer leader has moved past.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+
+use anyhow::bail;
+use godwit_events::agent::Welcome;
+use godwit_events::api::ApiError;
+use godwit_events::{Batch, Event, JobId, NodeName};
+use godwit_scheduler::{Answer, State};
+use tokio::sync::{mpsc, oneshot};
+
+use super::{Caller, Office, unavailable};
+use crate::now;
+use crate::raft::Commit;
+
+/// Who waits for the outcome of an input.
+pub(super) enum Asker {
+    Nobody,
+    Client(Caller),
+    Joiner(Caller, NodeName),
+    /// One of the leader's own tasks.
+    Task(oneshot::Sender<()>),
+}
+
+impl Asker {
+    pub(super) async fn refuse(self, error: ApiError) {
+        if let Self::Client(caller) | Self::Joiner(caller, _) = self {
+            caller.refuse(error).await;
+        }
+    }
+}
+
+pub(super) type Answers = Vec<(Asker, Result<Answer, ApiError>)>;
+
+/// All that one pass of the deciding loop holds back.
+pub(super) struct Round {
+    pub(super) proposed: Option<(Commit, Arc<Batch>)>,
+    /// As it is after the batch.
+    pub(super) state: State,
+    pub(super) changed_nodes: Vec<NodeName>,
+    pub(super) answers: Answers,
+}
+
+pub(super) async fn release(
+    office: Arc<Office>,
+    mut rounds: mpsc::Receiver<Round>,
+    checkpointed: mpsc::UnboundedSender<JobId>,
+) -> anyhow::Result<Infallible> {
+    while let Some(Round { proposed, state, changed_nodes, answers }) = rounds.recv().await {
+        match proposed {
+            Some((commit, batch)) => {
+                commit.applied().await?;
+                // Before any answer, so that a caller's next read sees what it did.
+                office.committed.send_replace(state.clone());
+                for event in &batch.events {
+                    log(event);
+                    if let Event::CheckpointCommitted { job, .. } = event {
+                        checkpointed.send(*job)?;
+                    }
+                }
+            }
+            None => office.coordinator.member.confirm(office.term).await?,
+        }
+        // A job's start is more urgent than its receipt.
+        for node in &changed_nodes {
+            office.assign(&state, node).await;
+        }
+        for (asker, answer) in answers {
+            match asker {
+                Asker::Client(caller) => caller.answer(answer).await,
+                Asker::Joiner(caller, node) => {
+                    caller.answer(answer.and_then(|_| welcome(&office, &state, &node))).await;
+                }
+                Asker::Task(done) => drop(done.send(())),
+                Asker::Nobody => {}
+            }
+        }
+    }
+    bail!("the deciding loop has ended")
+}
+
+fn welcome(office: &Office, state: &State, node: &NodeName) -> Result<Welcome, ApiError> {
+    let assignments = state.assignments(node, now());
+    Ok(Welcome {
+        store: office.coordinator.store.location(),
+        heartbeat: office.coordinator.config.heartbeat(),
+        assignments: assignments.ok_or_else(|| unavailable("the node was just removed"))?,
+    })
+}
+
+fn log(event: &Event) {
+    match event {
+        Event::NodeJoined { node, info, .. } => {
+            tracing::info!("{node} joined with {} GPUs", info.gpus.len());
+        }
+        Event::NodeLost { node } => tracing::warn!("{node} is lost"),
+        Event::NodeReturned { node } => tracing::info!("{node} is back"),
+        Event::NodeNoticed { node, deadline } => {
+            tracing::info!("{node} will be reclaimed at {deadline}");
+        }
+        Event::NodeRemoved { node } => tracing::info!("{node} was removed"),
+        _ => {}
+    }
+}

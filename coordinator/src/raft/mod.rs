@@ -1,0 +1,85 @@
+//! The replicated log. Each entry is one [`Batch`] of events.
+//!
+//! This is the only part of the crate that knows openraft. The rest sees a [`Member`].
+
+mod compaction;
+mod disk;
+mod member;
+mod peer;
+mod replica;
+mod server;
+mod wire;
+
+use std::sync::Arc;
+use std::{fmt, io};
+
+use godwit_events::{Batch, CoordinatorName, codec};
+use godwit_raft_store::{Codec, StateMachine};
+use openraft::SnapshotPolicy;
+use openraft::impls::leader_id_std::LeaderId;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+pub(crate) use self::disk::Disk;
+pub(crate) use self::member::{Commit, Member, Term};
+use self::replica::Replica;
+use crate::Network;
+
+openraft::declare_raft_types!(
+    /// The standard leader id allows one leader in a term, so a term is a fence. The response to
+    /// an entry is whether it was applied, as opposed to dropped as an orphan.
+    Types:
+        D = Proposal,
+        R = bool,
+        NodeId = CoordinatorName,
+        Node = openraft::EmptyNode,
+        LeaderId = LeaderId<u64, CoordinatorName>,
+);
+
+type Raft = openraft::Raft<Types, StateMachine<Types, Binary, Replica>>;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct Proposal(Arc<Batch>);
+
+impl fmt::Display for Proposal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "events {} to {}", self.0.after.seq + 1, self.0.id().seq)
+    }
+}
+
+struct Binary;
+
+impl Codec for Binary {
+    fn encode<T: Serialize>(value: &T) -> io::Result<Vec<u8>> {
+        Ok(codec::encode(value))
+    }
+
+    fn decode<T: DeserializeOwned>(bytes: &[u8]) -> io::Result<T> {
+        codec::decode(bytes).map_err(|error| io::Error::new(io::ErrorKind::InvalidData, error))
+    }
+}
+
+/// A follower campaigns after a silence of the leader's lease, which is the longest election
+/// timeout, plus one timeout drawn from the range: 700 to 900 ms on a LAN. The heartbeat interval
+/// is also the time allowed for a heartbeat's answer, so it must exceed a round trip.
+fn tuning(network: Network) -> openraft::Config {
+    let (heartbeat_interval, election_timeout_min, election_timeout_max) = match network {
+        Network::Lan => (100, 250, 450),
+        Network::Wan => (250, 550, 900),
+    };
+    openraft::Config {
+        cluster_name: "godwit".into(),
+        heartbeat_interval,
+        election_timeout_min,
+        election_timeout_max,
+        enable_pre_vote: Some(true),
+        enable_leader_restore: Some(false),
+        // A follower whose disk was replaced is refilled.
+        allow_log_reversion: Some(true),
+        backoff: "25ms 50ms ...200ms".into(),
+        snapshot_policy: SnapshotPolicy::Never,
+        // Spares a follower that is only a moment behind from needing the whole snapshot.
+        max_in_snapshot_log_to_keep: 64,
+        ..Default::default()
+    }
+}

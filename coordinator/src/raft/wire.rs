@@ -1,0 +1,41 @@
+//! What members send each other. The encoding is positional: add variants at the end only.
+
+use bytes::Bytes;
+use godwit_events::CoordinatorName;
+use openraft::raft::{AppendEntriesRequest, TransferLeaderRequest, VoteRequest};
+use openraft::type_config::alias::{SnapshotMetaOf, VoteOf};
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use super::Types;
+
+/// Says who speaks to whom, so that a member of another group is never taken for a peer.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Address {
+    pub(super) from: CoordinatorName,
+    pub(super) to: CoordinatorName,
+    pub(super) members: Vec<CoordinatorName>,
+}
+
+/// Travels after an [`Address`], and is answered with an [`Answer`].
+#[derive(Serialize, Deserialize)]
+pub(super) enum Call {
+    Append(AppendEntriesRequest<Types>),
+    Vote(VoteRequest<Types>),
+    PreVote(VoteRequest<Types>),
+    TransferLeader(TransferLeaderRequest<Types>),
+    SnapshotChunk {
+        transfer: Uuid,
+        offset: u64,
+        data: Bytes,
+    },
+    /// Follows the last chunk.
+    InstallSnapshot {
+        transfer: Uuid,
+        vote: VoteOf<Types>,
+        meta: SnapshotMetaOf<Types>,
+    },
+}
+
+/// The call's own response, or why the call was refused.
+pub(super) type Answer<T> = Result<T, String>;

@@ -1,0 +1,152 @@
+//! Requests that change no state, answered beside the deciding loop.
+//!
+//! Each first has a majority confirm that this coordinator still leads. The committed state then
+//! holds everything that any leader has acknowledged, so no answer is stale.
+
+mod blobs;
+mod cluster;
+mod events;
+mod jobs;
+mod logs;
+mod replay;
+
+use std::ops::Deref;
+use std::sync::Arc;
+
+use godwit_events::TenantName;
+use godwit_events::api::{ApiError, ErrorCode, Operation};
+use godwit_events::limits::MAX_POLL;
+use godwit_events::units::Span;
+use tokio::sync::Semaphore;
+use tokio::task::JoinSet;
+use tokio::time::Instant;
+
+use self::replay::Replays;
+use crate::leader::{Caller, Office, unavailable};
+
+/// Requests that wait for news have places of their own, so they cannot crowd out the rest.
+const MAX_WAITING: usize = 16_384;
+const MAX_PROMPT: usize = 1_024;
+/// Threads that may be building large answers.
+const MAX_COMPUTING: usize = 4;
+/// A page ends early at about this size. NATS drops a reader that falls 64 MiB behind, which a
+/// full page of the largest specs would cause.
+const PAGE_BYTES: usize = 4 << 20;
+
+pub(crate) trait Read: Operation<Response: Send> + Send + 'static {
+    /// How long the caller would wait for news.
+    fn wait(&self) -> Span {
+        Span::ZERO
+    }
+
+    fn answer(self, asked: &Asked)
+    -> impl Future<Output = Result<Self::Response, ApiError>> + Send;
+}
+
+/// The circumstances of one request. It derefs to the [`Office`] that is asked.
+pub(crate) struct Asked {
+    shared: Arc<Shared>,
+    tenant: TenantName,
+    /// When to stop waiting for news.
+    deadline: Instant,
+}
+
+struct Shared {
+    office: Arc<Office>,
+    computing: Semaphore,
+    replays: Replays,
+}
+
+impl Deref for Asked {
+    type Target = Office;
+
+    fn deref(&self) -> &Office {
+        &self.shared.office
+    }
+}
+
+impl Asked {
+    /// Keeps work that grows with the cluster off the threads that carry Raft's heartbeats.
+    async fn compute<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> Result<T, ApiError> {
+        let _turn = self.shared.computing.acquire().await;
+        tokio::task::spawn_blocking(work).await.map_err(internal)
+    }
+}
+
+/// The reads in progress. Dropping it ends them, and their callers are told to ask again.
+pub(crate) struct Reads {
+    shared: Arc<Shared>,
+    waiting: JoinSet<()>,
+    prompt: JoinSet<()>,
+}
+
+impl Reads {
+    pub(crate) fn new(office: Arc<Office>) -> Self {
+        let computing = Semaphore::new(MAX_COMPUTING);
+        let shared = Arc::new(Shared { office, computing, replays: Replays::default() });
+        Self { shared, waiting: JoinSet::new(), prompt: JoinSet::new() }
+    }
+
+    /// Starts on a request, or refuses it. It does not wait for the answer.
+    pub(crate) async fn ask<R: Read>(
+        &mut self,
+        tenant: TenantName,
+        request: Result<R, ApiError>,
+        caller: Caller,
+    ) {
+        let request = match request {
+            Ok(request) => request,
+            Err(error) => return caller.refuse(error).await,
+        };
+        let wait = request.wait().min(MAX_POLL);
+        let deadline = Instant::now() + wait.as_duration();
+        let asked = Asked { shared: self.shared.clone(), tenant, deadline };
+        let work = |caller: Caller| async move {
+            match asked.coordinator.member.confirm(asked.term).await {
+                Ok(()) => caller.answer(request.answer(&asked).await).await,
+                Err(_) => {
+                    caller.refuse(unavailable("a majority does not confirm the leader")).await
+                }
+            }
+        };
+        if wait == Span::ZERO {
+            self.run_beside(caller, work).await;
+        } else {
+            start(&mut self.waiting, MAX_WAITING, caller, work).await;
+        }
+    }
+
+    /// Starts work that waits for nothing but the store, if there is room for it.
+    pub(crate) async fn run_beside<F: Future<Output = ()> + Send + 'static>(
+        &mut self,
+        caller: Caller,
+        work: impl FnOnce(Caller) -> F,
+    ) {
+        start(&mut self.prompt, MAX_PROMPT, caller, work).await;
+    }
+}
+
+async fn start<F: Future<Output = ()> + Send + 'static>(
+    tasks: &mut JoinSet<()>,
+    limit: usize,
+    caller: Caller,
+    work: impl FnOnce(Caller) -> F,
+) {
+    while tasks.try_join_next().is_some() {}
+    if tasks.len() < limit {
+        tasks.spawn(work(caller));
+    } else {
+        caller.refuse(unavailable("too many requests are being answered")).await;
+    }
+}
+
+pub(crate) fn internal(error: impl ToString) -> ApiError {
+    ApiError::new(ErrorCode::Internal, error.to_string())
+}
+
+fn not_found(message: String) -> ApiError {
+    ApiError::new(ErrorCode::NotFound, message)
+}
