@@ -3,7 +3,6 @@
 use std::fs;
 use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use godwit_events::{Checkpoint, Digest, JobId, Part, Rank, TenantName};
 
@@ -56,31 +55,20 @@ impl Checkpoints {
     async fn download(&self, keys: &Keys, union: Union, dest: &Path) -> Result<()> {
         let dest = dest.to_owned();
         let (staging, union) = blocking(move || Ok((lay_out(&union, &dest)?, union))).await?;
-        let staging = Arc::new(staging);
         let mut work = Vec::new();
         for (path, Origin { rank, position, content, .. }) in &union.0 {
-            if let Content::File { size, blake3, executable } = *content {
-                let mode = if executable { 0o777 } else { 0o666 };
-                let wanted = Wanted { key: keys.file(*rank, *position), size, blake3, mode };
-                work.push(self.download_file(Arc::clone(&staging), path, wanted));
+            if let Content::File { size, blake3, .. } = *content {
+                let wanted = Wanted { key: keys.file(*rank, *position), size, blake3 };
+                work.push(self.download_file(staging.root().join(path), path, wanted));
             }
         }
         let downloaded = few_at_a_time(work).await;
         // On failure too: removing a half-built folder is as slow as any other file I/O.
-        blocking(move || {
-            downloaded?;
-            Arc::into_inner(staging).expect("every download has ended").finish()
-        })
-        .await
+        blocking(move || downloaded.and_then(|_| staging.finish())).await
     }
 
-    async fn download_file(
-        &self,
-        staging: Arc<Staging>,
-        path: &Path,
-        wanted: Wanted,
-    ) -> Result<()> {
-        let Wanted { key, size, blake3, mode } = wanted;
+    async fn download_file(&self, at: PathBuf, path: &Path, wanted: Wanted) -> Result<()> {
+        let Wanted { key, size, blake3 } = wanted;
         // An empty file has no object.
         if size > 0 {
             match self.objects.size(&key).await? {
@@ -89,8 +77,8 @@ impl Checkpoints {
                 None => return Err(self.objects.missing(format!("{path:?}")).await),
             }
         }
-        let (name, at) = (path.to_owned(), staging.root().join(path));
-        let mut file = blocking(move || staging.file(&name, mode)).await?;
+        let file = tokio::fs::OpenOptions::new().write(true).open(&at).await.at(&at)?;
+        let mut file = file.into_std().await;
         let mut hasher = Box::new(blake3::Hasher::new());
         for start in (0..size).step_by(CHUNK_BYTES as usize) {
             let range = start..size.min(start + CHUNK_BYTES);
@@ -113,17 +101,19 @@ struct Wanted {
     key: String,
     size: u64,
     blake3: Digest,
-    mode: u32,
 }
 
-/// Makes the folders and links, so that files can then arrive in any order.
+/// Makes every name first, with the files empty. A download that is dropped midway then creates
+/// nothing, and cannot race with the removal of the folder.
 fn lay_out(union: &Union, dest: &Path) -> Result<Staging> {
     let mut staging = Staging::new(dest)?;
     for (path, origin) in &union.0 {
         match &origin.content {
             Content::Folder => staging.folder(path, 0o777)?,
             Content::Link { target } => staging.link(path, &target.0)?,
-            Content::File { .. } => {}
+            Content::File { executable, .. } => {
+                staging.file(path, if *executable { 0o777 } else { 0o666 })?;
+            }
         }
     }
     Ok(staging)
