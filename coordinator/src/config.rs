@@ -48,8 +48,9 @@ impl Config {
         }
     }
 
-    /// Also sorts the members, so that lists that differ only in order are equal.
-    pub(crate) fn checked(mut self) -> anyhow::Result<Self> {
+    /// Refuses settings that cannot work, naming the first. Also sorts the members, so that lists
+    /// that differ only in order are equal.
+    pub fn checked(mut self) -> anyhow::Result<Self> {
         self.members.sort();
         if let Some(pair) = self.members.windows(2).find(|pair| pair[0] == pair[1]) {
             bail!("members: {} is listed twice", pair[0]);
