@@ -43,7 +43,9 @@ pub enum StopManner {
 pub enum StopReason {
     Cancelled,
     TimeLimit,
-    MemberFailed { rank: Rank },
+    MemberFailed {
+        rank: Rank,
+    },
     /// With `run_on: first`, the member that ran the command has exited.
     LauncherExited,
     Interrupted(Interruption),
@@ -78,16 +80,32 @@ impl fmt::Display for StopReason {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Interruption {
-    Notice { node: NodeName },
-    Drain { node: NodeName },
-    NodeLost { node: NodeName },
+    Notice {
+        node: NodeName,
+    },
+    Drain {
+        node: NodeName,
+    },
+    NodeLost {
+        node: NodeName,
+    },
     /// The node could not run the member, or stopped it by shutting down.
-    NodeFault { node: NodeName, detail: String },
+    NodeFault {
+        node: NodeName,
+        detail: String,
+    },
     Suspended,
-    CheckpointDamaged { checkpoint: CheckpointId },
+    CheckpointDamaged {
+        checkpoint: CheckpointId,
+    },
     /// Its GPUs went to another job.
-    Preempted { by: Option<JobId> },
-    Resized { from: u32, to: u32 },
+    Preempted {
+        by: Option<JobId>,
+    },
+    Resized {
+        from: u32,
+        to: u32,
+    },
     Migrated,
 }
 
@@ -184,7 +202,9 @@ impl fmt::Display for ExitStatus {
 pub enum AttemptOutcome {
     Succeeded,
     /// The job's own failure, first seen at this rank. It spends a retry.
-    Failed { rank: Rank },
+    Failed {
+        rank: Rank,
+    },
     Interrupted(Interruption),
     TimedOut,
     Cancelled,

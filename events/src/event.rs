@@ -17,25 +17,51 @@ use crate::{
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Event {
-    ClusterFormed { cluster: ClusterId, epoch: u32 },
+    ClusterFormed {
+        cluster: ClusterId,
+        epoch: u32,
+    },
 
     /// A new node, a new incarnation of one, or a changed description.
-    NodeJoined { node: NodeName, incarnation: Incarnation, info: Json<NodeInfo> },
+    NodeJoined {
+        node: NodeName,
+        incarnation: Incarnation,
+        info: Json<NodeInfo>,
+    },
     /// It has been silent for longer than its lease.
-    NodeLost { node: NodeName },
+    NodeLost {
+        node: NodeName,
+    },
     /// The same incarnation of a lost node was heard again.
-    NodeReturned { node: NodeName },
+    NodeReturned {
+        node: NodeName,
+    },
     /// It takes no more work. Jobs that cannot save may run until the deadline.
-    NodeDrained { node: NodeName, deadline: Option<Timestamp> },
+    NodeDrained {
+        node: NodeName,
+        deadline: Option<Timestamp>,
+    },
     /// The machine will be taken away at the deadline.
-    NodeNoticed { node: NodeName, deadline: Timestamp },
+    NodeNoticed {
+        node: NodeName,
+        deadline: Timestamp,
+    },
     /// The deadline of its notice has passed.
-    NodeReclaimed { node: NodeName },
+    NodeReclaimed {
+        node: NodeName,
+    },
     /// Its drain, notice and cool-down are withdrawn.
-    NodeUncordoned { node: NodeName },
+    NodeUncordoned {
+        node: NodeName,
+    },
     /// It could not run a job, and takes none until then. With no time, it has recovered.
-    NodeCooledDown { node: NodeName, until: Option<Timestamp> },
-    NodeRemoved { node: NodeName },
+    NodeCooledDown {
+        node: NodeName,
+        until: Option<Timestamp>,
+    },
+    NodeRemoved {
+        node: NodeName,
+    },
 
     /// For an array, `job` is the array, and its tasks take the ids that follow.
     JobSubmitted {
@@ -47,47 +73,133 @@ pub enum Event {
         key: Option<Key>,
     },
     /// Its dependencies are met, its backoff is over, or its array has room for it.
-    JobReleased { job: JobId },
+    JobReleased {
+        job: JobId,
+    },
     /// It failed, and waits before its next try.
-    JobBackedOff { job: JobId, until: Timestamp },
-    JobSuspended { job: JobId },
-    JobResumed { job: JobId },
+    JobBackedOff {
+        job: JobId,
+        until: Timestamp,
+    },
+    JobSuspended {
+        job: JobId,
+    },
+    JobResumed {
+        job: JobId,
+    },
     /// It finishes as cancelled once its processes are gone.
-    JobCancelling { job: JobId },
-    JobFinished { job: JobId, outcome: JobOutcome },
+    JobCancelling {
+        job: JobId,
+    },
+    JobFinished {
+        job: JobId,
+        outcome: JobOutcome,
+    },
     /// Finished jobs leave live state. An array takes its tasks along.
-    JobsForgotten { jobs: Vec<JobId> },
+    JobsForgotten {
+        jobs: Vec<JobId>,
+    },
     /// A cancel came before the submission with this key, which will be cancelled on arrival.
-    KeyCancelled { tenant: TenantName, key: Key },
-    KeysExpired { keys: Vec<(TenantName, Key)> },
+    KeyCancelled {
+        tenant: TenantName,
+        key: Key,
+    },
+    KeysExpired {
+        keys: Vec<(TenantName, Key)>,
+    },
 
     /// Capacity is set aside for a job. It replaces any hold that the job had.
-    HoldPlaced { job: JobId, hold: Hold },
-    HoldReleased { job: JobId },
+    HoldPlaced {
+        job: JobId,
+        hold: Hold,
+    },
+    HoldReleased {
+        job: JobId,
+    },
 
     /// It also ends the job's hold. `port` is the gang's rendezvous port, on rank 0.
-    AttemptPlaced { attempt: AttemptId, seats: Vec<Seat>, port: u16, resume: Option<CheckpointId> },
-    MemberStarted { attempt: AttemptId, rank: Rank },
+    AttemptPlaced {
+        attempt: AttemptId,
+        seats: Vec<Seat>,
+        port: u16,
+        resume: Option<CheckpointId>,
+    },
+    MemberStarted {
+        attempt: AttemptId,
+        rank: Rank,
+    },
     /// A coarse summary of the job's own reports.
-    ProgressReported { attempt: AttemptId, progress: Progress },
-    StopRequested { attempt: AttemptId, order: StopOrder },
-    MemberExited { attempt: AttemptId, rank: Rank, exit: Exit },
+    ProgressReported {
+        attempt: AttemptId,
+        progress: Progress,
+    },
+    StopRequested {
+        attempt: AttemptId,
+        order: StopOrder,
+    },
+    MemberExited {
+        attempt: AttemptId,
+        rank: Rank,
+        exit: Exit,
+    },
     /// The member is given up, and nothing it says counts from now on.
-    MemberLost { attempt: AttemptId, rank: Rank },
+    MemberLost {
+        attempt: AttemptId,
+        rank: Rank,
+    },
     /// Its node is silent. The job queues again, but the attempt may still come back.
-    AttemptSilenced { attempt: AttemptId },
-    AttemptRecovered { attempt: AttemptId },
-    AttemptEnded { attempt: AttemptId, outcome: AttemptOutcome },
+    AttemptSilenced {
+        attempt: AttemptId,
+    },
+    AttemptRecovered {
+        attempt: AttemptId,
+    },
+    AttemptEnded {
+        attempt: AttemptId,
+        outcome: AttemptOutcome,
+    },
 
     /// The job is asked to save and carry on.
-    SaveRequested { attempt: AttemptId },
+    SaveRequested {
+        attempt: AttemptId,
+    },
     /// An entry is complete, and every member is to upload its part.
-    CheckpointStarted { attempt: AttemptId, save: u32, entry: String, step: Option<u64> },
-    PartUploaded { attempt: AttemptId, rank: Rank, part: Part },
+    CheckpointStarted {
+        attempt: AttemptId,
+        save: u32,
+        entry: String,
+        step: Option<u64>,
+    },
+    PartUploaded {
+        attempt: AttemptId,
+        rank: Rank,
+        part: Part,
+    },
     /// Only the newest `keep` checkpoints of the job remain.
-    CheckpointCommitted { job: JobId, checkpoint: Checkpoint, keep: u32 },
-    CheckpointAbandoned { attempt: AttemptId, save: u32, reason: String },
-    CheckpointDamaged { job: JobId, checkpoint: CheckpointId, reason: String },
+    CheckpointCommitted {
+        job: JobId,
+        checkpoint: Checkpoint,
+        keep: u32,
+    },
+    CheckpointAbandoned {
+        attempt: AttemptId,
+        save: u32,
+        reason: String,
+    },
+    CheckpointDamaged {
+        job: JobId,
+        checkpoint: CheckpointId,
+        reason: String,
+    },
+    /// When the job is next to be asked to save.
+    SaveScheduled {
+        attempt: AttemptId,
+        at: Timestamp,
+    },
+    /// Its deadline is near, and the jobs that could not save are told to end.
+    NodeClosing {
+        node: NodeName,
+    },
 }
 
 impl Event {
@@ -121,6 +233,7 @@ impl Event {
             | Self::AttemptSilenced { attempt }
             | Self::AttemptRecovered { attempt }
             | Self::AttemptEnded { attempt, .. }
+            | Self::SaveScheduled { attempt, .. }
             | Self::SaveRequested { attempt }
             | Self::CheckpointStarted { attempt, .. }
             | Self::PartUploaded { attempt, .. }
@@ -140,6 +253,7 @@ impl Event {
             | Self::NodeReturned { node }
             | Self::NodeDrained { node, .. }
             | Self::NodeNoticed { node, .. }
+            | Self::NodeClosing { node }
             | Self::NodeReclaimed { node }
             | Self::NodeUncordoned { node }
             | Self::NodeCooledDown { node, .. }

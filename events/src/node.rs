@@ -76,7 +76,8 @@ impl NodeInfo {
     pub fn validate(&self) -> Result<(), String> {
         let places = [("zone", &self.zone), ("rack", &self.rack), ("pool", &self.pool)];
         let places = places.into_iter().filter_map(|(field, text)| Some((field, text.as_ref()?)));
-        let gpus = self.gpus.iter().flat_map(|g| [("gpus.uuid", &g.uuid), ("gpus.model", &g.model)]);
+        let gpus =
+            self.gpus.iter().flat_map(|g| [("gpus.uuid", &g.uuid), ("gpus.model", &g.model)]);
         let always =
             [("address", &self.address), ("region", &self.region), ("version", &self.version)];
         for (field, text) in always.into_iter().chain(places).chain(gpus) {

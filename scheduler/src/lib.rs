@@ -1,1 +1,39 @@
-//! Godwit's scheduler: a pure state machine that decides, plans and applies.
+//! Godwit's scheduler: a state machine with no I/O, clock or randomness.
+//!
+//! ```text
+//! Input ──▶ Draft::decide ──▶ Draft::plan ──▶ Batch of events ──▶ State::apply
+//!           (the leader alone)                (the Raft log)      (every replica)
+//! ```
+//!
+//! All policy lives in `decide` and `plan`, and reaches the state only as events. `apply` merely
+//! records them, so a new release can schedule differently without changing what an old log means.
+//!
+//! ```
+//! use godwit_events::spec::JobSpec;
+//! use godwit_events::{TenantName, Timestamp};
+//! use godwit_scheduler::{Draft, Input, Settings, State};
+//!
+//! let (mut replica, settings) = (State::default(), Settings::default());
+//! let mut draft = Draft::new(replica.clone(), &settings, Timestamp(1_000));
+//! let spec = JobSpec::parse(b"run: ./train")?;
+//! draft.decide(Input::Submit { tenant: TenantName::default(), spec, key: None, workdir: None })?;
+//! draft.plan();
+//! let decided = draft.finish(1);
+//!
+//! replica.apply(&decided.batch.expect("a submission is an event"));
+//! assert_eq!(replica, decided.state);
+//! assert_eq!(replica.totals().jobs.pending, 1);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod decide;
+mod demand;
+mod draft;
+mod plan;
+mod settings;
+mod state;
+mod view;
+
+pub use draft::{Action, Answer, Decided, Draft, Input};
+pub use settings::Settings;
+pub use state::State;

@@ -1,0 +1,117 @@
+//! Nodes join, fall silent, come back, are replaced and are removed.
+
+use std::sync::Arc;
+
+use godwit_events::agent::Join;
+use godwit_events::api::{ApiError, ErrorCode, NodeView};
+use godwit_events::{AttemptId, Event, Interruption, NodeName, Rank, StopReason};
+
+use crate::Draft;
+
+impl Draft<'_> {
+    pub(crate) fn join(&mut self, name: &NodeName, join: Join) -> Result<(), ApiError> {
+        let Join { cluster, incarnation, info } = join;
+        info.validate().map_err(|message| ApiError::new(ErrorCode::Invalid, message))?;
+        if let (Some(theirs), Some(ours)) = (cluster, self.state.cluster())
+            && theirs != ours
+        {
+            return Err(ApiError::new(
+                ErrorCode::Conflict,
+                format!(
+                    "this agent's data folder belongs to cluster {theirs}, but this is {ours}; \
+                     point it at its own cluster, or give it an empty folder"
+                ),
+            ));
+        }
+        if let Some(old) = self.state.nodes.get(name).map(Arc::clone) {
+            let is_same_machine = old.incarnation == incarnation && old.info.gpus == info.gpus;
+            if is_same_machine {
+                self.hear_from(name);
+                if *old.info == info {
+                    return Ok(());
+                }
+            } else {
+                self.lose_members(name);
+            }
+            self.release_holds_on(name);
+        }
+        self.emit(Event::NodeJoined { node: name.clone(), incarnation, info: info.into() });
+        Ok(())
+    }
+
+    /// A lost node that speaks again gets back the attempts that nothing has replaced.
+    pub(crate) fn hear_from(&mut self, name: &NodeName) {
+        if self.state.node(name).lost.is_none() {
+            return;
+        }
+        self.emit(Event::NodeReturned { node: name.clone() });
+        for (attempt, _) in self.members_on(name) {
+            self.release_hold(attempt.job);
+            self.emit(Event::AttemptRecovered { attempt });
+        }
+        self.evacuate(name);
+    }
+
+    pub(crate) fn lose_nodes(&mut self, names: &[NodeName]) {
+        for name in names {
+            if self.state.nodes.get(name).is_none_or(|node| node.lost.is_some()) {
+                continue;
+            }
+            self.emit(Event::NodeLost { node: name.clone() });
+            self.release_holds_on(name);
+            for (id, rank) in self.members_on(name) {
+                // Silence is not death, and waiting costs nothing if the job has no other node.
+                // A gang would keep its other nodes idle, so it gives them back.
+                let may_return = self
+                    .state
+                    .current(id)
+                    .is_some_and(|a| a.members.len() == 1 && a.stop.is_none());
+                if may_return && !self.state.job(id.job).cancelling {
+                    self.emit(Event::AttemptSilenced { attempt: id });
+                } else {
+                    self.lose_member(name, id, rank);
+                }
+            }
+        }
+    }
+
+    pub(crate) fn remove_node(&mut self, name: &NodeName) -> Result<NodeView, ApiError> {
+        let view = self.state.node_view(name)?;
+        if self.state.node(name).lost.is_none() {
+            return Err(ApiError::new(
+                ErrorCode::Conflict,
+                format!(
+                    "the agent of {name} is still heard from, and would join again; \
+                     drain the node, stop its agent, and remove it once it is lost"
+                ),
+            ));
+        }
+        self.lose_members(name);
+        self.emit(Event::NodeRemoved { node: name.clone() });
+        Ok(view)
+    }
+
+    /// The machine is gone for certain, and so is everything that ran on it.
+    pub(crate) fn lose_members(&mut self, name: &NodeName) {
+        for (id, rank) in self.members_on(name) {
+            self.lose_member(name, id, rank);
+        }
+    }
+
+    fn lose_member(&mut self, name: &NodeName, id: AttemptId, rank: Rank) {
+        let was_active = self.state.current(id).is_some_and(|a| a.member(rank).is_active());
+        self.emit(Event::MemberLost { attempt: id, rank });
+        if was_active {
+            let cause = Interruption::NodeLost { node: name.clone() };
+            self.terminate(id, StopReason::Interrupted(cause));
+        }
+        self.settle(id);
+    }
+
+    pub(crate) fn members_on(&self, name: &NodeName) -> Vec<(AttemptId, Rank)> {
+        let members = self.state.node(name).usage.members.iter();
+        members
+            .filter_map(|(job, rank)| Some((self.state.job(*job).current()?.id, *rank)))
+            .collect()
+    }
+}

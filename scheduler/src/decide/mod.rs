@@ -1,0 +1,13 @@
+//! From inputs to events. Each file tells one story, as methods of [`crate::Draft`].
+
+mod checkpoint;
+mod control;
+mod cordon;
+mod finish;
+mod forget;
+mod membership;
+mod report;
+mod settle;
+mod stop;
+mod submit;
+mod timers;

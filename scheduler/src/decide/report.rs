@@ -1,0 +1,107 @@
+//! An agent reports on its members.
+//!
+//! A report repeats all that the agent knows, so each part of it is taken only if it is news,
+//! and only from the node and incarnation that the job's current attempt has there.
+
+use std::sync::Arc;
+
+use godwit_events::agent::{MemberReport, Report};
+use godwit_events::limits::MAX_TAIL_BYTES;
+use godwit_events::spec::RunOn;
+use godwit_events::units::Span;
+use godwit_events::{AttemptId, Event, Exit, ExitStatus, NodeName, Progress, Rank, StopReason};
+
+use crate::Draft;
+
+/// Progress enters the log at most this often for one attempt.
+const PROGRESS_GRAIN: Span = Span::from_secs(30);
+
+impl Draft<'_> {
+    pub(crate) fn report(&mut self, name: &NodeName, report: Report) {
+        let is_known = self.state.nodes.get(name).is_some_and(|node| {
+            node.incarnation == report.incarnation
+                && self.state.cluster() == Some(report.applied.cluster)
+        });
+        if !is_known {
+            return;
+        }
+        self.hear_from(name);
+        for member in report.members {
+            let rank = self.state.node(name).usage.members.get(&member.attempt.job).copied();
+            if let Some(rank) = rank.filter(|_| self.state.current(member.attempt).is_some()) {
+                self.take_member_report(rank, member);
+            }
+        }
+    }
+
+    fn take_member_report(&mut self, rank: Rank, report: MemberReport) {
+        let id = report.attempt;
+        let Some(member) = self.state.current(id).map(|a| a.member(rank).clone()) else { return };
+        let events = self.event_count();
+        if report.started && !member.started {
+            self.emit(Event::MemberStarted { attempt: id, rank });
+            self.schedule_save(id);
+        }
+        if let Some(progress) = report.progress {
+            self.take_progress(id, progress, report.exit.is_some() && member.is_active());
+        }
+        if let Some(part) = report.part {
+            self.take_part(id, rank, part);
+        }
+        let may_exit = report.mark.is_none_or(|mark| !self.take_mark(id, mark));
+        if let Some(exit) = report.exit.filter(|_| may_exit && member.is_active()) {
+            self.take_exit(id, rank, exit);
+        }
+        if self.event_count() > events {
+            self.settle(id);
+        }
+    }
+
+    fn take_progress(&mut self, id: AttemptId, progress: Progress, is_last: bool) {
+        let logged = self.state.current(id).and_then(|attempt| attempt.progress);
+        let is_news = logged.is_none_or(|(at, before)| {
+            progress.step > before.step && (is_last || self.now.since(at) >= PROGRESS_GRAIN)
+        });
+        if is_news {
+            self.emit(Event::ProgressReported { attempt: id, progress });
+        }
+    }
+
+    fn take_exit(&mut self, id: AttemptId, rank: Rank, mut exit: Exit) {
+        shorten(&mut exit.tail);
+        if let ExitStatus::CannotStart(text)
+        | ExitStatus::NodeFault(text)
+        | ExitStatus::CheckpointDamaged(text) = &mut exit.status
+        {
+            shorten(text);
+        }
+        self.emit(Event::MemberExited { attempt: id, rank, exit: exit.clone() });
+
+        let job = Arc::clone(self.state.job(id.job));
+        let Some(attempt) = job.current() else { return };
+        let member = attempt.member(rank);
+        match (exit.status, &attempt.resume) {
+            (ExitStatus::NodeFault(_), _) if !member.started => self.cool_down(&member.seat.node),
+            (ExitStatus::CheckpointDamaged(reason), Some(resume))
+                if job.checkpoints.contains(resume) =>
+            {
+                self.emit(Event::CheckpointDamaged { job: job.id, checkpoint: resume.id, reason });
+            }
+            _ => {}
+        }
+        if let Some(cause) = attempt.fault_of(member) {
+            self.terminate(id, StopReason::Interrupted(cause));
+        } else if attempt.stop.is_some() {
+            // The others may still be saving. Launchers often exit non-zero after a good save.
+        } else if !member.exited_well() {
+            self.terminate(id, StopReason::MemberFailed { rank });
+        } else if job.spec.run_on == RunOn::First {
+            self.terminate(id, StopReason::LauncherExited);
+        }
+    }
+}
+
+/// Keeps the end, which is where a program says what went wrong.
+pub(super) fn shorten(text: &mut String) {
+    text.drain(..text.ceil_char_boundary(text.len().saturating_sub(MAX_TAIL_BYTES)));
+}

@@ -1,0 +1,87 @@
+//! A job is submitted.
+
+use godwit_events::api::{ApiError, ErrorCode, Submitted};
+use godwit_events::limits::MAX_UNFINISHED_JOBS;
+use godwit_events::spec::{ArraySpec, JobSpec};
+use godwit_events::{Dependency, Digest, Event, JobId, Key, TenantName};
+
+use crate::Draft;
+use crate::state::fingerprint;
+
+impl Draft<'_> {
+    pub(crate) fn submit(
+        &mut self,
+        tenant: TenantName,
+        spec: JobSpec,
+        key: Option<Key>,
+        workdir: Option<Digest>,
+    ) -> Result<Submitted, ApiError> {
+        let tasks = spec.array.as_ref().map(ArraySpec::len);
+        let claim = key.as_ref().and_then(|key| self.state.keys.get(&tenant, key));
+        let cancelled_first = claim.is_some();
+        if let Some((id, first)) = claim.and_then(|claim| claim.job) {
+            if first != fingerprint(&spec) {
+                return Err(conflict(id));
+            }
+            // A client's own retry is, to its user, the first submission.
+            let existing = matches!(key, Some(Key::User(_)));
+            return Ok(Submitted { id, tasks, existing, warnings: self.warnings(id) });
+        }
+        if self.state.index.unfinished.len() + tasks.unwrap_or(1) as usize > MAX_UNFINISHED_JOBS {
+            return Err(ApiError::new(
+                ErrorCode::Conflict,
+                format!(
+                    "the cluster holds at most {MAX_UNFINISHED_JOBS} unfinished jobs; \
+                     submit this when some have finished"
+                ),
+            ));
+        }
+        let after = self.resolve_dependencies(&tenant, &spec)?;
+
+        let id = self.state.next_job_id();
+        self.emit(Event::JobSubmitted { job: id, tenant, spec: spec.into(), workdir, after, key });
+        if cancelled_first {
+            self.cancel_all(id, "its key was cancelled before it arrived");
+        } else {
+            self.open_gates(id);
+        }
+        Ok(Submitted { id, tasks, existing: false, warnings: self.warnings(id) })
+    }
+
+    fn resolve_dependencies(
+        &self,
+        tenant: &TenantName,
+        spec: &JobSpec,
+    ) -> Result<Vec<Dependency>, ApiError> {
+        let lists = [("after_ok", &spec.after_ok, true), ("after_any", &spec.after_any, false)];
+        let mut after = Vec::new();
+        for (field, jobs, must_succeed) in lists {
+            for job in jobs {
+                let found = self.state.resolve(tenant, job);
+                let job = found.map_err(|error| ApiError::invalid(field, error.message))?;
+                after.push(Dependency { job, must_succeed });
+            }
+        }
+        Ok(after)
+    }
+
+    /// A job that fits no node is kept, since the node it needs may be about to join.
+    fn warnings(&self, id: JobId) -> Vec<String> {
+        let waiting = self.state.jobs.get(&id).filter(|job| job.finished.is_none());
+        let misfit = waiting.and_then(|job| self.state.misfit(job.demand()));
+        misfit
+            .map(|why| format!("it will wait until the cluster changes. {why}"))
+            .into_iter()
+            .collect()
+    }
+}
+
+fn conflict(first: JobId) -> ApiError {
+    ApiError {
+        code: ErrorCode::Conflict,
+        field: Some("key".into()),
+        message: format!(
+            "job {first} was submitted with this key and a different spec; use a new key"
+        ),
+    }
+}

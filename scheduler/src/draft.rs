@@ -1,0 +1,197 @@
+//! A batch in the making.
+
+use std::collections::BTreeSet;
+
+use godwit_events::agent::{Join, Report};
+use godwit_events::api::{ApiError, Controlled, NodeView, Selection, Submitted};
+use godwit_events::spec::JobSpec;
+use godwit_events::units::Span;
+use godwit_events::{
+    Batch, BatchId, ClusterId, Digest, Event, JobId, Key, NodeName, TenantName, Timestamp,
+};
+use serde::Serialize;
+
+use crate::{Settings, State};
+
+/// Something that the leader was asked or told.
+#[derive(Clone, Debug)]
+#[expect(clippy::large_enum_variant, reason = "an input is moved once, and most are submissions")]
+pub enum Input {
+    /// Does nothing if the cluster is already formed.
+    FormCluster(ClusterId),
+    /// The spec has passed [`JobSpec::parse`] or [`JobSpec::from_value`].
+    Submit {
+        tenant: TenantName,
+        spec: JobSpec,
+        key: Option<Key>,
+        workdir: Option<Digest>,
+    },
+    Control {
+        tenant: TenantName,
+        action: Action,
+        selection: Selection,
+    },
+    Drain {
+        node: NodeName,
+        within: Option<Span>,
+    },
+    Notice {
+        node: NodeName,
+        within: Span,
+    },
+    Uncordon(NodeName),
+    RemoveNode(NodeName),
+    Join {
+        node: NodeName,
+        join: Join,
+    },
+    Report {
+        node: NodeName,
+        report: Report,
+    },
+    /// These nodes' leases have run out.
+    Silent(Vec<NodeName>),
+    /// These finished jobs are in the archive, and may leave live state.
+    Forget(Vec<JobId>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Action {
+    Cancel,
+    Suspend,
+    Resume,
+}
+
+/// What to tell the caller, once the batch has committed.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(untagged)]
+pub enum Answer {
+    Done,
+    Submitted(Submitted),
+    Controlled(Controlled),
+    Node(Box<NodeView>),
+}
+
+/// Decisions on top of a state, all at one moment.
+///
+/// Each event is applied to the draft's own copy as it is made, so every decision sees those
+/// before it: a job's exit and the start of the next on the same GPUs share a batch.
+pub struct Draft<'a> {
+    pub(crate) state: State,
+    pub(crate) settings: &'a Settings,
+    pub(crate) now: Timestamp,
+    /// Since the last plan, a job has joined or left the queue, or capacity has changed.
+    pub(crate) needs_plan: bool,
+    /// Finished jobs whose dependents and arrays have yet to be looked at.
+    pub(crate) just_finished: Vec<JobId>,
+    after: BatchId,
+    events: Vec<Event>,
+    changed_nodes: BTreeSet<NodeName>,
+}
+
+pub struct Decided {
+    /// What every replica will have once it has applied the batch.
+    pub state: State,
+    pub batch: Option<Batch>,
+    /// Whose assignment sets to send, once the batch has committed.
+    pub changed_nodes: Vec<NodeName>,
+}
+
+impl<'a> Draft<'a> {
+    pub fn new(state: State, settings: &'a Settings, now: Timestamp) -> Self {
+        Self {
+            // A new leader's clock may be behind the last one's.
+            now: now.max(state.time()),
+            after: state.head(),
+            state,
+            settings,
+            needs_plan: false,
+            just_finished: Vec::new(),
+            events: Vec::new(),
+            changed_nodes: BTreeSet::new(),
+        }
+    }
+
+    /// Turns an input into events. A refusal leaves none.
+    pub fn decide(&mut self, input: Input) -> Result<Answer, ApiError> {
+        let node = |view| Answer::Node(Box::new(view));
+        let mut answer = Answer::Done;
+        match input {
+            Input::FormCluster(cluster) => self.form_cluster(cluster),
+            Input::Submit { tenant, spec, key, workdir } => {
+                answer = Answer::Submitted(self.submit(tenant, spec, key, workdir)?);
+            }
+            Input::Control { tenant, action, selection } => {
+                answer = Answer::Controlled(self.control(&tenant, action, &selection)?);
+            }
+            Input::Drain { node: name, within } => answer = node(self.drain(&name, within)?),
+            Input::Notice { node: name, within } => answer = node(self.notice(&name, within)?),
+            Input::Uncordon(name) => answer = node(self.uncordon(&name)?),
+            Input::RemoveNode(name) => answer = node(self.remove_node(&name)?),
+            Input::Join { node, join } => self.join(&node, join)?,
+            Input::Report { node, report } => self.report(&node, report),
+            Input::Silent(nodes) => self.lose_nodes(&nodes),
+            Input::Forget(jobs) => self.forget(jobs),
+        }
+        self.follow_up();
+        Ok(answer)
+    }
+
+    /// Does what has fallen due, then starts every waiting job that can start.
+    pub fn plan(&mut self) {
+        self.fire_timers();
+        if self.needs_plan {
+            self.place_waiting_jobs();
+            self.follow_up();
+            self.needs_plan = false;
+        }
+    }
+
+    /// The state with this draft's events applied.
+    pub fn state(&self) -> &State {
+        &self.state
+    }
+
+    pub fn event_count(&self) -> usize {
+        self.events.len()
+    }
+
+    /// `author` is the leader's mark; see [`BatchId`].
+    pub fn finish(mut self, author: u64) -> Decided {
+        let batch = (!self.events.is_empty()).then(|| {
+            self.state.sign(author);
+            Batch { author, after: self.after, at: self.now, events: self.events }
+        });
+        let known = |name: &NodeName| self.state.nodes.contains_key(name);
+        let changed_nodes = self.changed_nodes.into_iter().filter(known).collect();
+        Decided { state: self.state, batch, changed_nodes }
+    }
+
+    fn form_cluster(&mut self, cluster: ClusterId) {
+        if self.state.cluster().is_none() {
+            self.emit(Event::ClusterFormed { cluster, epoch: 1 });
+        }
+    }
+
+    pub(crate) fn emit(&mut self, event: Event) {
+        self.changed_nodes.extend(self.state.apply_event(&event, self.now));
+        self.needs_plan |= !leaves_plan_standing(&event);
+        self.events.push(event);
+    }
+}
+
+/// The frequent events that change neither the queue nor the room for it.
+fn leaves_plan_standing(event: &Event) -> bool {
+    matches!(
+        event,
+        Event::MemberStarted { .. }
+            | Event::ProgressReported { .. }
+            | Event::SaveScheduled { .. }
+            | Event::SaveRequested { .. }
+            | Event::CheckpointStarted { .. }
+            | Event::PartUploaded { .. }
+            | Event::CheckpointCommitted { .. }
+            | Event::JobsForgotten { .. }
+            | Event::KeysExpired { .. }
+    )
+}

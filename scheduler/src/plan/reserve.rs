@@ -1,0 +1,81 @@
+//! Reserving nodes for the first job in line, so that a stream of small jobs cannot starve it.
+//!
+//! Each domain has its own line: a wait for one model of GPU does not hold up another.
+
+use std::collections::BTreeSet;
+
+use godwit_events::units::Span;
+use godwit_events::{Event, Hold, HoldKind, JobId, Timestamp};
+
+use super::domain::{Domain, domains};
+use super::pack::{Offer, pack};
+use super::room::Room;
+use crate::Draft;
+use crate::state::Job;
+
+/// After this a reservation is made afresh, since other nodes may by then be closer to free.
+const RESERVATION_LIFE: Span = Span::from_secs(300);
+
+/// A model and a region.
+type Line = (String, String);
+
+impl Draft<'_> {
+    /// `claimed` has the domains in which an earlier job already waits.
+    pub(super) fn reserve(&mut self, job: &Job, claimed: &mut BTreeSet<Line>) {
+        if let Some(hold) = &job.hold {
+            claimed.insert(self.line_of(hold));
+            return;
+        }
+        let demand = job.demand();
+        let line = |domain: &Domain| (domain.model.to_owned(), domain.region.to_owned());
+        let mut open = domains(&self.state, demand);
+        open.retain(|domain| !claimed.contains(&line(domain)));
+        // Any GPU that comes free will do for this one, so nothing can slip past it.
+        if demand.gpus.min <= 1 && demand.cpus.0 == 0 && demand.memory.0 == 0 {
+            return claimed.extend(open.iter().map(line));
+        }
+        let holds = open.iter().filter_map(|domain| self.soonest(job, domain));
+        let Some((_, hold)) = holds.min_by_key(|(wait, _)| *wait) else { return };
+
+        let line = self.line_of(&hold);
+        let is_overtaken = |id: &JobId| {
+            let other = self.state.job(*id).hold.as_ref();
+            other.is_some_and(|h| h.kind == HoldKind::Reservation && self.line_of(h) == line)
+        };
+        let overtaken: Vec<_> =
+            self.state.index.holders.iter().copied().filter(is_overtaken).collect();
+        overtaken.into_iter().for_each(|other| self.release_hold(other));
+        self.emit(Event::HoldPlaced { job: job.id, hold });
+        claimed.insert(line);
+    }
+
+    fn line_of(&self, hold: &Hold) -> Line {
+        (hold.model.clone(), self.state.node(&hold.shares[0].node).info.region.clone())
+    }
+
+    /// The nodes of a domain on which the job could start soonest, and a measure of that wait.
+    fn soonest(&self, job: &Job, domain: &Domain) -> Option<((u32, Timestamp), Hold)> {
+        let (demand, gpus) = (job.demand(), job.demand().gpus.min);
+        let count = domain.node_count(demand, gpus)?;
+        let wait = |offer: &Offer| {
+            let node = self.state.node(offer.name);
+            let need = demand.member(demand.per_node.unwrap_or(gpus).min(offer.gpus));
+            let outlook = self.state.outlook(node, node.cards(domain.model), need, self.now);
+            (outlook.unlimited, outlook.not_before)
+        };
+        let mut offers = Room::if_empty(&self.state).offers(domain, demand);
+        offers.sort_by_cached_key(wait);
+
+        // More nodes never make a fit harder, so the shortest prefix that fits can be bisected.
+        let fit = |length: usize| pack(offers.get(..length)?, demand, gpus, count);
+        let lengths: Vec<usize> = (0..=offers.len()).collect();
+        let length = lengths.partition_point(|length| fit(*length).is_none());
+        let hold = Hold {
+            kind: HoldKind::Reservation,
+            model: domain.model.into(),
+            shares: fit(length)?.shares,
+            expires: self.now + RESERVATION_LIFE,
+        };
+        Some((wait(&offers[length - 1]), hold))
+    }
+}

@@ -1,0 +1,216 @@
+//! How much of each node a job may take.
+//!
+//! Placing a job and explaining its wait both ask here, so the two cannot disagree.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+
+use godwit_events::{Hold, HoldKind, JobId, NodeName, Timestamp};
+
+use super::domain::{Domain, Layout, domains};
+use super::pack::{Offer, pack};
+use crate::State;
+use crate::demand::{Demand, Resources};
+use crate::state::{GpuSet, Job, Node};
+
+pub(crate) struct Room<'a> {
+    state: &'a State,
+    supposing: Supposing<'a>,
+}
+
+enum Supposing<'a> {
+    /// Every node is empty.
+    Empty,
+    /// Nothing is held for anyone.
+    NoHolds,
+    /// Things are as they are, for this job. The map caches [`Outlook::not_before`] by holder.
+    Actual { job: &'a Job, now: Timestamp, windows: RefCell<BTreeMap<JobId, Timestamp>> },
+}
+
+impl<'a> Room<'a> {
+    pub(crate) fn for_job(state: &'a State, job: &'a Job, now: Timestamp) -> Self {
+        Self { state, supposing: Supposing::Actual { job, now, windows: RefCell::default() } }
+    }
+
+    pub(crate) fn ignoring_holds(state: &'a State) -> Self {
+        Self { state, supposing: Supposing::NoHolds }
+    }
+
+    pub(crate) fn if_empty(state: &'a State) -> Self {
+        Self { state, supposing: Supposing::Empty }
+    }
+
+    /// The tightest place for a job of this size.
+    pub(crate) fn find(&self, demand: &Demand, gpus: u32) -> Option<Layout> {
+        let fits = domains(self.state, demand).into_iter().filter_map(|domain| {
+            let count = domain.node_count(demand, gpus)?;
+            let offers = match count {
+                1 => self.best_offers(&domain, demand, gpus),
+                _ => self.offers(&domain, demand),
+            };
+            let packed = pack(&offers, demand, gpus, count)?;
+            let layout = Layout { model: domain.model.into(), shares: packed.shares };
+            Some(((domain.tier, count, packed.looseness), layout))
+        });
+        fits.min_by_key(|(cost, _)| *cost).map(|(_, layout)| layout)
+    }
+
+    /// Every node of the domain that could take a member.
+    pub(crate) fn offers(&self, domain: &Domain<'a>, demand: &Demand) -> Vec<Offer<'a>> {
+        let least = demand.per_node.unwrap_or(1).min(demand.gpus.max);
+        let offer = |name| self.offer(name, domain.model, demand, least);
+        self.candidates(domain, least).into_iter().flatten().filter_map(offer).collect()
+    }
+
+    /// For a job of one node, the index has each class's tightest fit first.
+    fn best_offers(&self, domain: &Domain<'a>, demand: &Demand, gpus: u32) -> Vec<Offer<'a>> {
+        let offer = |name| self.offer(name, domain.model, demand, gpus);
+        let classes = self.candidates(domain, gpus).into_iter();
+        if gpus > 0 || matches!(self.supposing, Supposing::Empty) {
+            return classes.filter_map(|mut nodes| nodes.find_map(offer)).collect();
+        }
+        // Jobs that need no GPU may reserve nothing at all, and would crowd onto one node.
+        let crowding = |offer: &Offer| {
+            let node = self.state.node(offer.name);
+            let jobs_per_cpu = u64::from(node.usage.taken.slots) * 1000 / node.info.cpus.0.max(1);
+            (jobs_per_cpu, node.info.gpus.len() as u32 - node.usage.busy.len())
+        };
+        classes.flatten().filter_map(offer).min_by_key(crowding).into_iter().collect()
+    }
+
+    fn candidates<'d>(
+        &self,
+        domain: &'d Domain<'a>,
+        gpus: u32,
+    ) -> Vec<Box<dyn Iterator<Item = &'a NodeName> + 'd>> {
+        match self.supposing {
+            Supposing::Empty => domain.with_size(gpus).map(|nodes| Box::new(nodes) as _).collect(),
+            _ => domain.with_free(gpus).map(|nodes| Box::new(nodes) as _).collect(),
+        }
+    }
+
+    fn offer(
+        &self,
+        name: &'a NodeName,
+        model: &str,
+        demand: &Demand,
+        least: u32,
+    ) -> Option<Offer<'a>> {
+        let node = self.state.node(name);
+        let cards = node.cards(model);
+        let room = match self.supposing {
+            Supposing::Empty => node.capacity(cards),
+            Supposing::NoHolds => node.free(cards),
+            Supposing::Actual { now, .. } => self.spare(node, cards, now),
+        };
+        let offer = Offer { name, info: &node.info, gpus: room.gpus };
+        room.covers(demand.member(least)).then_some(offer)
+    }
+
+    /// What is free now, and will not be missed when the node's holds come due.
+    fn spare(&self, node: &Node, cards: GpuSet, now: Timestamp) -> Resources {
+        let mut spare = node.free(cards);
+        let mut held: BTreeMap<&str, Resources> = BTreeMap::new();
+        for (holder, hold, gpus) in self.binding_holds(node) {
+            let total = held.entry(&hold.model).or_default();
+            *total = *total + holder.demand().member(gpus);
+        }
+        for (model, need) in held {
+            let held_cards = node.cards(model);
+            let mut surplus = self.state.outlook(node, held_cards, need, now).room - need;
+            if held_cards != cards {
+                surplus.gpus = spare.gpus;
+            }
+            spare = spare.least(surplus);
+        }
+        spare
+    }
+
+    /// The holds on a node that this job must respect, each with its holder and its GPUs there.
+    pub(crate) fn binding_holds(&self, node: &Node) -> Vec<(&'a Job, &'a Hold, u32)> {
+        let Supposing::Actual { job, now, windows } = &self.supposing else { return Vec::new() };
+        let is_gone_in_time = |holder: &Job| {
+            job.gone_by(*now).is_some_and(|gone| {
+                let window = || self.state.hold_outlook(holder, *now).not_before;
+                gone <= *windows.borrow_mut().entry(holder.id).or_insert_with(window)
+            })
+        };
+        let holds = node.usage.holds.iter().filter(|(holder, _)| **holder != job.id);
+        let holds = holds.filter_map(|(holder, gpus)| {
+            let holder = &**self.state.job(*holder);
+            Some((holder, holder.hold.as_ref()?, *gpus))
+        });
+        let binds = |(holder, hold, _): &(&Job, &Hold, u32)| match hold.kind {
+            HoldKind::Destination => true,
+            HoldKind::Reservation => holder.turn() < job.turn() && !is_gone_in_time(holder),
+        };
+        holds.filter(binds).collect()
+    }
+}
+
+/// When some capacity will be free, going by the time limits of the jobs that use it.
+#[derive(Clone, Copy)]
+pub(crate) struct Outlook {
+    /// What will be free then.
+    pub room: Resources,
+    /// The latest end among the awaited jobs that have one.
+    pub not_before: Timestamp,
+    /// The job that ends last.
+    pub last: Option<JobId>,
+    /// How many of the awaited jobs have no time limit.
+    pub unlimited: u32,
+}
+
+impl State {
+    /// Counts a node's jobs off in the order they should end, until `need` would be free.
+    pub(crate) fn outlook(
+        &self,
+        node: &Node,
+        cards: GpuSet,
+        need: Resources,
+        now: Timestamp,
+    ) -> Outlook {
+        let members = node.usage.members.iter().filter_map(|(id, rank)| {
+            let (job, attempt) = (self.job(*id), self.job(*id).current()?);
+            let member = attempt.member(*rank);
+            let gpus = cards.among(member.seat.gpus.iter().copied().collect()).len();
+            let order = (job.gone_by(now).unwrap_or(Timestamp::MAX), attempt.placed_at, *id);
+            member.is_active().then(|| (order, job.demand().member(gpus)))
+        });
+        let mut members: Vec<_> = members.collect();
+        members.sort_by_key(|(order, _)| *order);
+
+        let mut outlook =
+            Outlook { room: node.free(cards), not_before: now, last: None, unlimited: 0 };
+        for ((end, _, id), frees) in members {
+            let missing = need - outlook.room;
+            if missing.least(frees) == Resources::default() {
+                continue;
+            }
+            outlook.room = outlook.room + frees;
+            outlook.last = Some(id);
+            match end {
+                Timestamp::MAX => outlook.unlimited += 1,
+                end => outlook.not_before = outlook.not_before.max(end),
+            }
+        }
+        outlook
+    }
+
+    /// The outlook of a job's hold, over all its nodes.
+    pub(crate) fn hold_outlook(&self, holder: &Job, now: Timestamp) -> Outlook {
+        let mut whole =
+            Outlook { room: Resources::default(), not_before: now, last: None, unlimited: 0 };
+        let Some(hold) = &holder.hold else { return whole };
+        for share in &hold.shares {
+            let (node, need) = (self.node(&share.node), holder.demand().member(share.gpus));
+            let here = self.outlook(node, node.cards(&hold.model), need, now);
+            whole.room = whole.room + here.room;
+            whole.unlimited += here.unlimited;
+            if here.last.is_some() && here.not_before >= whole.not_before {
+                (whole.not_before, whole.last) = (here.not_before, here.last);
+            }
+        }
+        whole
+    }
+}

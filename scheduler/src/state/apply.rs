@@ -1,0 +1,240 @@
+//! Recording events about nodes and jobs.
+//!
+//! Applying is total: an event about something that is not there changes nothing.
+
+use std::sync::Arc;
+
+use godwit_events::agent::Task;
+use godwit_events::codec::Json;
+use godwit_events::{Event, Hold, Incarnation, JobId, NodeInfo, NodeName, Timestamp};
+
+use super::index::Change;
+use super::job::Tasks;
+use super::{Cordon, Gate, Job, Node, Role, State, fingerprint};
+
+impl State {
+    /// Returns the nodes whose assignment sets changed.
+    pub(crate) fn apply_event(&mut self, event: &Event, at: Timestamp) -> Vec<NodeName> {
+        self.head.seq += 1;
+        self.time = at;
+        let changed = match event.attempt() {
+            Some(attempt) => self.apply_to_attempt(attempt, event),
+            None => self.apply_to_cluster(event),
+        };
+        for name in &changed {
+            if let Some(node) = self.nodes.get_mut(name) {
+                Arc::make_mut(node).stamp = self.head.seq;
+            }
+        }
+        changed
+    }
+
+    fn apply_to_cluster(&mut self, event: &Event) -> Vec<NodeName> {
+        let now = self.time;
+        match event {
+            Event::ClusterFormed { cluster, epoch } => {
+                (self.cluster, self.epoch) = (Some(*cluster), *epoch);
+            }
+
+            Event::NodeJoined { node, incarnation, info } => {
+                self.join(node, *incarnation, info);
+                return vec![node.clone()];
+            }
+            Event::NodeLost { node } => self.edit_node(node, |node| node.lost = Some(now)),
+            Event::NodeReturned { node } => self.edit_node(node, |node| node.lost = None),
+            Event::NodeDrained { node, deadline } => self.edit_node(node, |node| {
+                node.drain = Some(Cordon { since: now, deadline: *deadline });
+                node.closing = false;
+            }),
+            Event::NodeNoticed { node, deadline } => self.edit_node(node, |node| {
+                node.notice = Some(Cordon { since: now, deadline: Some(*deadline) });
+                node.closing = false;
+            }),
+            Event::NodeClosing { node } => self.edit_node(node, |node| node.closing = true),
+            Event::NodeReclaimed { node } => self.edit_node(node, |node| node.reclaimed = true),
+            Event::NodeUncordoned { node } => self.edit_node(node, |node| {
+                (node.drain, node.notice, node.cooldown) = (None, None, None);
+                (node.closing, node.reclaimed) = (false, false);
+            }),
+            Event::NodeCooledDown { node, until } => {
+                self.edit_node(node, |node| node.cooldown = *until);
+            }
+            Event::NodeRemoved { node: name } => {
+                if let Some(node) = self.nodes.remove(name) {
+                    self.index.node(Change::Remove, name, &node);
+                }
+            }
+
+            Event::JobSubmitted { job, tenant, spec, workdir, after, key } => {
+                if let Some(key) = key {
+                    let claim = Some((*job, fingerprint(spec)));
+                    self.keys.claim((tenant.clone(), key.clone()), claim, now);
+                }
+                let job = Job {
+                    id: *job,
+                    tenant: tenant.clone(),
+                    spec: self.index.specs.acquire(spec),
+                    role: Role::Single,
+                    workdir: *workdir,
+                    key: key.clone(),
+                    submitted_at: now,
+                    submitted_seq: self.head.seq,
+                    version: self.head.seq,
+                    gate: (!after.is_empty()).then(|| Gate::Dependencies(after.clone())),
+                    suspended: false,
+                    cancelling: false,
+                    hold: None,
+                    attempts: Vec::new(),
+                    checkpoints: Vec::new(),
+                    finished: None,
+                };
+                self.submit(job);
+            }
+            Event::JobReleased { job } => self.edit_job(*job, |job| job.gate = None),
+            Event::JobBackedOff { job, until } => {
+                self.edit_job(*job, |job| job.gate = Some(Gate::Backoff(*until)));
+            }
+            Event::JobSuspended { job } => self.edit_job(*job, |job| job.suspended = true),
+            Event::JobResumed { job } => self.edit_job(*job, |job| job.suspended = false),
+            Event::JobCancelling { job } => self.edit_job(*job, |job| job.cancelling = true),
+            Event::JobFinished { job, outcome } => {
+                self.set_hold(*job, None);
+                self.edit_job(*job, |job| {
+                    job.gate = None;
+                    job.finished = Some((now, outcome.clone()));
+                });
+            }
+            Event::JobsForgotten { jobs } => jobs.iter().for_each(|job| self.forget(*job)),
+            Event::KeyCancelled { tenant, key } => {
+                self.keys.claim((tenant.clone(), key.clone()), None, now);
+            }
+            Event::KeysExpired { keys } => keys.iter().for_each(|key| self.keys.remove(key)),
+            Event::HoldPlaced { job, hold } => self.set_hold(*job, Some(hold.clone())),
+            Event::HoldReleased { job } => self.set_hold(*job, None),
+            Event::CheckpointDamaged { job, checkpoint, .. } => {
+                self.edit_job(*job, |job| job.checkpoints.retain(|kept| kept.id != *checkpoint));
+            }
+            other => debug_assert!(false, "{other:?} has no way to be applied"),
+        }
+        Vec::new()
+    }
+
+    fn join(&mut self, name: &NodeName, incarnation: Incarnation, info: &Json<NodeInfo>) {
+        let mut node = Node {
+            incarnation,
+            info: info.clone(),
+            joined_at: self.time,
+            stamp: self.head.seq,
+            lost: None,
+            drain: None,
+            notice: None,
+            closing: false,
+            reclaimed: false,
+            cooldown: None,
+            usage: Default::default(),
+        };
+        if let Some(old) = self.nodes.get(name) {
+            self.index.node(Change::Remove, name, old);
+            node = if old.incarnation == incarnation {
+                Node { info: node.info, lost: None, ..Node::clone(old) }
+            } else {
+                // A notice was about the old machine. A drain is about the name, and so it
+                // lasts through the reboot that it was probably made for.
+                Node { drain: old.drain, usage: old.usage.clone(), ..node }
+            };
+        }
+        self.index.node(Change::Add, name, &node);
+        self.nodes.insert(name.clone(), Arc::new(node));
+    }
+
+    fn submit(&mut self, mut job: Job) {
+        if let Some(array) = &job.spec.clone().array {
+            let gated = job.gate.is_some() || array.limit().is_some();
+            let template = Job { key: None, gate: gated.then_some(Gate::Array), ..job.clone() };
+            for (id, index) in (job.id.0 + 1..).map(JobId).zip(array.indexes()) {
+                let role = Role::Task(Task { array: job.id, index });
+                self.insert_job(Job { id, role, ..template.clone() });
+            }
+            let mut tasks =
+                Tasks { gated: if gated { array.len() } else { 0 }, ..Tasks::default() };
+            tasks.counts.pending = array.len();
+            job.role = Role::Array(tasks);
+        }
+        self.insert_job(job);
+    }
+
+    pub(super) fn insert_job(&mut self, job: Job) {
+        self.last_job = self.last_job.max(job.id.0);
+        self.index.name(Change::Add, &job);
+        self.index.job(Change::Add, &job);
+        self.jobs.insert(job.id, Arc::new(job));
+    }
+
+    fn forget(&mut self, id: JobId) {
+        for id in self.family(id).map(JobId) {
+            let Some(job) = self.jobs.remove(&id) else { continue };
+            self.index.name(Change::Remove, &job);
+            self.index.job(Change::Remove, &job);
+            if job.task().is_none() {
+                self.index.specs.release(&job.spec);
+            }
+            if let Some(key) = &job.key {
+                self.keys.orphan((job.tenant.clone(), key.clone()), self.time);
+            }
+        }
+    }
+
+    pub(super) fn set_hold(&mut self, id: JobId, hold: Option<Hold>) {
+        let Some(old) = self.jobs.get(&id).map(|job| job.hold.clone()) else { return };
+        if old.is_none() && hold.is_none() {
+            return;
+        }
+        self.mark_hold(Change::Remove, id, old.as_ref());
+        self.mark_hold(Change::Add, id, hold.as_ref());
+        self.edit_job(id, |job| job.hold = hold);
+    }
+
+    pub(super) fn mark_hold(&mut self, change: Change, id: JobId, hold: Option<&Hold>) {
+        for share in hold.iter().flat_map(|hold| &hold.shares) {
+            // No index reads a node's holds, so none needs to be told.
+            let Some(node) = self.nodes.get_mut(&share.node) else { continue };
+            let holds = &mut Arc::make_mut(node).usage.holds;
+            match change {
+                Change::Add => holds.insert(id, share.gpus),
+                Change::Remove => holds.remove(&id),
+            };
+        }
+    }
+
+    pub(super) fn edit_node(&mut self, name: &NodeName, edit: impl FnOnce(&mut Node)) {
+        let Some(node) = self.nodes.get_mut(name).map(Arc::make_mut) else { return };
+        self.index.node(Change::Remove, name, node);
+        edit(node);
+        self.index.node(Change::Add, name, node);
+    }
+
+    pub(super) fn edit_job(&mut self, id: JobId, edit: impl FnOnce(&mut Job)) {
+        let Some(job) = self.jobs.get_mut(&id).map(Arc::make_mut) else { return };
+        let summary = |job: &Job| (job.state(), job.gate == Some(Gate::Array));
+        let before = summary(job);
+        self.index.job(Change::Remove, job);
+        edit(job);
+        job.version = self.head.seq;
+        self.index.job(Change::Add, job);
+
+        let after = summary(job);
+        let Some(task) = job.task().filter(|_| before != after) else { return };
+        let started_at = job.running().map(|attempt| attempt.placed_at);
+        self.edit_job(task.array, |array| {
+            let Role::Array(tasks) = &mut array.role else { return };
+            for (change, (state, gated)) in [(Change::Remove, before), (Change::Add, after)] {
+                change.count(tasks.counts.of(state), 1);
+                change.count(&mut tasks.gated, gated.into());
+            }
+            if before.1 && !after.1 && !after.0.is_finished() {
+                tasks.last_released = Some(id);
+            }
+            tasks.started_at = tasks.started_at.or(started_at);
+        });
+    }
+}

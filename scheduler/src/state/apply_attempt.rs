@@ -1,0 +1,195 @@
+//! Recording events about attempts. Those about any but a job's current attempt change nothing.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use godwit_events::{AttemptId, CheckpointId, Event, NodeName, Rank, Seat, StopManner};
+
+use super::attempt::{Member, Upload};
+use super::index::Change;
+use super::{Attempt, Job, State};
+
+impl State {
+    /// Returns the nodes whose assignment sets changed.
+    pub(super) fn apply_to_attempt(&mut self, id: AttemptId, event: &Event) -> Vec<NodeName> {
+        if let Event::AttemptPlaced { seats, port, resume, .. } = event {
+            self.place(id, seats, *port, *resume);
+            return self.assigned_nodes(id);
+        }
+        if self.current(id).is_none() {
+            return Vec::new();
+        }
+        let now = self.time;
+        match event {
+            Event::MemberStarted { rank, .. } => {
+                return self.edit_member(id, *rank, |member| member.started = true);
+            }
+            Event::MemberExited { rank, exit, .. } => {
+                return self.edit_member(id, *rank, |member| member.exit = Some(exit.clone()));
+            }
+            Event::MemberLost { rank, .. } => {
+                return self.edit_member(id, *rank, |member| member.lost = true);
+            }
+            Event::AttemptEnded { outcome, .. } => {
+                let nodes = self.assigned_nodes(id);
+                self.mark_members(Change::Remove, id);
+                self.edit_attempt(id, |attempt| {
+                    attempt.upload = None;
+                    attempt.ended = Some((now, outcome.clone()));
+                });
+                return nodes;
+            }
+            Event::CheckpointCommitted { checkpoint, keep, .. } => {
+                self.edit_job(id.job, |job| {
+                    job.checkpoints.push(checkpoint.clone());
+                    let surplus = job.checkpoints.len().saturating_sub((*keep).max(1) as usize);
+                    job.checkpoints.drain(..surplus);
+                });
+                self.edit_attempt(id, |attempt| {
+                    attempt.upload = None;
+                    let answered = attempt.asked_to_save.take_if(|at| *at <= checkpoint.taken_at);
+                    attempt.save_took = answered.map(|at| now.since(at)).or(attempt.save_took);
+                });
+            }
+            _ => self.edit_attempt(id, |attempt| match event {
+                Event::ProgressReported { progress, .. } => {
+                    attempt.progress = Some((now, *progress));
+                }
+                Event::StopRequested { order, .. } => {
+                    if attempt.stop.is_none() && order.manner == StopManner::Save {
+                        attempt.asked_to_save = Some(now);
+                    }
+                    attempt.stop = Some(order.clone());
+                }
+                Event::AttemptSilenced { .. } => attempt.silenced = Some(now),
+                Event::AttemptRecovered { .. } => attempt.silenced = None,
+                Event::SaveScheduled { at, .. } => attempt.next_save = Some(*at),
+                Event::SaveRequested { .. } => {
+                    attempt.save_requests += 1;
+                    (attempt.asked_to_save, attempt.next_save) = (Some(now), None);
+                }
+                Event::CheckpointStarted { save, entry, step, .. } => {
+                    let (entry, parts) = (entry.clone(), BTreeMap::new());
+                    attempt.saves_started = *save;
+                    attempt.upload = Some(Upload { entry, step: *step, taken_at: now, parts });
+                }
+                Event::PartUploaded { rank, part, .. } => {
+                    if let Some(upload) = &mut attempt.upload {
+                        upload.parts.insert(*rank, *part);
+                    }
+                }
+                Event::CheckpointAbandoned { .. } => attempt.upload = None,
+                other => debug_assert!(false, "{other:?} has no way to be applied"),
+            }),
+        }
+        if concerns_agents(event) { self.assigned_nodes(id) } else { Vec::new() }
+    }
+
+    fn place(&mut self, id: AttemptId, seats: &[Seat], port: u16, resume: Option<CheckpointId>) {
+        let is_due = |job: &Arc<Job>| job.current().is_none() && job.next_attempt() == id;
+        if !self.jobs.get(&id.job).is_some_and(is_due) {
+            return;
+        }
+        let now = self.time;
+        let member =
+            |seat: &Seat| Member { seat: seat.clone(), started: false, exit: None, lost: false };
+        self.set_hold(id.job, None);
+        self.edit_job(id.job, |job| {
+            job.attempts.push(Arc::new(Attempt {
+                id,
+                members: seats.iter().map(member).collect(),
+                port,
+                resume: job.checkpoints.iter().find(|kept| Some(kept.id) == resume).cloned(),
+                ran_before: job.running_time(now),
+                placed_at: now,
+                started_at: None,
+                silenced: None,
+                stop: None,
+                ended: None,
+                progress: None,
+                next_save: None,
+                save_requests: 0,
+                asked_to_save: None,
+                save_took: job.attempts.last().and_then(|last| last.save_took),
+                saves_started: 0,
+                upload: None,
+            }));
+        });
+        self.mark_members(Change::Add, id);
+    }
+
+    pub(crate) fn current(&self, id: AttemptId) -> Option<&Arc<Attempt>> {
+        self.jobs.get(&id.job)?.current().filter(|attempt| attempt.id == id)
+    }
+
+    fn assigned_nodes(&self, id: AttemptId) -> Vec<NodeName> {
+        let members = self.current(id).into_iter().flat_map(|attempt| &attempt.members);
+        members.filter(|member| !member.lost).map(|member| member.seat.node.clone()).collect()
+    }
+
+    fn edit_attempt(&mut self, id: AttemptId, edit: impl FnOnce(&mut Attempt)) {
+        self.edit_job(id.job, |job| job.attempts.last_mut().map(Arc::make_mut).map_or((), edit));
+    }
+
+    fn edit_member(
+        &mut self,
+        id: AttemptId,
+        rank: Rank,
+        edit: impl Fn(&mut Member),
+    ) -> Vec<NodeName> {
+        let before = self.current(id).and_then(|attempt| attempt.members.get(rank as usize));
+        let Some(before) = before.cloned() else { return Vec::new() };
+        let mut after = before.clone();
+        edit(&mut after);
+        if (before.is_active(), before.lost) != (after.is_active(), after.lost) {
+            self.mark_member(Change::Remove, id, rank, &before);
+            self.mark_member(Change::Add, id, rank, &after);
+        }
+        let now = self.time;
+        self.edit_attempt(id, |attempt| {
+            attempt.members[rank as usize] = after;
+            if attempt.members.iter().all(|member| member.started) {
+                attempt.started_at.get_or_insert(now);
+            }
+        });
+        vec![before.seat.node]
+    }
+
+    pub(super) fn mark_members(&mut self, change: Change, id: AttemptId) {
+        let Some(attempt) = self.current(id).cloned() else { return };
+        attempt.ranks().for_each(|(rank, member)| self.mark_member(change, id, rank, member));
+    }
+
+    /// Enters a member in its node's usage, or takes it out.
+    fn mark_member(&mut self, change: Change, id: AttemptId, rank: Rank, member: &Member) {
+        if member.lost {
+            return;
+        }
+        let gpus = member.seat.gpus.iter().copied().collect();
+        let takes = self.job(id.job).demand().member(member.seat.gpus.len() as u32);
+        self.edit_node(&member.seat.node, |node| {
+            let usage = &mut node.usage;
+            match change {
+                Change::Add => usage.members.insert(id.job, rank),
+                Change::Remove => usage.members.remove(&id.job),
+            };
+            if member.is_active() {
+                (usage.busy, usage.taken) = match change {
+                    Change::Add => (usage.busy.with(gpus), usage.taken + takes),
+                    Change::Remove => (usage.busy.without(gpus), usage.taken - takes),
+                };
+            }
+        });
+    }
+}
+
+fn concerns_agents(event: &Event) -> bool {
+    matches!(
+        event,
+        Event::StopRequested { .. }
+            | Event::SaveRequested { .. }
+            | Event::CheckpointStarted { .. }
+            | Event::CheckpointCommitted { .. }
+            | Event::CheckpointAbandoned { .. }
+    )
+}

@@ -1,0 +1,122 @@
+//! One run of a job, with a member on each of its nodes.
+
+use std::collections::BTreeMap;
+
+use godwit_events::units::Span;
+use godwit_events::{
+    AttemptId, AttemptOutcome, Checkpoint, Exit, ExitStatus, Interruption, Part, Progress, Rank,
+    Seat, StopOrder, Timestamp,
+};
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Attempt {
+    pub id: AttemptId,
+    /// By rank.
+    pub members: Vec<Member>,
+    pub port: u16,
+    pub resume: Option<Checkpoint>,
+    /// The running time of the job's earlier attempts.
+    pub ran_before: Span,
+    pub placed_at: Timestamp,
+    /// When the last member started.
+    pub started_at: Option<Timestamp>,
+    /// Since when its node has been silent.
+    pub silenced: Option<Timestamp>,
+    pub stop: Option<StopOrder>,
+    pub ended: Option<(Timestamp, AttemptOutcome)>,
+    pub progress: Option<(Timestamp, Progress)>,
+
+    pub next_save: Option<Timestamp>,
+    pub save_requests: u32,
+    /// When the job was last asked to save, until a checkpoint answers that.
+    pub asked_to_save: Option<Timestamp>,
+    /// From the last answered request to its commit.
+    pub save_took: Option<Span>,
+    pub saves_started: u32,
+    pub upload: Option<Upload>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Member {
+    pub seat: Seat,
+    pub started: bool,
+    pub exit: Option<Exit>,
+    /// Its node is gone, perhaps after the member had exited.
+    pub lost: bool,
+}
+
+/// The save numbered [`Attempt::saves_started`], while its parts come in.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Upload {
+    pub entry: String,
+    pub step: Option<u64>,
+    pub taken_at: Timestamp,
+    pub parts: BTreeMap<Rank, Part>,
+}
+
+impl Member {
+    /// It may have processes, and so it holds its seat.
+    pub(crate) fn is_active(&self) -> bool {
+        self.exit.is_none() && !self.lost
+    }
+
+    /// It exited 0 of its own accord.
+    pub(crate) fn exited_well(&self) -> bool {
+        self.exit.as_ref().is_some_and(|exit| exit.status == ExitStatus::Code(0) && !exit.stopped)
+    }
+}
+
+impl Attempt {
+    pub(crate) fn ranks(&self) -> impl Iterator<Item = (Rank, &Member)> + Clone {
+        (0..).zip(&self.members)
+    }
+
+    pub(crate) fn member(&self, rank: Rank) -> &Member {
+        &self.members[rank as usize]
+    }
+
+    pub(crate) fn active_members(&self) -> usize {
+        self.members.iter().filter(|member| member.is_active()).count()
+    }
+
+    pub(crate) fn gpus(&self) -> u32 {
+        self.members.iter().map(|member| member.seat.gpus.len() as u32).sum()
+    }
+
+    pub(crate) fn outcome(&self) -> Option<&AttemptOutcome> {
+        self.ended.as_ref().map(|(_, outcome)| outcome)
+    }
+
+    /// What a member's exit says was wrong with something other than the job.
+    pub(crate) fn fault_of(&self, member: &Member) -> Option<Interruption> {
+        match &member.exit.as_ref()?.status {
+            ExitStatus::NodeFault(detail) => {
+                let (node, detail) = (member.seat.node.clone(), detail.clone());
+                Some(Interruption::NodeFault { node, detail })
+            }
+            ExitStatus::CheckpointDamaged(_) => {
+                Some(Interruption::CheckpointDamaged { checkpoint: self.resume.as_ref()?.id })
+            }
+            _ => None,
+        }
+    }
+
+    pub(crate) fn describe_failure(&self, rank: Rank) -> String {
+        let Member { seat, exit, .. } = self.member(rank);
+        let how = exit.as_ref().map_or("failed".into(), |exit| exit.status.to_string());
+        match self.members.len() {
+            1 => format!("it {how} on {}", seat.node),
+            _ => format!("rank {rank} on {} {how}", seat.node),
+        }
+    }
+
+    /// When it was last known to run, or `now` if it still does.
+    pub(crate) fn until(&self, now: Timestamp) -> Timestamp {
+        self.silenced.or(self.ended.as_ref().map(|(at, _)| *at)).unwrap_or(now)
+    }
+
+    pub(crate) fn running_time(&self, now: Timestamp) -> Span {
+        self.started_at.map_or(Span::ZERO, |started| self.until(now).since(started))
+    }
+}

@@ -1,0 +1,161 @@
+//! Indexes, which let a decision cost what changed and not the size of the cluster.
+//!
+//! Every edit of a job or node takes its entries out, changes it, and puts them back. So each
+//! entry is a plain function of one record, and no event needs to know which indexes exist.
+
+use std::cmp::Reverse;
+use std::sync::Arc;
+
+use godwit_events::api::{JobState, Totals};
+use godwit_events::units::ByteSize;
+use godwit_events::{JobId, NodeName, TenantName, Timestamp};
+use imbl::{OrdMap, OrdSet};
+
+use super::specs::Specs;
+use super::{Job, Node};
+use crate::demand::Demand;
+
+/// A place in the queue: priority, then arrival.
+pub(crate) type Turn = (Reverse<i32>, JobId);
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Index {
+    /// The jobs that need nothing but room.
+    pub queue: OrdMap<Arc<Demand>, OrdSet<Turn>>,
+    pub running: OrdSet<JobId>,
+    /// The jobs that have a hold.
+    pub holders: OrdSet<JobId>,
+    /// Jobs and tasks, but not arrays.
+    pub unfinished: OrdSet<JobId>,
+    /// Jobs and arrays, but not tasks.
+    pub finished: OrdSet<(Timestamp, JobId)>,
+    /// A job, then one that waits for it.
+    pub dependents: OrdSet<(JobId, JobId)>,
+    pub names: OrdSet<(TenantName, Arc<str>, JobId)>,
+    pub timers: OrdSet<(Timestamp, Timer)>,
+    /// The nodes that may take work.
+    pub classes: OrdMap<Class, ClassIndex>,
+    pub totals: Totals,
+    pub(super) specs: Specs,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Timer {
+    Node(NodeName),
+    Job(JobId),
+}
+
+/// GPUs that no job can tell apart, topology aside. Nodes without GPUs have an empty model.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Class {
+    pub model: String,
+    pub region: String,
+    pub spot: bool,
+    pub memory: ByteSize,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct ClassIndex {
+    /// Nodes by how many of these GPUs they have free.
+    pub by_free: OrdMap<u32, OrdSet<NodeName>>,
+    /// Nodes by how many of these GPUs they have.
+    pub by_size: OrdMap<u32, OrdSet<NodeName>>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Change {
+    Add,
+    Remove,
+}
+
+impl Change {
+    pub(super) fn count(self, total: &mut u32, amount: u32) {
+        *total = match self {
+            Self::Add => total.saturating_add(amount),
+            Self::Remove => total.saturating_sub(amount),
+        };
+    }
+
+    fn set<T: Ord + Clone>(self, set: &mut OrdSet<T>, item: T) {
+        match self {
+            Self::Add => set.insert(item),
+            Self::Remove => set.remove(&item),
+        };
+    }
+
+    /// Leaves no empty group behind, so that equal states have equal indexes.
+    fn group<K: Ord + Clone, T: Ord + Clone>(
+        self,
+        map: &mut OrdMap<K, OrdSet<T>>,
+        key: K,
+        item: T,
+    ) {
+        let group = map.entry(key.clone()).or_default();
+        self.set(group, item);
+        if group.is_empty() {
+            map.remove(&key);
+        }
+    }
+}
+
+impl Index {
+    /// The entries that last as long as the job does.
+    pub(super) fn name(&mut self, change: Change, job: &Job) {
+        if job.task().is_none() {
+            let name = job.spec.display_name().into();
+            change.set(&mut self.names, (job.tenant.clone(), name, job.id));
+        }
+    }
+
+    pub(super) fn job(&mut self, change: Change, job: &Job) {
+        let state = job.state();
+        if job.tasks().is_none() {
+            change.count(self.totals.jobs.of(state), 1);
+            if !state.is_finished() {
+                change.set(&mut self.unfinished, job.id);
+            }
+            if state == JobState::Running {
+                change.set(&mut self.running, job.id);
+            }
+        }
+        if let (Some((at, _)), None) = (&job.finished, job.task()) {
+            change.set(&mut self.finished, (*at, job.id));
+        }
+        if job.is_queued() {
+            change.group(&mut self.queue, Arc::clone(job.demand()), job.turn());
+        }
+        if job.hold.is_some() {
+            change.set(&mut self.holders, job.id);
+        }
+        for dependency in job.dependencies() {
+            change.set(&mut self.dependents, (dependency.job, job.id));
+        }
+        if let Some(at) = job.timer() {
+            change.set(&mut self.timers, (at, Timer::Job(job.id)));
+        }
+    }
+
+    pub(super) fn node(&mut self, change: Change, name: &NodeName, node: &Node) {
+        change.count(&mut self.totals.nodes, 1);
+        if node.is_up() {
+            change.count(&mut self.totals.gpus, node.info.gpus.len() as u32);
+            change.count(&mut self.totals.gpus_used, node.usage.busy.len());
+        }
+        if let Some(at) = node.timer() {
+            change.set(&mut self.timers, (at, Timer::Node(name.clone())));
+        }
+        if !node.is_ready() {
+            return;
+        }
+        change.count(&mut self.totals.nodes_ready, 1);
+        for class in node.classes() {
+            let cards = node.cards(&class.model);
+            let nodes = self.classes.entry(class.clone()).or_default();
+            change.group(&mut nodes.by_free, node.free(cards).gpus, name.clone());
+            change.group(&mut nodes.by_size, cards.len(), name.clone());
+            if nodes.by_size.is_empty() {
+                self.classes.remove(&class);
+            }
+        }
+    }
+}

@@ -1,0 +1,185 @@
+//! A job, from its submission until it is forgotten.
+
+use std::cmp::Reverse;
+use std::sync::Arc;
+
+use godwit_events::agent::Task;
+use godwit_events::api::{JobState, TaskCounts};
+use godwit_events::units::Span;
+use godwit_events::{
+    AttemptId, AttemptOutcome, Checkpoint, Dependency, Digest, Hold, JobId, JobOutcome, Key, Seq,
+    TenantName, Timestamp,
+};
+use serde::{Deserialize, Serialize};
+
+use super::specs::Spec;
+use super::{Attempt, Turn};
+use crate::demand::Demand;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Job {
+    pub id: JobId,
+    pub tenant: TenantName,
+    /// A snapshot lists each distinct spec once, apart from the jobs.
+    #[serde(skip)]
+    pub spec: Spec,
+    pub role: Role,
+    pub workdir: Option<Digest>,
+    pub key: Option<Key>,
+    pub submitted_at: Timestamp,
+    pub submitted_seq: Seq,
+    /// Of the last event about it.
+    pub version: Seq,
+    pub gate: Option<Gate>,
+    pub suspended: bool,
+    pub cancelling: bool,
+    pub hold: Option<Hold>,
+    /// Oldest first. Only the last can be live.
+    pub attempts: Vec<Arc<Attempt>>,
+    /// Oldest first.
+    pub checkpoints: Vec<Checkpoint>,
+    pub finished: Option<(Timestamp, JobOutcome)>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Role {
+    Single,
+    Task(Task),
+    /// Never runs itself. It finishes with its last task.
+    Array(Tasks),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Tasks {
+    pub counts: TaskCounts,
+    /// How many are behind [`Gate::Array`].
+    pub gated: u32,
+    /// The newest task that was let through that gate.
+    pub last_released: Option<JobId>,
+    pub started_at: Option<Timestamp>,
+}
+
+impl Tasks {
+    pub(crate) fn total(&self) -> u32 {
+        self.counts.finished() + self.counts.unfinished()
+    }
+}
+
+/// What keeps a job out of the queue until it is released.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Gate {
+    Dependencies(Vec<Dependency>),
+    /// Its array has dependencies, or as many tasks under way as it allows.
+    Array,
+    Backoff(Timestamp),
+}
+
+impl Job {
+    pub(crate) fn state(&self) -> JobState {
+        match (&self.finished, self.tasks()) {
+            (Some((_, JobOutcome::Succeeded)), _) => JobState::Succeeded,
+            (Some((_, JobOutcome::Failed { .. })), _) => JobState::Failed,
+            (Some((_, JobOutcome::Cancelled { .. })), _) => JobState::Cancelled,
+            (None, Some(tasks)) => match tasks.counts {
+                TaskCounts { running: 1.., .. } => JobState::Running,
+                TaskCounts { pending: 0, suspended: 1.., .. } => JobState::Suspended,
+                _ => JobState::Pending,
+            },
+            (None, None) if self.running().is_some() => JobState::Running,
+            (None, None) if self.suspended => JobState::Suspended,
+            (None, None) => JobState::Pending,
+        }
+    }
+
+    pub(crate) fn demand(&self) -> &Arc<Demand> {
+        self.spec.demand()
+    }
+
+    pub(crate) fn tasks(&self) -> Option<&Tasks> {
+        match &self.role {
+            Role::Array(tasks) => Some(tasks),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn task(&self) -> Option<Task> {
+        match self.role {
+            Role::Task(task) => Some(task),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn dependencies(&self) -> &[Dependency] {
+        match &self.gate {
+            Some(Gate::Dependencies(after)) => after,
+            _ => &[],
+        }
+    }
+
+    /// The one attempt that may still commit a checkpoint or an outcome.
+    pub(crate) fn current(&self) -> Option<&Arc<Attempt>> {
+        self.attempts.last().filter(|attempt| attempt.ended.is_none())
+    }
+
+    /// The current attempt, unless its node is silent.
+    pub(crate) fn running(&self) -> Option<&Arc<Attempt>> {
+        self.current().filter(|attempt| attempt.silenced.is_none())
+    }
+
+    pub(crate) fn next_attempt(&self) -> AttemptId {
+        AttemptId { job: self.id, number: self.attempts.len() as u32 + 1 }
+    }
+
+    /// It needs nothing but room.
+    pub(crate) fn is_queued(&self) -> bool {
+        self.state() == JobState::Pending && self.gate.is_none() && self.tasks().is_none()
+    }
+
+    pub(crate) fn turn(&self) -> Turn {
+        (Reverse(self.spec.priority), self.id)
+    }
+
+    pub(crate) fn can_save(&self) -> bool {
+        self.spec.checkpoint.is_some()
+    }
+
+    pub(crate) fn outcomes(&self) -> impl DoubleEndedIterator<Item = &AttemptOutcome> {
+        self.attempts.iter().filter_map(|attempt| attempt.outcome())
+    }
+
+    pub(crate) fn failures(&self) -> u32 {
+        self.outcomes().filter(|end| matches!(end, AttemptOutcome::Failed { .. })).count() as u32
+    }
+
+    /// Over all attempts.
+    pub(crate) fn running_time(&self, now: Timestamp) -> Span {
+        self.attempts.last().map_or(Span::ZERO, |last| last.ran_before + last.running_time(now))
+    }
+
+    /// When the running attempt uses up the job's time limit.
+    pub(crate) fn limit_at(&self) -> Option<Timestamp> {
+        let attempt = self.running()?;
+        Some(attempt.started_at? + (self.spec.time_limit? - attempt.ran_before))
+    }
+
+    /// When the job is sure to have left its nodes, if it runs from now on and anything tells.
+    pub(crate) fn gone_by(&self, now: Timestamp) -> Option<Timestamp> {
+        match self.running().and_then(|attempt| attempt.stop.as_ref()) {
+            Some(order) => Some(order.deadline),
+            None => Some(now + (self.demand().longest_stay? - self.running_time(now))),
+        }
+    }
+
+    /// The next moment at which something is due for this job.
+    pub(crate) fn timer(&self) -> Option<Timestamp> {
+        let backoff = match self.gate {
+            Some(Gate::Backoff(until)) => Some(until),
+            _ => None,
+        };
+        let undisturbed = self.running().filter(|attempt| attempt.stop.is_none());
+        let limit = undisturbed.and_then(|_| self.limit_at());
+        let save = undisturbed.and_then(|attempt| attempt.next_save);
+        let hold = self.hold.as_ref().map(|hold| hold.expires);
+        [backoff, limit, save, hold].into_iter().flatten().min()
+    }
+}

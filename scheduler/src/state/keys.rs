@@ -1,0 +1,85 @@
+//! Idempotency keys. They outlive their jobs, so that a late repeat never runs a job twice.
+
+use godwit_events::spec::JobSpec;
+use godwit_events::units::Span;
+use godwit_events::{Digest, JobId, Key, TenantName, Timestamp, codec};
+use imbl::{OrdMap, OrdSet};
+use serde::{Deserialize, Serialize};
+
+/// How long a user's key is kept after its job has left live state.
+const USER_KEY_LIFE: Span = Span::from_secs(30 * 24 * 3600);
+/// How long a client may go on retrying one submission.
+const REQUEST_KEY_LIFE: Span = Span::from_secs(3600);
+/// Expiries are rounded up to this, so that one event ends many keys.
+const EXPIRY_GRAIN: Span = Span::from_secs(600);
+
+type Scoped = (TenantName, Key);
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Claim {
+    /// The job, and the fingerprint of its spec. Absent if a cancel came first.
+    pub job: Option<(JobId, Digest)>,
+    /// Since when nothing but late repeats has needed the key.
+    idle_since: Option<Timestamp>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Keys {
+    claims: OrdMap<Scoped, Claim>,
+    expiries: OrdSet<(Timestamp, Scoped)>,
+}
+
+pub(crate) fn fingerprint(spec: &JobSpec) -> Digest {
+    Digest(blake3::hash(&codec::to_json(spec)).into())
+}
+
+impl Keys {
+    pub(crate) fn get(&self, tenant: &TenantName, key: &Key) -> Option<&Claim> {
+        self.claims.get(&(tenant.clone(), key.clone()))
+    }
+
+    pub(crate) fn next_expiry(&self) -> Option<Timestamp> {
+        self.expiries.get_min().map(|(at, _)| *at)
+    }
+
+    pub(crate) fn expired(&self, now: Timestamp) -> impl Iterator<Item = &Scoped> {
+        self.expiries.iter().take_while(move |(at, _)| *at <= now).map(|(_, key)| key)
+    }
+
+    pub(super) fn claim(&mut self, key: Scoped, job: Option<(JobId, Digest)>, now: Timestamp) {
+        let follows_job = job.is_some() && matches!(key.1, Key::User(_));
+        self.insert(key, Claim { job, idle_since: (!follows_job).then_some(now) });
+    }
+
+    /// The key's job has left live state.
+    pub(super) fn orphan(&mut self, key: Scoped, now: Timestamp) {
+        if let Some(Claim { job, idle_since: None }) = self.claims.get(&key).cloned() {
+            self.insert(key, Claim { job, idle_since: Some(now) });
+        }
+    }
+
+    pub(super) fn insert(&mut self, key: Scoped, claim: Claim) {
+        self.remove(&key);
+        self.expiries.extend(expiry(&key, &claim));
+        self.claims.insert(key, claim);
+    }
+
+    pub(super) fn remove(&mut self, key: &Scoped) {
+        if let Some(expiry) = self.claims.remove(key).and_then(|claim| expiry(key, &claim)) {
+            self.expiries.remove(&expiry);
+        }
+    }
+
+    pub(super) fn iter(&self) -> impl Iterator<Item = (&Scoped, &Claim)> {
+        self.claims.iter()
+    }
+}
+
+fn expiry(key: &Scoped, claim: &Claim) -> Option<(Timestamp, Scoped)> {
+    let life = match key.1 {
+        Key::User(_) => USER_KEY_LIFE,
+        Key::Request(_) => REQUEST_KEY_LIFE,
+    };
+    let at = claim.idle_since? + life;
+    Some((Timestamp(at.0.next_multiple_of(EXPIRY_GRAIN.0)), key.clone()))
+}

@@ -1,0 +1,88 @@
+//! The state as bytes. Only the records are stored; the indexes are built again from them.
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use godwit_events::codec::{self, DecodeError, Json};
+use godwit_events::spec::JobSpec;
+use godwit_events::{BatchId, ClusterId, Key, NodeName, TenantName, Timestamp};
+use serde::{Deserialize, Serialize};
+
+use super::index::Change;
+use super::keys::Claim;
+use super::{Job, Node, State};
+
+/// Positional, like every type inside it. A change to any of them needs a new variant here.
+#[derive(Serialize, Deserialize)]
+enum Snapshot<'a> {
+    V1(Records<'a>),
+}
+
+#[derive(Serialize, Deserialize)]
+struct Records<'a> {
+    head: BatchId,
+    time: Timestamp,
+    cluster: Option<ClusterId>,
+    epoch: u32,
+    last_job: u64,
+    nodes: Vec<(NodeName, Cow<'a, Node>)>,
+    specs: Vec<Json<JobSpec>>,
+    /// Each with the position of its spec. An array comes just before its tasks.
+    jobs: Vec<(usize, Cow<'a, Job>)>,
+    keys: Vec<((TenantName, Key), Claim)>,
+}
+
+impl State {
+    pub fn to_snapshot(&self) -> Vec<u8> {
+        let mut specs = Vec::new();
+        // Equal specs share one allocation, so its address tells them apart.
+        let mut positions = HashMap::new();
+        let jobs = self.jobs.values().map(|job| {
+            let position = positions.entry(Arc::as_ptr(&job.spec.json().0)).or_insert_with(|| {
+                specs.push(job.spec.json().clone());
+                specs.len() - 1
+            });
+            (*position, Cow::Borrowed(&**job))
+        });
+        let jobs = jobs.collect();
+        codec::encode(&Snapshot::V1(Records {
+            head: self.head,
+            time: self.time,
+            cluster: self.cluster,
+            epoch: self.epoch,
+            last_job: self.last_job,
+            nodes: self.nodes.iter().map(|(name, n)| (name.clone(), Cow::Borrowed(&**n))).collect(),
+            specs,
+            jobs,
+            keys: self.keys.iter().map(|(key, claim)| (key.clone(), claim.clone())).collect(),
+        }))
+    }
+
+    /// Refuses a snapshot that cannot be read, and one in which a GPU has two owners.
+    pub fn from_snapshot(bytes: &[u8]) -> Result<Self, DecodeError> {
+        let Snapshot::V1(records) = codec::decode(bytes)?;
+        let Records { head, time, cluster, epoch, last_job, nodes, specs, jobs, keys } = records;
+        let damaged = |message| DecodeError { field: None, message };
+        let mut state = Self { head, time, cluster, epoch, last_job, ..Self::default() };
+        for (name, node) in nodes {
+            state.index.node(Change::Add, &name, &node);
+            state.nodes.insert(name, Arc::new(node.into_owned()));
+        }
+        for (position, job) in jobs {
+            let mut job = job.into_owned();
+            let spec = match job.task() {
+                Some(task) => state.jobs.get(&task.array).map(|array| array.spec.clone()),
+                None => specs.get(position).map(|spec| state.index.specs.acquire(spec)),
+            };
+            job.spec = spec.ok_or_else(|| damaged(format!("job {} has no spec", job.id)))?;
+            state.mark_hold(Change::Add, job.id, job.hold.as_ref());
+            let current = job.current().map(|attempt| attempt.id);
+            state.insert_job(job);
+            current.into_iter().for_each(|attempt| state.mark_members(Change::Add, attempt));
+        }
+        keys.into_iter().for_each(|(key, claim)| state.keys.insert(key, claim));
+        state.check_ownership().map_err(damaged)?;
+        Ok(state)
+    }
+}

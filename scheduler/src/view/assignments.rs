@@ -1,0 +1,58 @@
+//! What a node should be doing.
+
+use godwit_events::agent::{Assignment, AssignmentSet, Peer, Stamp, Upload};
+use godwit_events::{Incarnation, NodeName, Rank, Timestamp};
+
+use crate::State;
+use crate::state::{Job, Node};
+
+impl State {
+    pub fn node_stamp(&self, name: &NodeName) -> Option<(Incarnation, Stamp)> {
+        let node = self.nodes.get(name)?;
+        let stamp = Stamp { cluster: self.cluster()?, epoch: self.epoch(), seq: node.stamp };
+        Some((node.incarnation, stamp))
+    }
+
+    pub fn assignments(&self, name: &NodeName, now: Timestamp) -> Option<AssignmentSet> {
+        let (incarnation, stamp) = self.node_stamp(name)?;
+        let node = self.node(name);
+        let members = node.usage.members.iter();
+        let assignments =
+            members.filter_map(|(id, rank)| self.assignment(node, self.job(*id), *rank));
+        let sent_at = now.max(self.time());
+        Some(AssignmentSet { stamp, incarnation, sent_at, assignments: assignments.collect() })
+    }
+
+    fn assignment(&self, node: &Node, job: &Job, rank: Rank) -> Option<Assignment> {
+        let attempt = job.current()?;
+        let member = attempt.member(rank);
+        let gpus = member.seat.gpus.iter().filter_map(|gpu| node.info.gpus.get(usize::from(*gpu)));
+        let gang = attempt.members.iter().map(|peer| Peer {
+            node: peer.seat.node.clone(),
+            address: (self.nodes.get(&peer.seat.node).map(|node| node.info.address.clone()))
+                .unwrap_or_default(),
+            gpus: peer.seat.gpus.len() as u32,
+        });
+        let own = job.checkpoints.iter().filter(|kept| kept.id.attempt == attempt.id.number);
+        Some(Assignment {
+            attempt: attempt.id,
+            tenant: job.tenant.clone(),
+            spec: job.spec.json().clone(),
+            task: job.task(),
+            workdir: job.workdir,
+            rank,
+            gpus: gpus.map(|gpu| gpu.uuid.clone()).collect(),
+            gang: gang.collect(),
+            port: attempt.port,
+            resume: attempt.resume.clone(),
+            save_requests: attempt.save_requests,
+            upload: (attempt.upload.as_ref())
+                .map(|upload| Upload { save: attempt.saves_started, entry: upload.entry.clone() }),
+            saves_started: attempt.saves_started,
+            kept_entries: own.map(|kept| kept.entry.clone()).collect(),
+            stop: attempt.stop.clone(),
+            exited: member.exit.is_some(),
+            started: member.started,
+        })
+    }
+}

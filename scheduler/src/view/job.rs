@@ -1,0 +1,140 @@
+//! One job, for `godwit status`.
+
+use godwit_events::api::{
+    AttemptState, AttemptView, CheckpointView, FailureView, JobView, MemberState, MemberView,
+};
+use godwit_events::units::ByteSize;
+use godwit_events::{
+    AttemptOutcome, Checkpoint, Interruption, JobId, JobOutcome, Rank, StopReason, Timestamp,
+};
+
+use super::why::Wait;
+use crate::State;
+use crate::state::{Attempt, Job};
+
+impl State {
+    /// A job, a task or an array.
+    pub fn job_view(&self, id: JobId, now: Timestamp) -> Option<JobView> {
+        let job = self.jobs.get(&id)?;
+        Some(describe_job(job, self.wait_of(job, now), now))
+    }
+}
+
+pub(super) fn describe_job(job: &Job, wait: Option<Wait>, now: Timestamp) -> JobView {
+    let reason = match (&job.finished, job.running()) {
+        (Some((_, JobOutcome::Failed { reason } | JobOutcome::Cancelled { reason })), _) => {
+            Some(reason.clone())
+        }
+        (_, Some(attempt)) => {
+            attempt.stop.as_ref().map(|order| format!("stopping: {}", order.reason))
+        }
+        _ => wait.as_ref().map(|wait| wait.summary.clone()),
+    };
+    let last = job.attempts.last();
+    let exit_code = match (&job.finished, last.and_then(|last| Some((last, last.outcome()?)))) {
+        (Some((_, JobOutcome::Succeeded)), _) => Some(0),
+        (Some((_, JobOutcome::Failed { .. })), Some((last, AttemptOutcome::Failed { rank }))) => {
+            failure(last, *rank).exit_code
+        }
+        _ => None,
+    };
+    let first_start = job.attempts.iter().find_map(|attempt| attempt.started_at);
+    let interruptions = job.outcomes().filter(|end| matches!(end, AttemptOutcome::Interrupted(_)));
+    JobView {
+        id: job.id,
+        name: job.spec.display_name().into(),
+        tenant: job.tenant.clone(),
+        state: job.state(),
+        version: job.version,
+        priority: job.spec.priority,
+        labels: job.spec.labels.clone(),
+        waiting: wait.map(|wait| wait.reason),
+        reason,
+        exit_code,
+        submitted_at: job.submitted_at,
+        started_at: job.tasks().map_or(first_start, |tasks| tasks.started_at),
+        finished_at: job.finished.as_ref().map(|(at, _)| *at),
+        running_s: job.running_time(now).as_duration().as_secs_f64(),
+        failures: job.failures(),
+        interruptions: interruptions.count() as u32,
+        progress: job.attempts.iter().rev().find_map(|attempt| Some(attempt.progress?.1)),
+        attempts: job.attempts.iter().map(|attempt| describe_attempt(attempt)).collect(),
+        checkpoints: job.checkpoints.iter().map(describe_checkpoint).collect(),
+        task: job.task(),
+        tasks: job.tasks().map(|tasks| tasks.counts),
+        spec: job.spec.json().clone(),
+    }
+}
+
+fn describe_attempt(attempt: &Attempt) -> AttemptView {
+    let stop = attempt.stop.as_ref().map(|order| &order.reason);
+    let (state, reason) = match attempt.outcome() {
+        Some(AttemptOutcome::Succeeded) => (AttemptState::Succeeded, None),
+        Some(AttemptOutcome::Failed { rank }) => {
+            (AttemptState::Failed, Some(attempt.describe_failure(*rank)))
+        }
+        Some(AttemptOutcome::Interrupted(cause)) => {
+            (AttemptState::Interrupted, Some(cause.to_string()))
+        }
+        Some(AttemptOutcome::TimedOut) => (AttemptState::TimedOut, stop.map(ToString::to_string)),
+        Some(AttemptOutcome::Cancelled) => (AttemptState::Cancelled, None),
+        None if attempt.silenced.is_some() => (AttemptState::Silent, None),
+        None if stop.is_some() => (AttemptState::Stopping, stop.map(ToString::to_string)),
+        None if attempt.started_at.is_some() => (AttemptState::Running, None),
+        None => (AttemptState::Starting, None),
+    };
+    let cause = match (attempt.outcome(), stop) {
+        (Some(AttemptOutcome::Interrupted(cause)), _)
+        | (None, Some(StopReason::Interrupted(cause))) => Some(cause),
+        _ => None,
+    };
+    let members = attempt.ranks().map(|(rank, member)| MemberView {
+        rank,
+        node: member.seat.node.clone(),
+        gpus: member.seat.gpus.clone(),
+        state: match &member.exit {
+            Some(_) => MemberState::Exited,
+            None if member.lost => MemberState::Lost,
+            None if member.started => MemberState::Running,
+            None => MemberState::Starting,
+        },
+        exit_code: member.exit.as_ref().and_then(|exit| exit.status.shell_code()),
+    });
+    AttemptView {
+        number: attempt.id.number,
+        state,
+        cause: cause.map(Interruption::code).map(String::from),
+        reason,
+        gpus: attempt.gpus(),
+        members: members.collect(),
+        resumed_from: attempt.resume.as_ref().map(|checkpoint| checkpoint.id),
+        placed_at: attempt.placed_at,
+        started_at: attempt.started_at,
+        ended_at: attempt.ended.as_ref().map(|(at, _)| *at),
+        failure: match attempt.outcome() {
+            Some(AttemptOutcome::Failed { rank }) => Some(failure(attempt, *rank)),
+            _ => None,
+        },
+    }
+}
+
+fn failure(attempt: &Attempt, rank: Rank) -> FailureView {
+    let member = attempt.member(rank);
+    FailureView {
+        rank,
+        node: member.seat.node.clone(),
+        exit_code: member.exit.as_ref().and_then(|exit| exit.status.shell_code()),
+        tail: member.exit.as_ref().map(|exit| exit.tail.clone()).unwrap_or_default(),
+    }
+}
+
+fn describe_checkpoint(checkpoint: &Checkpoint) -> CheckpointView {
+    let sizes = checkpoint.parts.iter().map(|part| part.bytes.0);
+    CheckpointView {
+        id: checkpoint.id,
+        entry: checkpoint.entry.clone(),
+        step: checkpoint.step,
+        size: ByteSize(sizes.fold(0, u64::saturating_add)),
+        taken_at: checkpoint.taken_at,
+    }
+}

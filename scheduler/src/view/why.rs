@@ -1,0 +1,207 @@
+//! Why a job waits, for `godwit why`. Worked out on demand, by the code that places jobs.
+
+use std::collections::BTreeSet;
+
+use godwit_events::api::{Explanation, JobState, WaitReason};
+use godwit_events::{HoldKind, JobId, JobOutcome, Timestamp};
+
+use super::{counted, listed};
+use crate::State;
+use crate::plan::domain::domains;
+use crate::plan::room::Room;
+use crate::state::{Gate, Job};
+
+/// Counting the jobs ahead stops here.
+const MAX_COUNTED: usize = 10_000;
+
+#[derive(Clone)]
+pub(super) struct Wait {
+    pub reason: WaitReason,
+    pub summary: String,
+}
+
+impl State {
+    pub fn why(&self, id: JobId, now: Timestamp) -> Option<Explanation> {
+        let asked = self.jobs.get(&id)?;
+        let job = self.spokesman(asked);
+        let wait = self.wait_of(job, now);
+        let mut lines = Vec::new();
+        let mut expected_at = None;
+        if let Some(counts) = asked.tasks().map(|tasks| tasks.counts) {
+            let (running, done) = (counts.running, counts.finished());
+            let waiting = counts.pending + counts.suspended;
+            lines
+                .push(format!("Its tasks: {running} running, {waiting} waiting, {done} finished."));
+        }
+        match &wait {
+            None if asked.tasks().is_some() => {}
+            None => lines.push(whereabouts(job)),
+            Some(wait) => {
+                let since = job.attempts.last().map_or(job.submitted_at, |last| last.until(now));
+                lines.push(format!("Waiting {}. {}", now.since(since).rounded(), wait.summary));
+                if let Some(silent) = job.current() {
+                    let node = &silent.member(0).seat.node;
+                    lines.push(format!(
+                        "{node} is silent. If it returns first, the job runs on there."
+                    ));
+                }
+                if job.is_queued() && wait.reason != WaitReason::NeverFits {
+                    let (line, expected) = self.prospects(job, now);
+                    lines.push(line);
+                    expected_at = expected;
+                }
+            }
+        }
+        let reason = wait.map(|wait| wait.reason);
+        Some(Explanation { id, state: asked.state(), reason, lines, expected_at })
+    }
+
+    /// An array waits for whatever its first waiting task waits for.
+    fn spokesman<'a>(&'a self, job: &'a Job) -> &'a Job {
+        if job.tasks().is_none_or(|tasks| tasks.counts.pending + tasks.counts.suspended == 0) {
+            return job;
+        }
+        let unfinished = self.index.unfinished.range(job.id..).map(|id| &**self.job(*id));
+        unfinished.into_iter().find(|task| task.running().is_none()).unwrap_or(job)
+    }
+
+    pub(super) fn wait_of(&self, job: &Job, now: Timestamp) -> Option<Wait> {
+        if !matches!(job.state(), JobState::Pending | JobState::Suspended) {
+            return None;
+        }
+        let job = self.spokesman(job);
+        let array = job.task().map(|task| self.job(task.array));
+        let dependencies = array.map_or(job.dependencies(), |array| array.dependencies());
+        let (reason, summary) = match job.gate {
+            _ if job.suspended => {
+                (WaitReason::Suspended, "It is suspended; `godwit resume` queues it again.".into())
+            }
+            _ if !dependencies.is_empty() => {
+                let is_open = |id: &JobId| self.jobs.get(id).is_some_and(|j| j.finished.is_none());
+                let open: BTreeSet<_> =
+                    dependencies.iter().map(|d| d.job).filter(is_open).collect();
+                (WaitReason::Dependency, format!("It runs after {}.", jobs_named(&open)))
+            }
+            Some(Gate::Backoff(until)) => {
+                let pause = until.since(now).rounded();
+                (
+                    WaitReason::Backoff,
+                    format!("Its last attempt went wrong; it tries again in {pause}."),
+                )
+            }
+            Some(_) => {
+                let limit = job.spec.array.as_ref().and_then(|array| array.limit()).unwrap_or(0);
+                (
+                    WaitReason::ArrayLimit,
+                    format!("Its array runs {} at a time.", counted(limit, "task")),
+                )
+            }
+            None => self.lack_of_room(job, now),
+        };
+        Some(Wait { reason, summary })
+    }
+
+    fn lack_of_room(&self, job: &Job, now: Timestamp) -> (WaitReason, String) {
+        let demand = job.demand();
+        if let Some(hold) = job.hold.as_ref().filter(|hold| hold.kind == HoldKind::Destination) {
+            let nodes = listed(hold.shares.iter().map(|share| &share.node));
+            return (
+                WaitReason::Moving,
+                format!("It starts on {nodes} once the jobs there have left."),
+            );
+        }
+        if let Some(misfit) = self.misfit(demand) {
+            return (WaitReason::NeverFits, misfit);
+        }
+        let need = self.need(demand);
+        if let Some(layout) = Room::ignoring_holds(self).find(demand, demand.gpus.min) {
+            let room = Room::for_job(self, job, now);
+            let holds = layout.shares.iter().flat_map(|s| room.binding_holds(self.node(&s.node)));
+            let holders: BTreeSet<JobId> = holds.map(|(holder, ..)| holder.id).collect();
+            if !holders.is_empty() {
+                let holders = jobs_named(&holders);
+                return (
+                    WaitReason::Held,
+                    format!("Needs {need}. What is free is held for {holders}."),
+                );
+            }
+        }
+        (WaitReason::Resources, format!("Needs {need}. {}", self.free_now(job)))
+    }
+
+    fn free_now(&self, job: &Job) -> String {
+        let demand = job.demand();
+        if !demand.wants_gpus() {
+            return "No node has room.".into();
+        }
+        let domains = domains(self, demand);
+        let nodes = domains.iter().flat_map(|d| d.with_free(1).flatten().map(|n| (n, d.model)));
+        let nodes: BTreeSet<_> = nodes.collect();
+        let free =
+            nodes.iter().map(|(name, model)| self.node(name).free(self.node(name).cards(model)));
+        let total: u32 = free.clone().map(|free| free.gpus).sum();
+        let most = free.clone().map(|free| free.gpus).max().unwrap_or(0);
+        let stranded: u32 =
+            free.filter(|free| !free.covers(demand.member(0))).map(|f| f.gpus).sum();
+        match total {
+            0 => "None is free.".into(),
+            _ if stranded > 0 => {
+                format!(
+                    "{total} free, but {stranded} of them on nodes that lack the CPUs or memory."
+                )
+            }
+            _ if total < demand.gpus.min => format!("Only {total} free."),
+            _ => format!("{total} free, at most {most} on one node."),
+        }
+    }
+
+    /// Its place in line, and when it starts if that can be told.
+    fn prospects(&self, job: &Job, now: Timestamp) -> (String, Option<Timestamp>) {
+        let Some(hold) = &job.hold else {
+            let rivals =
+                self.index.queue.iter().filter(|(demand, _)| self.misfit(demand).is_none());
+            let ahead = rivals.flat_map(|(_, queue)| queue.range(..job.turn()));
+            return match ahead.take(MAX_COUNTED).count() {
+                0 => ("Next in line.".into(), None),
+                MAX_COUNTED => (format!("At least {MAX_COUNTED} jobs are ahead of it."), None),
+                1 => ("1 job is ahead of it.".into(), None),
+                ahead => (format!("{ahead} jobs are ahead of it."), None),
+            };
+        };
+        let nodes = listed(hold.shares.iter().map(|share| &share.node));
+        let outlook = self.hold_outlook(job, now);
+        match outlook.last {
+            Some(last) if outlook.unlimited == 0 => {
+                let wait = outlook.not_before.since(now).rounded();
+                let when = format!("expected within {wait}, when job {last} must have ended");
+                (
+                    format!("Next in line, with room held on {nodes}; {when}."),
+                    Some(outlook.not_before),
+                )
+            }
+            _ => {
+                let when = "a job there has no time limit, so its start cannot be foretold";
+                (format!("Next in line, with room held on {nodes}; {when}."), None)
+            }
+        }
+    }
+}
+
+fn jobs_named(ids: &BTreeSet<JobId>) -> String {
+    format!("{} {}", if ids.len() == 1 { "job" } else { "jobs" }, listed(ids))
+}
+
+fn whereabouts(job: &Job) -> String {
+    match (&job.finished, job.running()) {
+        (Some((_, JobOutcome::Failed { reason })), _) => format!("It failed: {reason}."),
+        (Some((_, JobOutcome::Cancelled { reason })), _) => format!("It is over: {reason}."),
+        (_, None) => "It has succeeded.".into(),
+        (_, Some(attempt)) => {
+            let nodes = listed(attempt.members.iter().map(|member| &member.seat.node));
+            match &attempt.stop {
+                Some(order) => format!("It is stopping on {nodes}: {}.", order.reason),
+                None => format!("It is running on {nodes}."),
+            }
+        }
+    }
+}
