@@ -1,1 +1,34 @@
-fn main() {}
+//! The one binary: arguments in, tables or JSON out.
+//!
+//! | module | its job |
+//! |---|---|
+//! | `commands` | one file for each client command |
+//! | `config`, `cluster` | finding a cluster, and asking it questions |
+//! | `job_file`, `job_flags`, `submission` | from a file and flags to a job, its workdir uploaded |
+//! | `output` | a job's output, across ranks and attempts |
+//! | `show` | tables, colour and progress bars |
+//! | `failure` | errors and exit statuses |
+//! | `daemon`, `dev` | the coordinator, the agent, and a whole cluster on one machine |
+
+mod cluster;
+mod commands;
+mod config;
+mod daemon;
+mod dev;
+mod failure;
+mod job_file;
+mod job_flags;
+mod output;
+mod show;
+mod submission;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+fn main() -> ExitCode {
+    if let Some(status) = godwit_worker_agent::supervise_if_asked() {
+        return status;
+    }
+    commands::Cli::parse().execute().unwrap_or_else(|error| failure::report(&error))
+}

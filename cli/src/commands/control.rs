@@ -1,0 +1,83 @@
+//! `godwit cancel`, `suspend` and `resume`. A job that is already as asked, or has finished, gets a
+//! remark and no error, so that a script may repeat itself.
+
+use anyhow::Result;
+use godwit_events::JobRef;
+use godwit_events::api::{Cancel, Controlled, Operation, Resume, Selection, Suspend};
+use godwit_events::spec::Selector;
+
+use crate::cluster::Cluster;
+use crate::config::ClusterFlags;
+use crate::show::{self, Format, jobs, text};
+
+/// The most jobs to name one by one.
+const LISTED: usize = 10;
+
+#[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("which").required(true).multiple(true))]
+pub(super) struct Args {
+    /// Ids, tasks such as 12_3, or names; an array means all its tasks
+    #[arg(value_name = "JOB", group = "which")]
+    jobs: Vec<JobRef>,
+    /// Also the jobs whose labels match, as in team=vision,exp!=old
+    #[arg(long, short = 'l', group = "which")]
+    selector: Option<Selector>,
+    #[command(flatten)]
+    format: Format,
+    #[command(flatten)]
+    cluster: ClusterFlags,
+}
+
+#[derive(clap::Args)]
+#[command(after_help = examples("cancel") + "\n  godwit cancel --key nightly-0131")]
+pub(super) struct CancelArgs {
+    /// Also the job submitted with this key, even if it is submitted later
+    #[arg(long, group = "which")]
+    key: Option<String>,
+    #[command(flatten)]
+    common: Args,
+}
+
+pub(super) fn examples(verb: &str) -> String {
+    format!("Examples:\n  godwit {verb} 12 ft-8b\n  godwit {verb} -l sweep=lr")
+}
+
+pub(super) async fn cancel(CancelArgs { key, common }: CancelArgs) -> Result<()> {
+    control(common, key, Cancel, "cancelled").await
+}
+
+pub(super) async fn suspend(args: Args) -> Result<()> {
+    control(args, None, Suspend, "suspended").await
+}
+
+pub(super) async fn resume(args: Args) -> Result<()> {
+    control(args, None, Resume, "resumed").await
+}
+
+async fn control<O: Operation<Response = Controlled>>(
+    args: Args,
+    key: Option<String>,
+    operation: fn(Selection) -> O,
+    done: &str,
+) -> Result<()> {
+    let by_key = key.is_some();
+    let request = operation(Selection { jobs: args.jobs, selector: args.selector, key });
+    let answer = Cluster::connect(&args.cluster).await?.call(&request).await?;
+    if args.format.json {
+        return show::json(&answer);
+    }
+    for job in answer.unchanged.iter().take(LISTED) {
+        show::remark(format!("nothing to do: job {} {}", job.id, jobs::predicate(job.state)));
+    }
+    if let Some(rest @ 1..) = answer.unchanged.len().checked_sub(LISTED) {
+        show::remark(format!("nothing to do for {rest} more"));
+    }
+    match answer.changed.as_slice() {
+        [] if !answer.unchanged.is_empty() => {}
+        [] if by_key => show::remark("no job has this key; one that comes with it is cancelled"),
+        [] => show::remark("no unfinished job matches"),
+        [only] => show::print(format!("{done} job {only}\n"))?,
+        all => show::print(format!("{done} jobs {}\n", text::few(all, LISTED)))?,
+    }
+    Ok(())
+}

@@ -1,0 +1,83 @@
+//! `godwit ls`.
+
+use anyhow::Result;
+use godwit_events::JobRef;
+use godwit_events::api::{JobState, ListJobs};
+use godwit_events::spec::Selector;
+
+use crate::cluster::Cluster;
+use crate::config::ClusterFlags;
+use crate::show::{self, Format, jobs, text};
+
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  godwit ls                            jobs that have not finished
+  godwit ls --state failed,cancelled
+  godwit ls --all -l sweep=lr
+  godwit ls 12                         every task of array 12
+  godwit ls --json | jq '.[].name'")]
+pub(super) struct Args {
+    /// Only the tasks of this array, finished ones too
+    array: Option<JobRef>,
+    /// Finished jobs too
+    #[arg(long, short)]
+    all: bool,
+    /// Only these states: pending, running, suspended, succeeded, failed, cancelled
+    #[arg(long, value_delimiter = ',', value_parser = state)]
+    state: Vec<JobState>,
+    /// Only jobs whose labels match, as in team=vision,exp!=old
+    #[arg(long, short = 'l')]
+    selector: Option<Selector>,
+    /// Print only ids
+    #[arg(long, short, conflicts_with = "json")]
+    quiet: bool,
+    #[command(flatten)]
+    format: Format,
+    #[command(flatten)]
+    cluster: ClusterFlags,
+}
+
+pub(super) async fn execute(args: Args) -> Result<()> {
+    let cluster = Cluster::connect(&args.cluster).await?;
+    let every_state = args.state.is_empty() && (args.all || args.array.is_some());
+    let states = if every_state { JobState::ALL.into() } else { args.state };
+    let only_unfinished = states.is_empty();
+    let query = ListJobs { states, selector: args.selector, within: args.array, ..<_>::default() };
+    if args.format.json {
+        return print_array(&cluster, query).await;
+    }
+    if args.quiet {
+        return cluster.each_job(query, |job| show::print(format!("{}\n", job.id))).await;
+    }
+    let (mut table, now) = (jobs::table(), text::now());
+    let add_row = |job| {
+        table.push(jobs::row(&job, now));
+        Ok(())
+    };
+    cluster.each_job(query, add_row).await?;
+    match table.is_empty() {
+        false => return show::print(table.to_string()),
+        true if only_unfinished => show::remark("no unfinished jobs; --all shows finished ones"),
+        true => show::remark("no jobs"),
+    }
+    Ok(())
+}
+
+/// One JSON array with a job to a line, written as the pages come.
+async fn print_array(cluster: &Cluster, query: ListJobs) -> Result<()> {
+    let mut opened = false;
+    let print_job = |job| {
+        let before = if std::mem::replace(&mut opened, true) { ",\n" } else { "[\n" };
+        show::print(format!("{before}{}", serde_json::to_string(&job)?))
+    };
+    cluster.each_job(query, print_job).await?;
+    show::print(if opened { "\n]\n" } else { "[]\n" })
+}
+
+fn state(text: &str) -> Result<JobState, String> {
+    let wanted = text.trim().to_lowercase().replace("canceled", "cancelled");
+    let states = JobState::ALL;
+    (states.into_iter().find(|state| state.as_str() == wanted))
+        .ok_or_else(|| format!("the states are {}", states.map(JobState::as_str).join(", ")))
+}

@@ -1,0 +1,133 @@
+//! The command line. Each client command is a file with its `Args` and an `execute`.
+
+mod cluster;
+mod completions;
+mod control;
+mod events;
+mod logs;
+mod ls;
+mod node;
+mod nodes;
+mod replay;
+mod run;
+mod status;
+mod submit;
+mod validate;
+mod wait;
+mod why;
+
+use std::process::{ExitCode, Termination};
+
+use anyhow::{Context, Result};
+
+use crate::{daemon, dev, show};
+
+/// A GPU job scheduler for machines that can vanish
+#[derive(clap::Parser)]
+#[command(
+    name = "godwit",
+    version,
+    max_term_width = 100,
+    after_help = "\
+Examples:
+  godwit dev                               a whole cluster on this machine
+  godwit run --gpus 2 -- python train.py   in another terminal
+  godwit submit job.yaml
+  godwit ls
+
+A JOB is an id such as 12, a task of an array such as 12_3, or a name, for its newest job."
+)]
+pub(crate) struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Run a command on the cluster, show its output, and exit with its status
+    Run(run::Args),
+    /// Submit a job file
+    Submit(submit::Args),
+    /// Check job files, without a cluster
+    Validate(validate::Args),
+    /// List jobs
+    Ls(ls::Args),
+    /// Show a job, with its attempts and checkpoints
+    Status(status::Args),
+    /// Explain why a job waits
+    Why(why::Args),
+    /// Print a job's output
+    Logs(logs::Args),
+    /// Wait for jobs to finish, and exit with their outcome
+    Wait(wait::Args),
+    /// Stop jobs for good
+    Cancel(control::CancelArgs),
+    /// Stop jobs until they are resumed; those that can save do so first
+    #[command(after_help = control::examples("suspend"))]
+    Suspend(control::Args),
+    /// Let suspended jobs run again
+    #[command(after_help = control::examples("resume"))]
+    Resume(control::Args),
+    /// List nodes
+    Nodes(nodes::Args),
+    /// Drain, uncordon, preempt or remove a node
+    #[command(subcommand)]
+    Node(node::Command),
+    /// Show the coordinators and the cluster's totals
+    #[command(subcommand)]
+    Cluster(cluster::Command),
+    /// Print the history of the cluster, or of one job
+    Events(events::Args),
+    /// Show the cluster as it was at a past event or time
+    Replay(replay::Args),
+    /// Start a whole cluster on this machine
+    Dev(dev::DevArgs),
+    /// Run a coordinator
+    Coordinator(daemon::CoordinatorArgs),
+    /// Run a node's agent
+    Agent(daemon::AgentArgs),
+    /// Print the JSON Schema of a job file
+    #[command(after_help = "Example:\n  godwit schema > job.schema.json")]
+    Schema,
+    /// Print a shell's completion script
+    Completions(completions::Args),
+}
+
+impl Cli {
+    pub(crate) fn execute(self) -> Result<ExitCode> {
+        match self.command {
+            Command::Run(args) => online(run::execute(args)),
+            Command::Submit(args) => online(submit::execute(args)),
+            Command::Validate(args) => validate::execute(&args),
+            Command::Ls(args) => online(ls::execute(args)),
+            Command::Status(args) => online(status::execute(args)),
+            Command::Why(args) => online(why::execute(args)),
+            Command::Logs(args) => online(logs::execute(args)),
+            Command::Wait(args) => online(wait::execute(args)),
+            Command::Cancel(args) => online(control::cancel(args)),
+            Command::Suspend(args) => online(control::suspend(args)),
+            Command::Resume(args) => online(control::resume(args)),
+            Command::Nodes(args) => online(nodes::execute(args)),
+            Command::Node(command) => online(node::execute(command)),
+            Command::Cluster(command) => online(cluster::execute(command)),
+            Command::Events(args) => online(events::execute(args)),
+            Command::Replay(args) => online(replay::execute(args)),
+            Command::Dev(args) => dev::run(args).map(Termination::report),
+            Command::Coordinator(args) => daemon::coordinator(args).map(Termination::report),
+            Command::Agent(args) => daemon::agent(args).map(Termination::report),
+            Command::Schema => show::json(&godwit_events::spec::schema()).map(Termination::report),
+            Command::Completions(args) => completions::execute(&args).map(Termination::report),
+        }
+    }
+}
+
+/// Runs a client command on this one thread, since starting more would take longer than most
+/// commands do.
+fn online<T: Termination>(command: impl Future<Output = Result<T>>) -> Result<ExitCode> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let runtime = runtime.context("cannot start the event loop")?;
+    let ending = runtime.block_on(command);
+    // A write to a reader that has stalled must not keep the process alive.
+    runtime.shutdown_background();
+    ending.map(Termination::report)
+}

@@ -1,0 +1,130 @@
+//! `godwit status`.
+
+use anyhow::Result;
+use godwit_events::api::{AttemptView, CheckpointView, JobState, JobView};
+use godwit_events::spec::Run;
+use godwit_events::{JobRef, Timestamp};
+
+use crate::cluster::Cluster;
+use crate::config::ClusterFlags;
+use crate::show::table::{Cell, Table, cell, facts, maybe};
+use crate::show::text::{self, relative};
+use crate::show::{Format, jobs};
+
+const LONGEST_COMMAND: usize = 200;
+
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  godwit status 12
+  godwit status ft-8b --json | jq -r .state")]
+pub(super) struct Args {
+    /// An id, a task such as 12_3, or a name
+    job: JobRef,
+    #[command(flatten)]
+    format: Format,
+    #[command(flatten)]
+    cluster: ClusterFlags,
+}
+
+pub(super) async fn execute(args: Args) -> Result<()> {
+    let job = Cluster::connect(&args.cluster).await?.job(args.job).await?;
+    args.format.print(&job, |job| describe(job, text::now()))
+}
+
+fn describe(job: &JobView, now: Timestamp) -> String {
+    let mut sections = vec![summary(job, now)];
+    if !job.attempts.is_empty() {
+        let heading = ["ATTEMPT", "STATE", "GPUS", "NODES", "FROM", "PLACED", "RAN", "REASON"];
+        let rows = job.attempts.iter().map(|attempt| attempt_row(attempt, now));
+        sections.push(Table::new(heading).with(rows).to_string());
+    }
+    if !job.checkpoints.is_empty() {
+        let heading = ["CHECKPOINT", "STEP", "SIZE", "TAKEN", "ENTRY"];
+        let rows = job.checkpoints.iter().map(|checkpoint| checkpoint_row(checkpoint, now));
+        sections.push(Table::new(heading).with(rows).to_string());
+    }
+    if job.state != JobState::Succeeded {
+        sections.extend(job.attempts.iter().rev().find_map(failure));
+    }
+    if job.tasks.is_some() {
+        sections.push(format!("`godwit ls {}` lists its tasks.\n", job.id));
+    }
+    sections.join("\n")
+}
+
+fn summary(job: &JobView, now: Timestamp) -> String {
+    let own_id = job.task.as_ref().map(|_| format!(" (id {})", job.id)).unwrap_or_default();
+    let labels = job.labels.iter().map(|(key, value)| format!("{key}={value}"));
+    let limit = job.spec.time_limit.map(|limit| format!(" of {limit}")).unwrap_or_default();
+    let setbacks = (job.failures + job.interruptions > 0).then(|| {
+        let failures = text::count(job.failures, "failure");
+        format!("{}, {failures}", text::count(job.interruptions, "interruption"))
+    });
+    facts([
+        ("Job", cell(format!("{}{own_id}", jobs::reference(job)))),
+        ("Name", cell(&job.name)),
+        ("State", jobs::state(job.state)),
+        ("Reason", maybe(job.reason.as_ref())),
+        ("Exit code", maybe(job.exit_code)),
+        ("Tasks", maybe(job.tasks.map(jobs::counts))),
+        ("Command", cell(command(&job.spec.run))),
+        ("GPUs", cell(jobs::wanted_gpus(job))),
+        ("Priority", maybe(Some(job.priority).filter(|priority| *priority != 0))),
+        ("Labels", cell(text::few(labels, usize::MAX))),
+        ("Submitted", cell(relative(job.submitted_at, now))),
+        ("Finished", maybe(job.finished_at.map(|time| relative(time, now)))),
+        ("Ran for", maybe(jobs::running_time(job).map(|time| format!("{time}{limit}")))),
+        ("Step", maybe(job.progress.map(jobs::step))),
+        ("Setbacks", maybe(setbacks)),
+    ])
+}
+
+fn command(run: &Run) -> String {
+    let quoted = |arg: &String| {
+        let plain = !arg.is_empty() && !arg.contains(char::is_whitespace);
+        if plain { arg.clone() } else { format!("'{arg}'") }
+    };
+    let whole = match run {
+        Run::Shell(script) => script.trim().into(),
+        Run::Args(args) => args.iter().map(quoted).collect::<Vec<_>>().join(" "),
+    };
+    console::truncate_str(&text::printable(&whole), LONGEST_COMMAND, "…").into()
+}
+
+fn attempt_row(attempt: &AttemptView, now: Timestamp) -> [Cell; 8] {
+    let ran = attempt.started_at.map(|start| attempt.ended_at.unwrap_or(now).since(start));
+    [
+        cell(attempt.number),
+        cell(jobs::attempt_state(attempt.state)),
+        cell(attempt.gpus),
+        cell(jobs::nodes(attempt)),
+        maybe(attempt.resumed_from),
+        cell(relative(attempt.placed_at, now)),
+        maybe(ran.map(|ran| ran.rounded())),
+        maybe(attempt.reason.as_ref()),
+    ]
+}
+
+fn checkpoint_row(checkpoint: &CheckpointView, now: Timestamp) -> [Cell; 5] {
+    [
+        cell(checkpoint.id),
+        maybe(checkpoint.step),
+        cell(checkpoint.size),
+        cell(relative(checkpoint.taken_at, now)),
+        cell(&checkpoint.entry),
+    ]
+}
+
+fn failure(attempt: &AttemptView) -> Option<String> {
+    let failure = attempt.failure.as_ref()?;
+    let status = failure.exit_code.map(|code| format!(" with status {code}")).unwrap_or_default();
+    let (number, rank, node) = (attempt.number, failure.rank, &failure.node);
+    let what = format!("In attempt {number}, rank {rank} on {node} failed{status}");
+    let tail: String = failure.tail.lines().map(|l| format!("  {}\n", text::settled(l))).collect();
+    Some(if tail.is_empty() {
+        format!("{what}.\n")
+    } else {
+        format!("{what}. Its last lines:\n{tail}")
+    })
+}

@@ -1,0 +1,66 @@
+//! `godwit submit`.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use godwit_events::api::Submitted;
+
+use crate::cluster::Cluster;
+use crate::config::ClusterFlags;
+use crate::failure::usage;
+use crate::job_file::{self, Job};
+use crate::job_flags::JobFlags;
+use crate::show::{self, Format, text};
+use crate::submission;
+
+#[derive(clap::Args)]
+#[command(after_help = "\
+The job flags replace the file's keys; --env and --label add to them.
+
+Examples:
+  godwit submit job.yaml
+  godwit submit job.yaml --array 0-63%8 --label sweep=lr
+  godwit submit evaluate.yaml --after-ok $(godwit submit -q train.yaml)
+  echo 'run: nvidia-smi' | godwit submit - --key nightly-0131")]
+pub(super) struct Args {
+    /// A job file, YAML or JSON; - is standard input
+    file: PathBuf,
+    /// Makes it safe to submit twice: the same key gives the same job
+    #[arg(long)]
+    key: Option<String>,
+    /// Print only the job's id
+    #[arg(long, short, conflicts_with = "json")]
+    quiet: bool,
+    #[command(flatten)]
+    format: Format,
+    #[command(flatten)]
+    job: JobFlags,
+    #[command(flatten)]
+    cluster: ClusterFlags,
+}
+
+pub(super) async fn execute(args: Args) -> Result<()> {
+    let job = Job::read(&args.file, &args.job).map_err(|error| match &error.field {
+        Some(flag) if flag.starts_with("--") && error.line.is_none() => usage(error),
+        _ => usage(format!("{}: {error}", job_file::name(&args.file))),
+    })?;
+    let cluster = Cluster::connect(&args.cluster).await?;
+    let request = submission::prepare(&cluster, &job, args.key).await?;
+    let submitted = submission::send(&cluster, &request).await?;
+    if args.quiet {
+        return show::print(format!("{}\n", submitted.id));
+    }
+    args.format.print(&submitted, |submitted| describe(submitted, job.spec.display_name()))
+}
+
+fn describe(&Submitted { id, tasks, existing, .. }: &Submitted, name: &str) -> String {
+    let job = match tasks {
+        Some(tasks) => format!("array {id} ({name}, {})", text::count(tasks, "task")),
+        None => format!("job {id} ({name})"),
+    };
+    if existing {
+        format!("{job} was already submitted with this key\n")
+    } else {
+        format!("submitted {job}\n")
+    }
+}

@@ -1,0 +1,28 @@
+//! `godwit why`.
+
+use anyhow::Result;
+use godwit_events::JobRef;
+use godwit_events::api::Why;
+
+use crate::cluster::Cluster;
+use crate::config::ClusterFlags;
+use crate::show::{Format, text};
+
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  godwit why 12
+  godwit why ft-8b --json | jq -r .reason")]
+pub(super) struct Args {
+    /// An id, a task such as 12_3, or a name
+    job: JobRef,
+    #[command(flatten)]
+    format: Format,
+    #[command(flatten)]
+    cluster: ClusterFlags,
+}
+
+pub(super) async fn execute(args: Args) -> Result<()> {
+    let why = Cluster::connect(&args.cluster).await?.call(&Why { job: args.job }).await?;
+    args.format.print(&why, |why| why.lines.iter().map(|l| text::printable(l) + "\n").collect())
+}

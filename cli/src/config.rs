@@ -1,0 +1,166 @@
+//! Finding the cluster: flags first, then variables, then files.
+
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+use std::{env, fmt};
+
+use anyhow::{Context, Result};
+use godwit_bus::Servers;
+use godwit_events::TenantName;
+use godwit_events::units::Span;
+use serde::{Deserialize, Serialize};
+
+use crate::failure::{Unreachable, usage};
+use crate::job_file::read_at_most;
+
+const FILE_NAME: &str = "client.toml";
+const MAX_FILE_BYTES: usize = 64 * 1024;
+/// Several elections long.
+const DEFAULT_PATIENCE: Span = Span::from_secs(10);
+
+/// The contents of `client.toml`.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct ClientFile {
+    /// URLs, separated by commas.
+    pub(crate) nats: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) tenant: Option<TenantName>,
+}
+
+// The variables are read here and not by clap, so that an empty one counts as unset, an error can
+// say where a value came from, and no help text or error repeats a password.
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Cluster")]
+pub(crate) struct ClusterFlags {
+    /// NATS servers, separated by commas [env: GODWIT_NATS]
+    #[arg(long, value_name = "URLS")]
+    nats: Option<String>,
+    /// A client.toml that names the servers [env: GODWIT_CONFIG]
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Whose jobs these are [env: GODWIT_TENANT] [default: default]
+    #[arg(long, value_name = "NAME")]
+    tenant: Option<TenantName>,
+    /// How long to keep asking while there is no leader [env: GODWIT_PATIENCE] [default: 10s]
+    #[arg(long, value_name = "TIME")]
+    patience: Option<Span>,
+}
+
+/// A cluster to talk to, and how.
+pub(crate) struct Target {
+    pub(crate) servers: Servers,
+    /// The flag, variable or file that named the servers.
+    pub(crate) source: String,
+    pub(crate) tenant: TenantName,
+    pub(crate) patience: Span,
+}
+
+impl ClusterFlags {
+    pub(crate) fn resolve(&self) -> Result<Target> {
+        let (source, file) = match (&self.nats, &self.config, variable("GODWIT_NATS")) {
+            (Some(nats), ..) => ("--nats".into(), self.with_servers(nats.clone())?),
+            (None, None, Some(nats)) => ("GODWIT_NATS".into(), self.with_servers(nats)?),
+            _ => self.named_file()?.map_or_else(first_file, Ok)?,
+        };
+        let servers = file.nats.parse().map_err(|why| usage(format!("{source}: {why}")))?;
+        let tenant = flag_or_variable(self.tenant.clone(), "GODWIT_TENANT")?.or(file.tenant);
+        let patience = flag_or_variable(self.patience, "GODWIT_PATIENCE")?;
+        Ok(Target {
+            servers,
+            source,
+            tenant: tenant.unwrap_or_default(),
+            patience: patience.unwrap_or(DEFAULT_PATIENCE),
+        })
+    }
+
+    /// A file that the user named still gives the tenant.
+    fn with_servers(&self, nats: String) -> Result<ClientFile> {
+        let file = self.named_path().map(|(path, _)| ClientFile::read(&path)).transpose()?;
+        Ok(ClientFile { nats, tenant: file.flatten().and_then(|file| file.tenant) })
+    }
+
+    fn named_path(&self) -> Option<(PathBuf, &'static str)> {
+        let flag = self.config.clone().map(|path| (path, "--config"));
+        flag.or_else(|| Some((path_variable("GODWIT_CONFIG")?, "GODWIT_CONFIG")))
+    }
+
+    fn named_file(&self) -> Result<Option<(String, ClientFile)>> {
+        let Some((path, setting)) = self.named_path() else { return Ok(None) };
+        let file = ClientFile::read(&path)?.ok_or_else(|| {
+            Unreachable(format!(
+                "{setting} names {}, which does not exist\n\
+                 `godwit dev` writes that file once its cluster is ready.",
+                path.display()
+            ))
+        })?;
+        Ok(Some((format!("{} ({setting})", path.display()), file)))
+    }
+}
+
+impl ClientFile {
+    /// `None` if there is no such file.
+    fn read(path: &Path) -> Result<Option<Self>> {
+        let refuse = |why: &dyn fmt::Display| usage(format!("{}: {why}", path.display()));
+        let bytes = match std::fs::File::open(path).and_then(|f| read_at_most(f, MAX_FILE_BYTES)) {
+            Err(error) if is_absent(&error) => return Ok(None),
+            Err(error) => return Err(refuse(&error)),
+            Ok(bytes) => bytes,
+        };
+        if bytes.len() > MAX_FILE_BYTES {
+            return Err(refuse(&format!("is over {MAX_FILE_BYTES} bytes; is it a {FILE_NAME}?")));
+        }
+        let text = String::from_utf8(bytes).map_err(|_| refuse(&"is not UTF-8 text"))?;
+        // The parser's own rendering quotes the line, which may hold a password.
+        toml::from_str(&text).map(Some).map_err(|error| {
+            let before = &text.as_bytes()[..error.span().map_or(0, |span| span.start)];
+            let line = before.split(|byte| *byte == b'\n').count();
+            let example = "nats = \"nats://host:4222\"";
+            refuse(&format!("line {line}: {}; the file needs only {example}", error.message()))
+        })
+    }
+}
+
+fn is_absent(error: &io::Error) -> bool {
+    matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory)
+}
+
+fn first_file() -> Result<(String, ClientFile)> {
+    let own = base_dir("XDG_CONFIG_HOME", ".config").map(|dir| dir.join("godwit"));
+    let mut tried = String::from("--nats, GODWIT_NATS, --config and GODWIT_CONFIG are not set");
+    for path in own.into_iter().chain(default_dev_dir().ok()).map(|dir| dir.join(FILE_NAME)) {
+        if let Some(file) = ClientFile::read(&path)? {
+            return Ok((path.display().to_string(), file));
+        }
+        tried += &format!("\n  {} does not exist", path.display());
+    }
+    let advice = "Start one on this machine with `godwit dev`, or name one with --nats.";
+    Err(Unreachable(format!("no cluster is configured\n  {tried}\n{advice}")).into())
+}
+
+/// Where `godwit dev` keeps a cluster unless told otherwise, and so where clients look last.
+pub(crate) fn default_dev_dir() -> Result<PathBuf> {
+    let state = base_dir("XDG_STATE_HOME", ".local/state");
+    Ok(state.context("neither XDG_STATE_HOME nor HOME is set; give --dir")?.join("godwit/dev"))
+}
+
+fn base_dir(name: &str, under_home: &str) -> Option<PathBuf> {
+    let chosen = path_variable(name).filter(|dir| dir.is_absolute());
+    chosen.or_else(|| Some(env::home_dir()?.join(under_home)))
+}
+
+fn path_variable(name: &str) -> Option<PathBuf> {
+    env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
+}
+
+fn variable(name: &str) -> Option<String> {
+    path_variable(name).map(|value| value.to_string_lossy().into_owned())
+}
+
+fn flag_or_variable<T>(flag: Option<T>, name: &str) -> Result<Option<T>>
+where
+    T: std::str::FromStr<Err: fmt::Display>,
+{
+    let parse = |text: String| text.parse().map_err(|why| usage(format!("{name}: {why}")));
+    flag.map(Ok).or_else(|| variable(name).map(parse)).transpose()
+}

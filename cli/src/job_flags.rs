@@ -1,0 +1,143 @@
+//! The flags that `run` and `submit` share. Each sets the job file's key of the same name, as text,
+//! so that a flag and a file are read by the same code and accept the same forms.
+
+use std::env;
+
+use godwit_events::spec::{JobSpec, SpecError};
+use serde_json::{Map, Value};
+
+#[derive(Debug, Default, clap::Args)]
+#[command(next_help_heading = "Job")]
+pub(crate) struct JobFlags {
+    /// A name to use in place of the job's id
+    #[arg(long)]
+    name: Option<String>,
+    /// GPUs in all: 4, 0, 2..8 or H100:8 [default: 1]
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    gpus: Option<String>,
+    /// GPUs on each node [default: as few nodes as possible]
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    gpus_per_node: Option<String>,
+    /// Nodes, with --gpus-per-node and in place of --gpus
+    #[arg(long, value_name = "N", allow_negative_numbers = true, conflicts_with = "gpus")]
+    nodes: Option<String>,
+    /// The GPU models allowed, such as h100,a100
+    #[arg(long, value_name = "MODEL", value_delimiter = ',')]
+    gpu_model: Vec<String>,
+    /// CPUs to reserve on each node
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    cpus: Option<String>,
+    /// Memory to reserve on each node, such as 64Gi
+    #[arg(long, value_name = "SIZE", allow_negative_numbers = true)]
+    memory: Option<String>,
+    /// Higher runs first; it may be negative [default: 0]
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    priority: Option<String>,
+    /// Runs allowed after the job's own failures [default: 0]
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    retries: Option<String>,
+    /// Running time over all attempts, such as 36h
+    #[arg(long, value_name = "TIME")]
+    time_limit: Option<String>,
+    /// Set a variable; NAME alone passes on its value here
+    #[arg(long, short, value_name = "NAME=VALUE", value_parser = variable)]
+    env: Vec<(String, String)>,
+    /// Add a label, by which to select the job later
+    #[arg(long, value_name = "KEY=VALUE", value_parser = label)]
+    label: Vec<(String, String)>,
+    /// One task for each index: 0-63, or 0-63%8 to run 8 at a time
+    #[arg(long, value_name = "INDEXES")]
+    array: Option<String>,
+    /// Start once these jobs have succeeded
+    #[arg(long, value_name = "JOB", value_delimiter = ',')]
+    after_ok: Vec<String>,
+    /// Start once these jobs have ended in any way
+    #[arg(long, value_name = "JOB", value_delimiter = ',')]
+    after_any: Vec<String>,
+    /// Declare that the job saves and resumes, on the default terms
+    #[arg(long)]
+    checkpoint: bool,
+}
+
+impl JobFlags {
+    /// The job that `file` describes, with these flags in place of its keys. `--env` and `--label`
+    /// add to the file's. An error in a flag's value names the flag as its field.
+    pub(crate) fn lay_over(&self, mut file: Value) -> Result<JobSpec, SpecError> {
+        let keys = self.keys();
+        if let Value::Object(job) = &mut file {
+            // These are two ways to give the size, so either flag replaces both keys.
+            if self.gpus.is_some() || self.nodes.is_some() {
+                job.retain(|key, _| key != "gpus" && key != "nodes");
+            }
+            for (key, value) in &keys {
+                merge(job.entry(*key).or_insert(Value::Null), value.clone());
+            }
+            if self.checkpoint && !job.get("checkpoint").is_some_and(Value::is_object) {
+                job.insert("checkpoint".into(), true.into());
+            }
+        }
+        JobSpec::from_value(file).map_err(|error| {
+            let flag = error.field.as_deref().and_then(|field| flag_for(field, &keys));
+            SpecError { field: flag.or(error.field), ..error }
+        })
+    }
+
+    fn keys(&self) -> Vec<(&'static str, Value)> {
+        let text = |flag: &Option<String>| flag.clone().map(Value::from);
+        let list = |flag: &[String]| (!flag.is_empty()).then(|| flag.into());
+        let map = |flag: &[(String, String)]| {
+            (!flag.is_empty()).then(|| flag.iter().cloned().collect::<Value>())
+        };
+        let keys = [
+            ("name", text(&self.name)),
+            ("gpus", text(&self.gpus)),
+            ("gpus_per_node", text(&self.gpus_per_node)),
+            ("nodes", text(&self.nodes)),
+            ("gpu_model", list(&self.gpu_model)),
+            ("cpus", text(&self.cpus)),
+            ("memory", text(&self.memory)),
+            ("priority", text(&self.priority)),
+            ("retries", text(&self.retries)),
+            ("time_limit", text(&self.time_limit)),
+            ("env", map(&self.env)),
+            ("labels", map(&self.label)),
+            ("array", text(&self.array)),
+            ("after_ok", list(&self.after_ok)),
+            ("after_any", list(&self.after_any)),
+        ];
+        keys.into_iter().filter_map(|(key, value)| Some((key, value?))).collect()
+    }
+}
+
+fn merge(held: &mut Value, given: Value) {
+    match (held, given) {
+        (Value::Object(held), Value::Object(given)) => Map::extend(held, given),
+        (held @ Value::Null, given) => *held = given,
+        // The file's mapping is malformed, and hiding that would lose what its author meant.
+        (_, Value::Object(_)) => {}
+        (held, given) => *held = given,
+    }
+}
+
+/// The flag that set `field`, a path such as `gpus`, `env.LR` or `after_ok[1]`.
+fn flag_for(field: &str, keys: &[(&str, Value)]) -> Option<String> {
+    let (key, within) = field.split_once(['.', '[']).unwrap_or((field, ""));
+    let (_, given) = keys.iter().find(|(set, _)| *set == key)?;
+    let flag = if key == "labels" { "label".into() } else { key.replace('_', "-") };
+    match given {
+        Value::Object(pairs) => pairs.contains_key(within).then(|| format!("--{flag} {within}")),
+        _ => Some(format!("--{flag}")),
+    }
+}
+
+fn label(text: &str) -> Result<(String, String), String> {
+    let (key, value) = text.split_once('=').ok_or("write KEY=VALUE")?;
+    Ok((key.into(), value.into()))
+}
+
+fn variable(text: &str) -> Result<(String, String), String> {
+    label(text).or_else(|_| match env::var(text) {
+        Ok(value) => Ok((text.into(), value)),
+        Err(_) => Err("no such variable is set here; write NAME=VALUE".into()),
+    })
+}

@@ -1,0 +1,113 @@
+//! One readable line for each event. The common kinds have words of their own; any other, also one
+//! from a later release, shows its fields as they come.
+
+use console::style;
+use godwit_events::api::EventView;
+use godwit_events::{AttemptOutcome, Event, JobOutcome, NodeInfo, Seat};
+use serde_json::{Value, json};
+
+use super::jobs;
+use super::text::{count, few, local, printable, relative};
+
+/// Fields that the line shows in its subject.
+const SUBJECT_FIELDS: [&str; 3] = ["job", "attempt", "node"];
+const LONGEST_VALUE: usize = 80;
+
+pub(crate) fn line(event: &EventView) -> String {
+    let subject = match (event.job, event.attempt, &event.node) {
+        (Some(job), Some(attempt), _) => format!("job {job} #{attempt}"),
+        (Some(job), None, _) => format!("job {job}"),
+        (None, _, Some(node)) => node.to_string(),
+        (None, _, None) => "cluster".into(),
+    };
+    let summary = in_words(event).unwrap_or_else(|| fields(&event.data));
+    let rest = printable(&format!("{subject:11}  {:20}  {summary}", event.kind));
+    format!("{:>5}  {}  {}\n", event.seq, style(local(event.time)).dim(), rest.trim_end())
+}
+
+fn in_words(view: &EventView) -> Option<String> {
+    Some(match serde_json::from_value(json!({ &view.kind: view.data })).ok()? {
+        Event::NodeJoined { info, .. } => hardware(&info),
+        Event::NodeNoticed { deadline, .. }
+        | Event::NodeDrained { deadline: Some(deadline), .. } => {
+            format!("deadline {}", relative(deadline, view.time))
+        }
+        Event::JobSubmitted { spec, .. } => match &spec.array {
+            Some(array) => format!("{}, {}", spec.display_name(), count(array.len(), "task")),
+            None => spec.display_name().into(),
+        },
+        Event::JobBackedOff { until, .. } => format!("next try {}", relative(until, view.time)),
+        Event::JobFinished { outcome, .. } => match outcome {
+            JobOutcome::Succeeded => "succeeded".into(),
+            JobOutcome::Failed { reason } => format!("failed: {reason}"),
+            JobOutcome::Cancelled { reason } => format!("cancelled: {reason}"),
+        },
+        Event::HoldPlaced { hold, .. } => {
+            let shares = hold.shares.iter().map(|share| gpus_on(share.gpus as usize, &share.node));
+            few(shares, 4)
+        }
+        Event::AttemptPlaced { seats, resume, .. } => {
+            let seat = |seat: &Seat| gpus_on(seat.gpus.len(), &seat.node);
+            let resume = resume.map(|checkpoint| format!(", from checkpoint {checkpoint}"));
+            few(seats.iter().map(seat), 4) + &resume.unwrap_or_default()
+        }
+        Event::MemberStarted { rank, .. } | Event::MemberLost { rank, .. } => {
+            format!("rank {rank}")
+        }
+        Event::ProgressReported { progress, .. } => format!("step {}", jobs::step(progress)),
+        Event::StopRequested { order, .. } => {
+            format!("{}; deadline {}", order.reason, relative(order.deadline, view.time))
+        }
+        Event::MemberExited { rank, exit, .. } => format!("rank {rank} {}", exit.status),
+        Event::AttemptEnded { outcome, .. } => match outcome {
+            AttemptOutcome::Succeeded => "succeeded".into(),
+            AttemptOutcome::Failed { rank } => format!("failed at rank {rank}"),
+            AttemptOutcome::Interrupted(cause) => format!("interrupted: {cause}"),
+            AttemptOutcome::TimedOut => "timed out".into(),
+            AttemptOutcome::Cancelled => "cancelled".into(),
+        },
+        Event::CheckpointStarted { entry, .. } => entry,
+        Event::PartUploaded { rank, part, .. } => format!("rank {rank}, {}", part.bytes),
+        Event::CheckpointCommitted { checkpoint, .. } => {
+            format!("{}, as checkpoint {}", checkpoint.entry, checkpoint.id)
+        }
+        _ => return None,
+    })
+}
+
+fn gpus_on(gpus: usize, node: &impl std::fmt::Display) -> String {
+    format!("{} on {node}", count(gpus, "GPU"))
+}
+
+fn hardware(info: &NodeInfo) -> String {
+    let gpus = info.gpus.first().map(|gpu| format!("{} x {}", info.gpus.len(), gpu.model));
+    let gpus = gpus.unwrap_or_else(|| "no GPU".into());
+    let simulated = if info.simulated { " (simulated)" } else { "" };
+    format!("{gpus}, {}, {}{simulated}", count(info.cpus, "CPU"), info.memory)
+}
+
+fn fields(data: &Value) -> String {
+    let pairs = data.as_object().into_iter().flatten();
+    let shown = pairs.filter(|(key, value)| !value.is_null() && !SUBJECT_FIELDS.contains(&&***key));
+    let pair = |(key, value): (&String, &Value)| {
+        let value = value.as_str().map_or_else(|| value.to_string(), Into::into);
+        format!("{key}={}", console::truncate_str(&printable(&value), LONGEST_VALUE, "…"))
+    };
+    shown.map(pair).collect::<Vec<_>>().join(" ")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_event_of_a_later_release_shows_its_fields() {
+        let event = json!({
+            "seq": 7, "time": "2030-01-31T14:20:00Z", "type": "quota_changed", "job": 3,
+            "data": {"job": 3, "gpus": 8, "by": "a\nb", "until": null},
+        });
+        let line = line(&serde_json::from_value(event).unwrap());
+        let words: Vec<_> = line.split_whitespace().skip(3).collect();
+        assert_eq!(words, ["job", "3", "quota_changed", "gpus=8", r"by=a\nb"]);
+    }
+}

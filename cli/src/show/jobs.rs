@@ -1,0 +1,118 @@
+//! Jobs in words and in tables.
+
+use console::Style;
+use godwit_events::api::{AttemptState, AttemptView, JobState, JobView, TaskCounts};
+use godwit_events::units::Span;
+use godwit_events::{JobRef, Progress, Timestamp};
+
+use super::table::{Cell, Table, cell, maybe};
+use super::text::{few, relative};
+
+pub(crate) fn table() -> Table<9> {
+    Table::new(["ID", "NAME", "STATE", "GPUS", "NODES", "STEP", "RAN", "SUBMITTED", "REASON"])
+}
+
+pub(crate) fn row(job: &JobView, now: Timestamp) -> [Cell; 9] {
+    let placed = job.attempts.last().filter(|_| job.state == JobState::Running);
+    [
+        cell(reference(job)),
+        cell(&job.name),
+        state(job.state),
+        cell(placed.map_or_else(|| wanted_gpus(job), |attempt| attempt.gpus.to_string())),
+        maybe(placed.map(short_nodes)),
+        maybe(job.progress.map(step)),
+        maybe(running_time(job)),
+        cell(relative(job.submitted_at, now)),
+        maybe(job.reason.as_ref()),
+    ]
+}
+
+/// How a user would name the job: `12`, or `12_3` for a task.
+pub(crate) fn reference(job: &JobView) -> JobRef {
+    match &job.task {
+        Some(task) => JobRef::Task { array: task.array, index: task.index },
+        None => job.id.into(),
+    }
+}
+
+/// `job 12 (train.py) failed: exited with status 7`.
+pub(crate) fn headline(job: &JobView) -> String {
+    let noun = if job.tasks.is_some() { "array" } else { "job" };
+    let detail = job.tasks.map(counts).or_else(|| job.reason.clone());
+    let detail = detail.map(|detail| format!(": {detail}")).unwrap_or_default();
+    format!("{noun} {} ({}) {}{detail}", reference(job), job.name, predicate(job.state))
+}
+
+/// What follows a job's name to say its state.
+pub(crate) fn predicate(state: JobState) -> &'static str {
+    match state {
+        JobState::Pending => "is pending",
+        JobState::Running => "is running",
+        JobState::Suspended => "is suspended",
+        JobState::Succeeded => "succeeded",
+        JobState::Failed => "failed",
+        JobState::Cancelled => "was cancelled",
+    }
+}
+
+pub(crate) fn state(state: JobState) -> Cell {
+    cell(state.as_str()).styled(match state {
+        JobState::Pending | JobState::Suspended => Style::new().yellow(),
+        JobState::Running => Style::new().cyan(),
+        JobState::Succeeded => Style::new().green(),
+        JobState::Failed => Style::new().red(),
+        JobState::Cancelled => Style::new().dim(),
+    })
+}
+
+pub(crate) fn attempt_state(state: AttemptState) -> &'static str {
+    match state {
+        AttemptState::Starting => "starting",
+        AttemptState::Running => "running",
+        AttemptState::Stopping => "stopping",
+        AttemptState::Silent => "silent",
+        AttemptState::Succeeded => "succeeded",
+        AttemptState::Failed => "failed",
+        AttemptState::Interrupted => "interrupted",
+        AttemptState::TimedOut => "timed out",
+        AttemptState::Cancelled => "cancelled",
+    }
+}
+
+/// `2 pending, 8 running`.
+pub(crate) fn counts(mut counts: TaskCounts) -> String {
+    let each = JobState::ALL.into_iter().filter_map(|state| {
+        let number = *counts.of(state);
+        (number > 0).then(|| format!("{number} {}", state.as_str()))
+    });
+    Some(few(each, usize::MAX)).filter(|text| !text.is_empty()).unwrap_or_else(|| "none".into())
+}
+
+/// `4`, or `2..8`.
+pub(crate) fn wanted_gpus(job: &JobView) -> String {
+    match job.spec.gpu_range() {
+        range if range.min == range.max => range.min.to_string(),
+        range => format!("{}..{}", range.min, range.max),
+    }
+}
+
+pub(crate) fn nodes(attempt: &AttemptView) -> String {
+    few(attempt.members.iter().map(|member| &member.node), 4)
+}
+
+/// `node-1`, or `node-1+3` for a gang of four.
+fn short_nodes(attempt: &AttemptView) -> String {
+    match attempt.members.as_slice() {
+        [] => String::new(),
+        [only] => only.node.to_string(),
+        [first, rest @ ..] => format!("{}+{}", first.node, rest.len()),
+    }
+}
+
+pub(crate) fn step(Progress { step, total }: Progress) -> String {
+    total.map_or_else(|| step.to_string(), |total| format!("{step}/{total}"))
+}
+
+pub(crate) fn running_time(job: &JobView) -> Option<Span> {
+    job.started_at.map(|_| Span::from_millis((job.running_s * 1000.0) as u64).rounded())
+}

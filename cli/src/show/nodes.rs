@@ -1,0 +1,68 @@
+//! Nodes in words and in tables.
+
+use console::Style;
+use godwit_events::Timestamp;
+use godwit_events::api::{NodeState, NodeView, Totals};
+
+use super::table::{Cell, Table, cell, maybe};
+use super::text::{few, relative};
+
+pub(crate) fn table(nodes: &[NodeView], now: Timestamp) -> Table<9> {
+    let mut nodes: Vec<_> = nodes.iter().collect();
+    nodes.sort_by_cached_key(|node| natural_order(node.name.as_str()));
+    // One region tells the reader nothing.
+    let spread = nodes.iter().any(|node| node.region != nodes[0].region);
+    let row = |node: &&NodeView| {
+        let busy = node.gpus.iter().filter(|gpu| gpu.job.is_some()).count();
+        [
+            cell(&node.name),
+            state(node.state),
+            maybe(node.deadline.map(|deadline| relative(deadline, now))),
+            cell(format!("{busy}/{}", node.gpus.len())),
+            cell(hardware(node)),
+            cell(format!("{}/{}", node.cpus_used, node.cpus)),
+            cell(format!("{}/{}", node.memory_used, node.memory)),
+            maybe(spread.then_some(&node.region)),
+            cell(few(&node.jobs, 8)),
+        ]
+    };
+    Table::new([
+        "NAME", "STATE", "DEADLINE", "GPUS", "HARDWARE", "CPUS", "MEMORY", "REGION", "JOBS",
+    ])
+    .with(nodes.iter().map(row))
+}
+
+/// Puts `node-2` before `node-10`.
+fn natural_order(name: &str) -> (String, usize, String) {
+    let stem = name.trim_end_matches(|c: char| c.is_ascii_digit());
+    (stem.into(), name.len(), name.into())
+}
+
+fn state(state: NodeState) -> Cell {
+    cell(state.as_str()).styled(match state {
+        NodeState::Ready => Style::new().green(),
+        NodeState::Draining | NodeState::Drained | NodeState::Reclaiming => Style::new().yellow(),
+        NodeState::Faulty | NodeState::Reclaimed | NodeState::Lost => Style::new().red(),
+    })
+}
+
+/// `h100-80gb (simulated, spot)`.
+fn hardware(node: &NodeView) -> String {
+    let mut models: Vec<_> = node.gpus.iter().map(|gpu| gpu.model.as_str()).collect();
+    models.sort_unstable();
+    models.dedup();
+    let models = if models.is_empty() { "no GPU".into() } else { models.join("+") };
+    let traits = [node.simulated.then_some("simulated"), node.spot.then_some("spot")];
+    match few(traits.into_iter().flatten(), usize::MAX).as_str() {
+        "" => models,
+        traits => format!("{models} ({traits})"),
+    }
+}
+
+pub(crate) fn ready(totals: &Totals) -> Cell {
+    cell(format!("{} of {} ready", totals.nodes_ready, totals.nodes))
+}
+
+pub(crate) fn gpus_in_use(totals: &Totals) -> Cell {
+    cell(format!("{} of {} in use", totals.gpus_used, totals.gpus))
+}
