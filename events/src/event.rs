@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use crate::codec::Json;
+use crate::policy::PolicySettings;
 use crate::spec::JobSpec;
 use crate::{
     AttemptId, AttemptOutcome, Checkpoint, CheckpointId, ClusterId, Digest, Exit, Incarnation,
@@ -199,6 +200,9 @@ pub enum Event {
     /// Its deadline is near, and the jobs that could not save are told to end.
     NodeClosing {
         node: NodeName,
+    },
+    PolicySet {
+        policy: Json<PolicySettings>,
     },
 }
 

@@ -14,6 +14,7 @@ pub mod api;
 pub mod codec;
 pub mod limits;
 pub mod output;
+pub mod policy;
 pub mod spec;
 pub mod subjects;
 pub mod units;

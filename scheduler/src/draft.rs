@@ -3,7 +3,10 @@
 use std::collections::BTreeSet;
 
 use godwit_events::agent::{Join, Report};
-use godwit_events::api::{ApiError, Controlled, NodeView, Selection, Submitted};
+use godwit_events::api::{
+    ApiError, Controlled, Migrate, Migration, NodeView, Selection, SetPolicy, Submitted,
+};
+use godwit_events::policy::PolicySettings;
 use godwit_events::spec::JobSpec;
 use godwit_events::units::Span;
 use godwit_events::{
@@ -11,7 +14,7 @@ use godwit_events::{
 };
 use serde::Serialize;
 
-use crate::{Settings, State};
+use crate::{Proposal, Settings, State};
 
 /// Something that the leader was asked or told.
 #[derive(Clone, Debug)]
@@ -53,6 +56,16 @@ pub enum Input {
     Silent(Vec<NodeName>),
     /// These finished jobs are in the archive, and may leave live state.
     Forget(Vec<JobId>),
+    /// Replaces the policy and all its settings.
+    SetPolicy(PolicySettings),
+    /// Changes the policy or some of its settings, as a user typed them.
+    AdjustPolicy(SetPolicy),
+    Migrate {
+        tenant: TenantName,
+        request: Migrate,
+    },
+    /// What [`crate::replan`] made of an earlier state.
+    Replan(Proposal),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -70,6 +83,8 @@ pub enum Answer {
     Submitted(Submitted),
     Controlled(Controlled),
     Node(Box<NodeView>),
+    Policy(PolicySettings),
+    Migration(Migration),
 }
 
 /// Decisions on top of a state, all at one moment.
@@ -84,6 +99,8 @@ pub struct Draft<'a> {
     pub(crate) needs_plan: bool,
     /// Finished jobs whose dependents and arrays have yet to be looked at.
     pub(crate) just_finished: Vec<JobId>,
+    /// Stopping jobs that have lost a node, or their destination, and need another.
+    pub(crate) just_displaced: Vec<JobId>,
     after: BatchId,
     events: Vec<Event>,
     changed_nodes: BTreeSet<NodeName>,
@@ -107,6 +124,7 @@ impl<'a> Draft<'a> {
             settings,
             needs_plan: false,
             just_finished: Vec::new(),
+            just_displaced: Vec::new(),
             events: Vec::new(),
             changed_nodes: BTreeSet::new(),
         }
@@ -132,6 +150,12 @@ impl<'a> Draft<'a> {
             Input::Report { node, report } => self.report(&node, report),
             Input::Silent(nodes) => self.lose_nodes(&nodes),
             Input::Forget(jobs) => self.forget(jobs),
+            Input::SetPolicy(policy) => answer = Answer::Policy(self.set_policy(policy)),
+            Input::AdjustPolicy(change) => answer = Answer::Policy(self.adjust_policy(&change)?),
+            Input::Migrate { tenant, request } => {
+                answer = Answer::Migration(self.migrate(&tenant, request)?)
+            }
+            Input::Replan(proposal) => self.carry_out(proposal),
         }
         self.follow_up();
         Ok(answer)

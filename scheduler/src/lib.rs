@@ -5,6 +5,9 @@
 //!           (the leader alone)                (the Raft log)      (every replica)
 //! ```
 //!
+//! Beside that path, [`replan`] reads a snapshot and proposes to resize, preempt or move running
+//! jobs. Its proposal comes back as one more input.
+//!
 //! All policy lives in `decide` and `plan`, and reaches the state only as events. `apply` merely
 //! records them, so a new release can schedule differently without changing what an old log means.
 //!
@@ -29,11 +32,15 @@
 mod decide;
 mod demand;
 mod draft;
+mod learn;
 mod plan;
+mod policy;
+mod replan;
 mod settings;
 mod state;
 mod view;
 
 pub use draft::{Action, Answer, Decided, Draft, Input};
+pub use replan::{Proposal, replan};
 pub use settings::Settings;
 pub use state::State;

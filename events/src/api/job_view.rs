@@ -37,6 +37,10 @@ pub struct JobView {
     /// Attempts that ended through no fault of the job.
     pub interruptions: u32,
     pub progress: Option<Progress>,
+    /// Where its GPU-time went, over all attempts.
+    pub receipt: Receipt,
+    /// What its owner should know, such as that it saves too slowly for its pool's notice.
+    pub warnings: Vec<String>,
     /// Oldest first.
     pub attempts: Vec<AttemptView>,
     /// The committed checkpoints that are kept, oldest first.
@@ -84,6 +88,21 @@ impl JobState {
             Self::Cancelled => "cancelled",
         }
     }
+}
+
+/// GPU-seconds. The first four add up to the time for which the job held GPUs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Receipt {
+    /// Work that was kept, and that of a running attempt.
+    pub useful_gpu_s: f64,
+    /// Work done after an attempt's last checkpoint, and so lost with the attempt.
+    pub redone_gpu_s: f64,
+    /// From an order to stop until the GPUs were free.
+    pub saving_gpu_s: f64,
+    /// From placement until the job first reported progress, or else until its command started.
+    pub restarting_gpu_s: f64,
+    /// Time without an attempt, times the job's minimum size.
+    pub queued_gpu_s: f64,
 }
 
 /// How many jobs are in each state.

@@ -9,6 +9,7 @@ mod files;
 mod history;
 mod job_view;
 mod jobs;
+mod planning;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -22,12 +23,13 @@ pub use files::{LogChunk, LogEnd, MissingBlobs, PutBlob, ReadLog};
 pub use history::{EventPage, EventView, Moment, ReadEvents, Replay, Replayed};
 pub use job_view::{
     AttemptState, AttemptView, CheckpointView, FailureView, JobState, JobView, MemberState,
-    MemberView, TaskCounts,
+    MemberView, Receipt, TaskCounts,
 };
 pub use jobs::{
     Cancel, Controlled, Explanation, JobPage, ListJobs, Resume, Selection, Status, Submit,
     Submitted, Suspend, Unchanged, WaitReason, Why,
 };
+pub use planning::{Displaced, Forecast, GetPolicy, Migrate, Migration, Plan, SetPolicy};
 
 use crate::units::Span;
 

@@ -14,9 +14,6 @@ use crate::state::Attempt;
 
 /// Assumed until a save has been timed.
 const UNMEASURED_SAVE: Span = Span::from_secs(30);
-/// The assumed time between unannounced losses of one node.
-const SPOT_LIFE: Span = Span::from_secs(6 * 3600);
-const ON_DEMAND_LIFE: Span = Span::from_secs(7 * 24 * 3600);
 const SHORTEST_INTERVAL: Span = Span::from_secs(30);
 
 impl Draft<'_> {
@@ -103,9 +100,9 @@ impl Draft<'_> {
 
     fn best_interval(&self, attempt: &Attempt) -> Span {
         let nodes = attempt.members.iter().filter_map(|m| self.state.nodes.get(&m.seat.node));
-        let life = |spot| if spot { SPOT_LIFE } else { ON_DEMAND_LIFE };
-        let losses_per_ms: f64 = nodes.map(|node| 1.0 / life(node.info.spot).0 as f64).sum();
-        let save = attempt.save_took.unwrap_or(UNMEASURED_SAVE);
+        let save = self.state.save_time(self.state.job(attempt.id.job)).unwrap_or(UNMEASURED_SAVE);
+        let lives = nodes.map(|node| self.state.expected_life(node, save, self.now));
+        let losses_per_ms: f64 = lives.map(|life| 1.0 / life.0.max(1) as f64).sum();
         daly_interval(save, Span((1.0 / losses_per_ms) as u64)).max(SHORTEST_INTERVAL)
     }
 }

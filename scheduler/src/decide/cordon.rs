@@ -47,9 +47,9 @@ impl Draft<'_> {
         self.state.node_view(name)
     }
 
-    /// Keeps a node that cannot start jobs from swallowing the whole queue.
-    pub(crate) fn cool_down(&mut self, name: &NodeName) {
-        let until = Some(self.now + self.settings.fault_cooldown);
+    /// Keeps a node that cannot start jobs, or cannot stay up, from swallowing the whole queue.
+    pub(crate) fn cool_down(&mut self, name: &NodeName, pause: Span) {
+        let until = Some(self.now + pause);
         self.emit(Event::NodeCooledDown { node: name.clone(), until });
         self.release_holds_on(name);
     }
@@ -67,6 +67,7 @@ impl Draft<'_> {
             let is_here = self.state.current(id).is_some_and(|a| a.member(rank).is_active());
             if is_here && (node.closing || self.state.job(id.job).can_save()) {
                 self.stop(id, StopReason::Interrupted(cause.clone()), cordon.kill_at());
+                self.just_displaced.push(id.job);
             }
         }
     }

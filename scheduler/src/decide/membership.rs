@@ -6,7 +6,12 @@ use godwit_events::agent::Join;
 use godwit_events::api::{ApiError, ErrorCode, NodeView};
 use godwit_events::{AttemptId, Event, Interruption, NodeName, Rank, StopReason};
 
+use godwit_events::units::Span;
+
 use crate::Draft;
+
+/// A node that comes back twice within this time must stay up for a while before it gets work.
+const FLAP_MEMORY: Span = Span::from_secs(300);
 
 impl Draft<'_> {
     pub(crate) fn join(&mut self, name: &NodeName, join: Join) -> Result<(), ApiError> {
@@ -44,7 +49,12 @@ impl Draft<'_> {
         if self.state.node(name).lost.is_none() {
             return;
         }
+        let is_flapping =
+            self.state.node(name).returned_at.is_some_and(|at| self.now < at + FLAP_MEMORY);
         self.emit(Event::NodeReturned { node: name.clone() });
+        if is_flapping {
+            self.cool_down(name, self.state.policy().node_settle);
+        }
         for (attempt, _) in self.members_on(name) {
             self.release_hold(attempt.job);
             self.emit(Event::AttemptRecovered { attempt });
@@ -104,6 +114,7 @@ impl Draft<'_> {
         if was_active {
             let cause = Interruption::NodeLost { node: name.clone() };
             self.terminate(id, StopReason::Interrupted(cause));
+            self.just_displaced.push(id.job);
         }
         self.settle(id);
     }

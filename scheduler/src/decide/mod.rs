@@ -6,6 +6,7 @@ mod cordon;
 mod finish;
 mod forget;
 mod membership;
+mod policy;
 mod report;
 mod settle;
 mod stop;

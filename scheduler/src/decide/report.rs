@@ -13,8 +13,9 @@ use godwit_events::{AttemptId, Event, Exit, ExitStatus, NodeName, Progress, Rank
 
 use crate::Draft;
 
-/// Progress enters the log at most this often for one attempt.
-const PROGRESS_GRAIN: Span = Span::from_secs(30);
+/// Progress enters the log often while an attempt is young and its speed unknown, then rarely.
+const FINEST_GRAIN: Span = Span::from_secs(5);
+const COARSEST_GRAIN: Span = Span::from_secs(60);
 
 impl Draft<'_> {
     pub(crate) fn report(&mut self, name: &NodeName, report: Report) {
@@ -58,9 +59,10 @@ impl Draft<'_> {
     }
 
     fn take_progress(&mut self, id: AttemptId, progress: Progress, is_last: bool) {
-        let logged = self.state.current(id).and_then(|attempt| attempt.progress);
-        let is_news = logged.is_none_or(|(at, before)| {
-            progress.step > before.step && (is_last || self.now.since(at) >= PROGRESS_GRAIN)
+        let Some(attempt) = self.state.current(id) else { return };
+        let grain = (self.now.since(attempt.placed_at) / 4).clamp(FINEST_GRAIN, COARSEST_GRAIN);
+        let is_news = attempt.progress.is_none_or(|(at, before)| {
+            progress.step > before.step && (is_last || self.now.since(at) >= grain)
         });
         if is_news {
             self.emit(Event::ProgressReported { attempt: id, progress });
@@ -81,7 +83,9 @@ impl Draft<'_> {
         let Some(attempt) = job.current() else { return };
         let member = attempt.member(rank);
         match (exit.status, &attempt.resume) {
-            (ExitStatus::NodeFault(_), _) if !member.started => self.cool_down(&member.seat.node),
+            (ExitStatus::NodeFault(_), _) if !member.started => {
+                self.cool_down(&member.seat.node, self.settings.fault_cooldown);
+            }
             (ExitStatus::CheckpointDamaged(reason), Some(resume))
                 if job.checkpoints.contains(resume) =>
             {

@@ -4,11 +4,13 @@
 use std::collections::BTreeMap;
 
 use godwit_events::spec::{Spot, Within};
-use godwit_events::{NodeName, Share};
+use godwit_events::{Hold, NodeName, Seat, Share};
+
+use super::devices;
 
 use crate::State;
 use crate::demand::Demand;
-use crate::state::ClassIndex;
+use crate::state::{Attempt, ClassIndex};
 
 /// Where a job could go, before particular GPUs are chosen.
 #[derive(Clone, Debug, PartialEq)]
@@ -17,6 +19,36 @@ pub(crate) struct Layout {
     pub model: String,
     /// By rank.
     pub shares: Vec<Share>,
+}
+
+impl Layout {
+    pub(crate) fn of(hold: &Hold) -> Self {
+        Self { model: hold.model.clone(), shares: hold.shares.clone() }
+    }
+
+    pub(crate) fn gpus(&self) -> u32 {
+        self.shares.iter().map(|share| share.gpus).sum()
+    }
+
+    /// Whether the attempt already has these shares, in any order.
+    pub(crate) fn is_where(&self, attempt: &Attempt) -> bool {
+        let has = |share: &Share| {
+            attempt
+                .members
+                .iter()
+                .any(|m| m.seat.node == share.node && m.seat.gpus.len() == share.gpus as usize)
+        };
+        self.shares.len() == attempt.members.len() && self.shares.iter().all(has)
+    }
+
+    /// Chooses the GPUs, which must be free.
+    pub(crate) fn seats(&self, state: &State) -> Vec<Seat> {
+        let seat = |share: &Share| Seat {
+            node: share.node.clone(),
+            gpus: devices::choose(state.node(&share.node), &self.model, share.gpus),
+        };
+        self.shares.iter().map(seat).collect()
+    }
 }
 
 pub(crate) struct Domain<'a> {
@@ -52,6 +84,18 @@ impl<'a> Domain<'a> {
             None => self.fewest_nodes(gpus)?,
         };
         (count == 1 || demand.within != Within::Node).then_some(count)
+    }
+
+    pub(crate) fn free(&self) -> u32 {
+        let groups = self.classes.iter().flat_map(|class| &class.by_free);
+        groups.map(|(gpus, nodes)| gpus * nodes.len() as u32).sum()
+    }
+
+    pub(crate) fn has(&self, name: &NodeName) -> bool {
+        self.classes
+            .iter()
+            .flat_map(|class| class.by_size.values())
+            .any(|nodes| nodes.contains(name))
     }
 
     fn fewest_nodes(&self, gpus: u32) -> Option<u32> {

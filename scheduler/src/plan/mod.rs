@@ -4,8 +4,11 @@
 //! that cannot start, but could on an empty cluster, gets a reservation, and later jobs may use
 //! only what will not delay it.
 
+mod destination;
 mod devices;
 pub(crate) mod domain;
+pub(crate) mod lines;
+mod opening;
 mod pack;
 mod reserve;
 pub(crate) mod room;
@@ -14,10 +17,11 @@ use std::cmp::Reverse;
 use std::collections::{BTreeSet, BinaryHeap};
 use std::sync::Arc;
 
-use godwit_events::{Event, JobId, NodeName, Seat};
+use godwit_events::{Event, JobId, NodeName};
 
 use crate::Draft;
 use domain::Layout;
+use opening::{Opening, openings};
 use room::Room;
 
 /// Rendezvous ports lie below Linux's range for outgoing connections.
@@ -26,6 +30,31 @@ const PORTS: u64 = 12_000;
 
 impl Draft<'_> {
     pub(crate) fn place_waiting_jobs(&mut self) {
+        self.start_at_destinations();
+        self.rehome_displaced();
+        if !self.state.index.queue.is_empty() {
+            self.start_openings();
+            self.start_in_turn();
+        }
+    }
+
+    fn start_openings(&mut self) {
+        let mut claimed = BTreeSet::new();
+        for Opening { job, line, gpus } in openings(&self.state, self.now) {
+            let job = Arc::clone(self.state.job(job.id));
+            let (room, floor) =
+                (Room::for_job(&self.state, &job, self.now), self.state.floor(&job));
+            let fits_anywhere = room.find(job.demand(), floor).is_some();
+            match room.within(Some(&line)).find_largest(job.demand(), gpus, floor) {
+                Some(layout) => self.start(job.id, &layout),
+                None if fits_anywhere => {}
+                None => self.reserve(&job, &mut claimed),
+            }
+        }
+    }
+
+    /// Starts whatever still fits, as small as the policy allows.
+    fn start_in_turn(&mut self) {
         // One candidate for each demand: if it does not fit, neither do those behind it.
         let heads = self.state.index.queue.values().filter_map(|queue| queue.get_min());
         let mut heads: BinaryHeap<_> = heads.map(|turn| Reverse(*turn)).collect();
@@ -33,7 +62,7 @@ impl Draft<'_> {
         while let Some(Reverse((_, id))) = heads.pop() {
             let job = Arc::clone(self.state.job(id));
             let room = Room::for_job(&self.state, &job, self.now);
-            let Some(layout) = room.find(job.demand(), job.demand().gpus.min) else {
+            let Some(layout) = room.find(job.demand(), self.state.floor(&job)) else {
                 self.reserve(&job, &mut claimed);
                 continue;
             };
@@ -48,14 +77,10 @@ impl Draft<'_> {
             self.give_up(silent.id);
         }
         let job = self.state.job(id);
-        if !job.is_queued() {
+        if !job.is_ready() {
             return;
         }
-        let seat = |node: &NodeName, count| Seat {
-            node: node.clone(),
-            gpus: devices::choose(self.state.node(node), &layout.model, count),
-        };
-        let seats: Vec<Seat> = layout.shares.iter().map(|s| seat(&s.node, s.gpus)).collect();
+        let seats = layout.seats(&self.state);
         let port = self.free_port(&seats[0].node);
         let resume = job.checkpoints.last().map(|checkpoint| checkpoint.id);
         self.emit(Event::AttemptPlaced { attempt: job.next_attempt(), seats, port, resume });
@@ -81,6 +106,7 @@ impl Draft<'_> {
 
     pub(crate) fn release_holds_on(&mut self, node: &NodeName) {
         let holders: Vec<JobId> = self.state.node(node).usage.holds.keys().copied().collect();
+        self.just_displaced.extend(&holders);
         holders.into_iter().for_each(|job| self.release_hold(job));
     }
 }

@@ -13,12 +13,15 @@ pub(crate) struct Offer<'a> {
     pub name: &'a NodeName,
     pub info: &'a NodeInfo,
     pub gpus: u32,
+    /// The job is on this node now, and would rather stay.
+    pub is_home: bool,
 }
 
 pub(crate) struct Packed {
     pub shares: Vec<Share>,
-    /// The level that the nodes share, then the GPUs left over there. Less is better.
-    pub looseness: (Within, u32),
+    /// The level that the nodes share, how many of them are new to the job, and the GPUs left over
+    /// at that level. Less is better.
+    pub looseness: (Within, usize, u32),
 }
 
 /// Spreads `gpus` over exactly `count` of the offers: in one rack if possible, else in one zone,
@@ -38,11 +41,26 @@ pub(crate) fn pack(offers: &[Offer], demand: &Demand, gpus: u32, count: u32) -> 
         }
         let packed = groups.into_values().filter_map(|group| {
             let offered: u32 = group.iter().map(|offer| offer.gpus).sum();
+            let homes: Vec<_> = group.iter().filter(|o| o.is_home).map(|o| o.name).collect();
             let shares = fill(group, demand, gpus, count as usize)?;
-            Some(Packed { shares, looseness: (level, offered - gpus) })
+            let strangers = shares.iter().filter(|share| !homes.contains(&&share.node)).count();
+            Some(Packed { shares, looseness: (level, strangers, offered - gpus) })
         });
         packed.min_by_key(|packed| packed.looseness)
     })
+}
+
+/// Takes all it can from the roomiest node, and so on, over however many nodes that needs.
+pub(crate) fn scatter(mut offers: Vec<Offer>, gpus: u32) -> Option<Vec<Share>> {
+    offers.sort_by_key(|offer| (std::cmp::Reverse(offer.gpus), offer.name));
+    let mut left = gpus;
+    let shares = offers.iter().map_while(|offer| {
+        let gpus = offer.gpus.min(left);
+        left -= gpus;
+        (gpus > 0).then(|| Share { node: offer.name.clone(), gpus })
+    });
+    let shares: Vec<Share> = shares.collect();
+    (left == 0 && gpus > 0).then_some(shares)
 }
 
 /// Nothing is known to be close to a node that names no rack or zone.
@@ -58,7 +76,7 @@ fn place_of<'a>(offer: &Offer<'a>, level: Within) -> Option<(Option<&'a str>, &'
 
 fn fill(mut offers: Vec<Offer>, demand: &Demand, gpus: u32, count: usize) -> Option<Vec<Share>> {
     let share = |offer: &Offer, gpus| Share { node: offer.name.clone(), gpus };
-    offers.sort_by_key(|offer| (offer.gpus, offer.name));
+    offers.sort_by_key(|offer| (!offer.is_home, offer.gpus, offer.name));
     if let Some(per_node) = demand.per_node.filter(|_| gpus > 0) {
         let tightest = offers.iter().filter(|offer| offer.gpus >= per_node).take(count);
         let shares: Vec<Share> = tightest.map(|offer| share(offer, per_node)).collect();

@@ -4,10 +4,12 @@
 
 use std::collections::BTreeSet;
 
+use godwit_events::policy::PolicyName;
 use godwit_events::units::Span;
 use godwit_events::{Event, Hold, HoldKind, JobId, Timestamp};
 
 use super::domain::{Domain, domains};
+use super::lines::Line;
 use super::pack::{Offer, pack};
 use super::room::Room;
 use crate::Draft;
@@ -16,12 +18,13 @@ use crate::state::Job;
 /// After this a reservation is made afresh, since other nodes may by then be closer to free.
 const RESERVATION_LIFE: Span = Span::from_secs(300);
 
-/// A model and a region.
-type Line = (String, String);
-
 impl Draft<'_> {
     /// `claimed` has the domains in which an earlier job already waits.
     pub(super) fn reserve(&mut self, job: &Job, claimed: &mut BTreeSet<Line>) {
+        // The classic policies let small jobs pass, and preempt them later.
+        if self.state.policy().name != PolicyName::Goodput {
+            return;
+        }
         if let Some(hold) = &job.hold {
             claimed.insert(self.line_of(hold));
             return;

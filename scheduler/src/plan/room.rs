@@ -5,10 +5,12 @@
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 
+use godwit_events::spec::Within;
 use godwit_events::{Hold, HoldKind, JobId, NodeName, Timestamp};
 
 use super::domain::{Domain, Layout, domains};
-use super::pack::{Offer, pack};
+use super::lines::Line;
+use super::pack::{Offer, pack, scatter};
 use crate::State;
 use crate::demand::{Demand, Resources};
 use crate::state::{GpuSet, Job, Node};
@@ -16,6 +18,8 @@ use crate::state::{GpuSet, Job, Node};
 pub(crate) struct Room<'a> {
     state: &'a State,
     supposing: Supposing<'a>,
+    home: Vec<NodeName>,
+    line: Option<&'a Line>,
 }
 
 enum Supposing<'a> {
@@ -29,20 +33,63 @@ enum Supposing<'a> {
 
 impl<'a> Room<'a> {
     pub(crate) fn for_job(state: &'a State, job: &'a Job, now: Timestamp) -> Self {
-        Self { state, supposing: Supposing::Actual { job, now, windows: RefCell::default() } }
+        Self::new(state, Supposing::Actual { job, now, windows: RefCell::default() })
     }
 
     pub(crate) fn ignoring_holds(state: &'a State) -> Self {
-        Self { state, supposing: Supposing::NoHolds }
+        Self::new(state, Supposing::NoHolds)
     }
 
     pub(crate) fn if_empty(state: &'a State) -> Self {
-        Self { state, supposing: Supposing::Empty }
+        Self::new(state, Supposing::Empty)
+    }
+
+    fn new(state: &'a State, supposing: Supposing<'a>) -> Self {
+        Self { state, supposing, home: Vec::new(), line: None }
+    }
+
+    /// Among equally compact places, choose the one with most of these nodes.
+    pub(crate) fn preferring(self, home: Vec<NodeName>) -> Self {
+        Self { home, ..self }
+    }
+
+    pub(crate) fn within(self, line: Option<&'a Line>) -> Self {
+        Self { line, ..self }
+    }
+
+    fn domains(&self, demand: &Demand) -> Vec<Domain<'a>> {
+        let mut domains = domains(self.state, demand);
+        domains.retain(|d| {
+            self.line.is_none_or(|(model, region)| d.model == model && d.region == region)
+        });
+        domains
+    }
+
+    /// A place for the largest of the job's sizes from `floor` to `most` that has one.
+    pub(crate) fn find_largest(&self, demand: &Demand, most: u32, floor: u32) -> Option<Layout> {
+        let (free, step) = (self.domains(demand).iter().map(Domain::free).max()?, demand.gpus.step);
+        let steps = most.min(free).checked_sub(floor)? / step;
+        // Every size near the floor is tried, but only some of the very large ones.
+        let tries = std::iter::successors(Some(steps), |steps| steps.checked_sub(1 + steps / 64));
+        tries.into_iter().find_map(|steps| self.find(demand, floor + steps * step))
+    }
+
+    /// A place on the roomiest nodes, however many, for a job that does not say how it is spread.
+    pub(crate) fn find_scattered(&self, demand: &Demand, gpus: u32) -> Option<Layout> {
+        if demand.per_node.is_some() || demand.within != Within::Region {
+            return None;
+        }
+        self.domains(demand).iter().find_map(|domain| {
+            Some(Layout {
+                model: domain.model.into(),
+                shares: scatter(self.offers(domain, demand), gpus)?,
+            })
+        })
     }
 
     /// The tightest place for a job of this size.
     pub(crate) fn find(&self, demand: &Demand, gpus: u32) -> Option<Layout> {
-        let fits = domains(self.state, demand).into_iter().filter_map(|domain| {
+        let fits = self.domains(demand).into_iter().filter_map(|domain| {
             let count = domain.node_count(demand, gpus)?;
             let offers = match count {
                 1 => self.best_offers(&domain, demand, gpus),
@@ -67,7 +114,10 @@ impl<'a> Room<'a> {
         let offer = |name| self.offer(name, domain.model, demand, gpus);
         let classes = self.candidates(domain, gpus).into_iter();
         if gpus > 0 || matches!(self.supposing, Supposing::Empty) {
-            return classes.filter_map(|mut nodes| nodes.find_map(offer)).collect();
+            let homes = self.home.iter().filter(|name| domain.has(name));
+            let homes = homes.filter_map(|name| offer(self.state.nodes.get_key_value(name)?.0));
+            let tightest = classes.filter_map(|nodes| nodes.filter_map(offer).find(|o| !o.is_home));
+            return tightest.chain(homes).collect();
         }
         // Jobs that need no GPU may reserve nothing at all, and would crowd onto one node.
         let crowding = |offer: &Offer| {
@@ -103,7 +153,8 @@ impl<'a> Room<'a> {
             Supposing::NoHolds => node.free(cards),
             Supposing::Actual { now, .. } => self.spare(node, cards, now),
         };
-        let offer = Offer { name, info: &node.info, gpus: room.gpus };
+        let offer =
+            Offer { name, info: &node.info, gpus: room.gpus, is_home: self.home.contains(name) };
         room.covers(demand.member(least)).then_some(offer)
     }
 

@@ -40,16 +40,25 @@ impl State {
                 self.join(node, *incarnation, info);
                 return vec![node.clone()];
             }
-            Event::NodeLost { node } => self.edit_node(node, |node| node.lost = Some(now)),
-            Event::NodeReturned { node } => self.edit_node(node, |node| node.lost = None),
+            Event::NodeLost { node } => {
+                self.count_loss(node, 1);
+                self.edit_node(node, |node| node.lost = Some(now));
+            }
+            Event::NodeReturned { node } => {
+                self.count_loss(node, -1);
+                self.edit_node(node, |node| (node.lost, node.returned_at) = (None, Some(now)));
+            }
             Event::NodeDrained { node, deadline } => self.edit_node(node, |node| {
                 node.drain = Some(Cordon { since: now, deadline: *deadline });
                 node.closing = false;
             }),
-            Event::NodeNoticed { node, deadline } => self.edit_node(node, |node| {
-                node.notice = Some(Cordon { since: now, deadline: Some(*deadline) });
-                node.closing = false;
-            }),
+            Event::NodeNoticed { node, deadline } => {
+                self.count_notice(node, deadline.since(now));
+                self.edit_node(node, |node| {
+                    node.notice = Some(Cordon { since: now, deadline: Some(*deadline) });
+                    node.closing = false;
+                });
+            }
             Event::NodeClosing { node } => self.edit_node(node, |node| node.closing = true),
             Event::NodeReclaimed { node } => self.edit_node(node, |node| node.reclaimed = true),
             Event::NodeUncordoned { node } => self.edit_node(node, |node| {
@@ -78,6 +87,7 @@ impl State {
                     workdir: *workdir,
                     key: key.clone(),
                     submitted_at: now,
+                    eligible_at: now,
                     submitted_seq: self.head.seq,
                     version: self.head.seq,
                     gate: (!after.is_empty()).then(|| Gate::Dependencies(after.clone())),
@@ -90,12 +100,16 @@ impl State {
                 };
                 self.submit(job);
             }
-            Event::JobReleased { job } => self.edit_job(*job, |job| job.gate = None),
+            Event::JobReleased { job } => {
+                self.edit_job(*job, |job| (job.gate, job.eligible_at) = (None, now));
+            }
             Event::JobBackedOff { job, until } => {
                 self.edit_job(*job, |job| job.gate = Some(Gate::Backoff(*until)));
             }
             Event::JobSuspended { job } => self.edit_job(*job, |job| job.suspended = true),
-            Event::JobResumed { job } => self.edit_job(*job, |job| job.suspended = false),
+            Event::JobResumed { job } => {
+                self.edit_job(*job, |job| (job.suspended, job.eligible_at) = (false, now));
+            }
             Event::JobCancelling { job } => self.edit_job(*job, |job| job.cancelling = true),
             Event::JobFinished { job, outcome } => {
                 self.set_hold(*job, None);
@@ -104,7 +118,11 @@ impl State {
                     job.finished = Some((now, outcome.clone()));
                 });
             }
-            Event::JobsForgotten { jobs } => jobs.iter().for_each(|job| self.forget(*job)),
+            Event::JobsForgotten { jobs } => {
+                jobs.iter().for_each(|job| self.forget(*job));
+                self.forget_unused_kinds();
+            }
+            Event::PolicySet { policy } => self.policy = Arc::clone(&policy.0),
             Event::KeyCancelled { tenant, key } => {
                 self.keys.claim((tenant.clone(), key.clone()), None, now);
             }
@@ -124,6 +142,8 @@ impl State {
             incarnation,
             info: info.clone(),
             joined_at: self.time,
+            up_since: self.time,
+            returned_at: None,
             stamp: self.head.seq,
             lost: None,
             drain: None,
@@ -133,15 +153,21 @@ impl State {
             cooldown: None,
             usage: Default::default(),
         };
-        if let Some(old) = self.nodes.get(name) {
-            self.index.node(Change::Remove, name, old);
+        if let Some(old) = self.nodes.get(name).cloned() {
+            self.index.node(Change::Remove, name, &old);
+            if old.is_up() {
+                self.count_node_up(old.pool(), false);
+            }
             node = if old.incarnation == incarnation {
-                Node { info: node.info, lost: None, ..Node::clone(old) }
+                Node { info: node.info, lost: None, ..Node::clone(&old) }
             } else {
                 // A notice was about the old machine. A drain is about the name, and so it
                 // lasts through the reboot that it was probably made for.
                 Node { drain: old.drain, usage: old.usage.clone(), ..node }
             };
+        }
+        if node.is_up() {
+            self.count_node_up(node.pool(), true);
         }
         self.index.node(Change::Add, name, &node);
         self.nodes.insert(name.clone(), Arc::new(node));
@@ -209,8 +235,14 @@ impl State {
     pub(super) fn edit_node(&mut self, name: &NodeName, edit: impl FnOnce(&mut Node)) {
         let Some(node) = self.nodes.get_mut(name).map(Arc::make_mut) else { return };
         self.index.node(Change::Remove, name, node);
+        let was_up = node.is_up();
         edit(node);
         self.index.node(Change::Add, name, node);
+        if node.is_up() != was_up {
+            node.up_since = self.time;
+            let pool = node.pool();
+            self.count_node_up(pool, !was_up);
+        }
     }
 
     pub(super) fn edit_job(&mut self, id: JobId, edit: impl FnOnce(&mut Job)) {

@@ -3,10 +3,13 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use godwit_events::{AttemptId, CheckpointId, Event, NodeName, Rank, Seat, StopManner};
+use godwit_events::{
+    AttemptId, AttemptOutcome, CheckpointId, Event, NodeName, Rank, Seat, StopManner,
+};
 
 use super::attempt::{Member, Upload};
 use super::index::Change;
+use super::kinds::blend;
 use super::{Attempt, Job, State};
 
 impl State {
@@ -19,6 +22,7 @@ impl State {
         if self.current(id).is_none() {
             return Vec::new();
         }
+        self.learn(id, event);
         let now = self.time;
         match event {
             Event::MemberStarted { rank, .. } => {
@@ -47,6 +51,7 @@ impl State {
                 });
                 self.edit_attempt(id, |attempt| {
                     attempt.upload = None;
+                    attempt.saved_at = Some(checkpoint.taken_at);
                     let answered = attempt.asked_to_save.take_if(|at| *at <= checkpoint.taken_at);
                     attempt.save_took = answered.map(|at| now.since(at)).or(attempt.save_took);
                 });
@@ -54,12 +59,14 @@ impl State {
             _ => self.edit_attempt(id, |attempt| match event {
                 Event::ProgressReported { progress, .. } => {
                     attempt.progress = Some((now, *progress));
+                    attempt.working_since.get_or_insert(now);
                 }
                 Event::StopRequested { order, .. } => {
                     if attempt.stop.is_none() && order.manner == StopManner::Save {
                         attempt.asked_to_save = Some(now);
                     }
                     attempt.stop = Some(order.clone());
+                    attempt.stopping_since.get_or_insert(now);
                 }
                 Event::AttemptSilenced { .. } => attempt.silenced = Some(now),
                 Event::AttemptRecovered { .. } => attempt.silenced = None,
@@ -85,6 +92,25 @@ impl State {
         if concerns_agents(event) { self.assigned_nodes(id) } else { Vec::new() }
     }
 
+    /// Passes on to the job's kind what an event says of it. Call before the event is recorded.
+    fn learn(&mut self, id: AttemptId, event: &Event) {
+        let job = Arc::clone(self.job(id.job));
+        let now = self.time;
+        match event {
+            Event::ProgressReported { progress, .. } => self.learn_from_progress(&job, *progress),
+            Event::CheckpointCommitted { checkpoint, .. } => {
+                let asked = job.current().and_then(|attempt| attempt.asked_to_save);
+                if let Some(asked) = asked.filter(|asked| *asked <= checkpoint.taken_at) {
+                    self.edit_kind(&job, |kind| blend(&mut kind.save, now.since(asked)));
+                }
+            }
+            Event::AttemptEnded { outcome: AttemptOutcome::Succeeded, .. } => {
+                self.edit_kind(&job, |kind| blend(&mut kind.gpu_time, job.gpu_time(now)));
+            }
+            _ => {}
+        }
+    }
+
     fn place(&mut self, id: AttemptId, seats: &[Seat], port: u16, resume: Option<CheckpointId>) {
         let is_due = |job: &Arc<Job>| job.current().is_none() && job.next_attempt() == id;
         if !self.jobs.get(&id.job).is_some_and(is_due) {
@@ -104,7 +130,10 @@ impl State {
                 placed_at: now,
                 started_at: None,
                 silenced: None,
+                working_since: None,
                 stop: None,
+                stopping_since: None,
+                saved_at: None,
                 ended: None,
                 progress: None,
                 next_save: None,

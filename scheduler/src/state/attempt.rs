@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use godwit_events::units::Span;
 use godwit_events::{
-    AttemptId, AttemptOutcome, Checkpoint, Exit, ExitStatus, Interruption, Part, Progress, Rank,
-    Seat, StopOrder, Timestamp,
+    AttemptId, AttemptOutcome, Checkpoint, Exit, ExitStatus, Interruption, NodeName, Part,
+    Progress, Rank, Seat, StopOrder, Timestamp,
 };
 use serde::{Deserialize, Serialize};
 
@@ -23,7 +23,10 @@ pub(crate) struct Attempt {
     pub started_at: Option<Timestamp>,
     /// Since when its node has been silent.
     pub silenced: Option<Timestamp>,
+    /// When it first reported progress, which is when its restart was over.
+    pub working_since: Option<Timestamp>,
     pub stop: Option<StopOrder>,
+    pub stopping_since: Option<Timestamp>,
     pub ended: Option<(Timestamp, AttemptOutcome)>,
     pub progress: Option<(Timestamp, Progress)>,
 
@@ -33,6 +36,8 @@ pub(crate) struct Attempt {
     pub asked_to_save: Option<Timestamp>,
     /// From the last answered request to its commit.
     pub save_took: Option<Span>,
+    /// When its newest committed checkpoint was taken.
+    pub saved_at: Option<Timestamp>,
     pub saves_started: u32,
     pub upload: Option<Upload>,
 }
@@ -82,6 +87,10 @@ impl Attempt {
 
     pub(crate) fn gpus(&self) -> u32 {
         self.members.iter().map(|member| member.seat.gpus.len() as u32).sum()
+    }
+
+    pub(crate) fn nodes(&self) -> Vec<NodeName> {
+        self.members.iter().map(|member| member.seat.node.clone()).collect()
     }
 
     pub(crate) fn outcome(&self) -> Option<&AttemptOutcome> {

@@ -7,8 +7,8 @@ use godwit_events::agent::Task;
 use godwit_events::api::{JobState, TaskCounts};
 use godwit_events::units::Span;
 use godwit_events::{
-    AttemptId, AttemptOutcome, Checkpoint, Dependency, Digest, Hold, JobId, JobOutcome, Key, Seq,
-    TenantName, Timestamp,
+    AttemptId, AttemptOutcome, Checkpoint, Dependency, Digest, Hold, HoldKind, JobId, JobOutcome,
+    Key, Seq, StopReason, TenantName, Timestamp,
 };
 use serde::{Deserialize, Serialize};
 
@@ -28,6 +28,8 @@ pub(crate) struct Job {
     pub key: Option<Key>,
     pub submitted_at: Timestamp,
     pub submitted_seq: Seq,
+    /// When it last became free to run: submitted, released or resumed.
+    pub eligible_at: Timestamp,
     /// Of the last event about it.
     pub version: Seq,
     pub gate: Option<Gate>,
@@ -130,8 +132,29 @@ impl Job {
         AttemptId { job: self.id, number: self.attempts.len() as u32 + 1 }
     }
 
-    /// It needs nothing but room.
+    /// It waits in the queue: it is ready, and no place is chosen for it.
     pub(crate) fn is_queued(&self) -> bool {
+        self.is_ready() && self.destination().is_none()
+    }
+
+    pub(crate) fn destination(&self) -> Option<&Hold> {
+        self.hold.as_ref().filter(|hold| hold.kind == HoldKind::Destination)
+    }
+
+    /// It is being stopped, and will want to run again at once.
+    pub(crate) fn will_requeue(&self) -> bool {
+        let stop = self.running().and_then(|attempt| attempt.stop.as_ref());
+        stop.is_some_and(|order| matches!(order.reason, StopReason::Interrupted(_)))
+            && !self.suspended
+            && !self.cancelling
+    }
+
+    pub(crate) fn is_elastic(&self) -> bool {
+        self.demand().gpus.min < self.demand().gpus.max
+    }
+
+    /// It needs nothing but room.
+    pub(crate) fn is_ready(&self) -> bool {
         self.state() == JobState::Pending && self.gate.is_none() && self.tasks().is_none()
     }
 
@@ -154,6 +177,12 @@ impl Job {
     /// Over all attempts.
     pub(crate) fn running_time(&self, now: Timestamp) -> Span {
         self.attempts.last().map_or(Span::ZERO, |last| last.ran_before + last.running_time(now))
+    }
+
+    pub(crate) fn gpu_time(&self, now: Timestamp) -> Span {
+        let each =
+            self.attempts.iter().map(|attempt| attempt.running_time(now) * attempt.gpus().into());
+        each.fold(Span::ZERO, |sum, time| sum + time)
     }
 
     /// When the running attempt uses up the job's time limit.

@@ -10,13 +10,16 @@ mod audit;
 mod index;
 mod job;
 mod keys;
+mod kinds;
 mod node;
+mod pools;
 mod snapshot;
 mod specs;
 
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
+use godwit_events::policy::PolicySettings;
 use godwit_events::{
     Batch, BatchId, Checkpoint, ClusterId, JobId, NodeName, Seq, TenantName, Timestamp,
 };
@@ -26,6 +29,7 @@ pub(crate) use attempt::Attempt;
 pub(crate) use index::{Class, ClassIndex, Index, Timer, Turn};
 pub(crate) use job::{Gate, Job, Role};
 pub(crate) use keys::{Keys, fingerprint};
+pub(crate) use kinds::{PHASES, Sample, phase_of};
 pub(crate) use node::{Cordon, GpuSet, Node};
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -39,6 +43,9 @@ pub struct State {
     pub(crate) jobs: OrdMap<JobId, Arc<Job>>,
     pub(crate) nodes: OrdMap<NodeName, Arc<Node>>,
     pub(crate) keys: Keys,
+    policy: Arc<PolicySettings>,
+    kinds: OrdMap<kinds::KindKey, Arc<kinds::Kind>>,
+    pools: OrdMap<String, pools::Pool>,
     /// Derived from the above, and rebuilt when a snapshot is loaded.
     pub(crate) index: Index,
 }
@@ -79,6 +86,10 @@ impl State {
 
     pub fn cluster(&self) -> Option<ClusterId> {
         self.cluster
+    }
+
+    pub fn policy(&self) -> &PolicySettings {
+        &self.policy
     }
 
     pub fn epoch(&self) -> u32 {

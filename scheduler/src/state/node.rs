@@ -20,6 +20,10 @@ pub(crate) struct Node {
     pub incarnation: Incarnation,
     pub info: Json<NodeInfo>,
     pub joined_at: Timestamp,
+    /// When it joined, or last came back.
+    pub up_since: Timestamp,
+    /// When it last came back from being lost.
+    pub returned_at: Option<Timestamp>,
     /// Of the last event that changed its assignment set.
     pub stamp: Seq,
     pub lost: Option<Timestamp>,

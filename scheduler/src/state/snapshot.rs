@@ -5,12 +5,15 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use godwit_events::codec::{self, DecodeError, Json};
+use godwit_events::policy::PolicySettings;
 use godwit_events::spec::JobSpec;
 use godwit_events::{BatchId, ClusterId, Key, NodeName, TenantName, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::index::Change;
 use super::keys::Claim;
+use super::kinds::{Kind, KindKey};
+use super::pools::Pool;
 use super::{Job, Node, State};
 
 /// Positional, like every type inside it. A change to any of them needs a new variant here.
@@ -31,6 +34,9 @@ struct Records<'a> {
     /// Each with the position of its spec. An array comes just before its tasks.
     jobs: Vec<(usize, Cow<'a, Job>)>,
     keys: Vec<((TenantName, Key), Claim)>,
+    policy: Json<PolicySettings>,
+    kinds: Vec<(KindKey, Arc<Kind>)>,
+    pools: Vec<(String, Pool)>,
 }
 
 impl State {
@@ -56,15 +62,22 @@ impl State {
             specs,
             jobs,
             keys: self.keys.iter().map(|(key, claim)| (key.clone(), claim.clone())).collect(),
+            policy: Json(Arc::clone(&self.policy)),
+            kinds: self.kinds.clone().into_iter().collect(),
+            pools: self.pools.clone().into_iter().collect(),
         }))
     }
 
     /// Refuses a snapshot that cannot be read, and one in which a GPU has two owners.
     pub fn from_snapshot(bytes: &[u8]) -> Result<Self, DecodeError> {
         let Snapshot::V1(records) = codec::decode(bytes)?;
-        let Records { head, time, cluster, epoch, last_job, nodes, specs, jobs, keys } = records;
+        let Records { head, time, cluster, epoch, last_job, nodes, specs, jobs, keys, .. } =
+            records;
         let damaged = |message| DecodeError { field: None, message };
         let mut state = Self { head, time, cluster, epoch, last_job, ..Self::default() };
+        state.policy = records.policy.0;
+        state.kinds = records.kinds.into_iter().collect();
+        state.pools = records.pools.into_iter().collect();
         for (name, node) in nodes {
             state.index.node(Change::Add, &name, &node);
             state.nodes.insert(name, Arc::new(node.into_owned()));

@@ -8,6 +8,7 @@ use godwit_events::{
     AttemptOutcome, Checkpoint, Interruption, JobId, JobOutcome, Rank, StopReason, Timestamp,
 };
 
+use super::receipt::receipt;
 use super::why::Wait;
 use crate::State;
 use crate::state::{Attempt, Job};
@@ -16,11 +17,28 @@ impl State {
     /// A job, a task or an array.
     pub fn job_view(&self, id: JobId, now: Timestamp) -> Option<JobView> {
         let job = self.jobs.get(&id)?;
-        Some(describe_job(job, self.wait_of(job, now), now))
+        Some(describe_job(self, job, self.wait_of(job, now), now))
+    }
+
+    /// A job that saves too slowly for its nodes' notice loses work to every reclaim.
+    fn slow_save_warning(&self, job: &Job) -> Option<String> {
+        let save = self.save_time(job).filter(|_| job.can_save())?;
+        let nodes =
+            job.running()?.members.iter().filter_map(|member| self.nodes.get(&member.seat.node));
+        let (notice, pool) =
+            nodes.filter_map(|node| Some((self.notice_of(node)?, node.pool()))).min()?;
+        (save > notice).then(|| format!(
+     "its saves take {}, but pool {pool} gives {} of notice, so a reclaim loses the work since its last checkpoint; save less, or set `placement: {{spot: never}}`",
+     save.rounded(), notice.rounded()))
     }
 }
 
-pub(super) fn describe_job(job: &Job, wait: Option<Wait>, now: Timestamp) -> JobView {
+pub(super) fn describe_job(
+    state: &State,
+    job: &Job,
+    wait: Option<Wait>,
+    now: Timestamp,
+) -> JobView {
     let reason = match (&job.finished, job.running()) {
         (Some((_, JobOutcome::Failed { reason } | JobOutcome::Cancelled { reason })), _) => {
             Some(reason.clone())
@@ -60,6 +78,8 @@ pub(super) fn describe_job(job: &Job, wait: Option<Wait>, now: Timestamp) -> Job
         progress: job.attempts.iter().rev().find_map(|attempt| Some(attempt.progress?.1)),
         attempts: job.attempts.iter().map(|attempt| describe_attempt(attempt)).collect(),
         checkpoints: job.checkpoints.iter().map(describe_checkpoint).collect(),
+        receipt: receipt(job, now),
+        warnings: state.slow_save_warning(job).into_iter().collect(),
         task: job.task(),
         tasks: job.tasks().map(|tasks| tasks.counts),
         spec: job.spec.json().clone(),

@@ -75,7 +75,7 @@ impl State {
             } else {
                 wait()
             };
-            jobs.push(describe_job(job, wait, now));
+            jobs.push(describe_job(self, job, wait, now));
             if jobs.len() == limit {
                 break;
             }

@@ -12,9 +12,13 @@ use crate::plan::room::Room;
 use crate::state::Class;
 
 impl State {
+    pub(crate) fn could_ever_hold(&self, demand: &Demand) -> bool {
+        Room::if_empty(self).find(demand, demand.gpus.min).is_some()
+    }
+
     /// One sentence on the first requirement that no usable node meets, if there is one.
     pub(crate) fn misfit(&self, demand: &Demand) -> Option<String> {
-        if Room::if_empty(self).find(demand, demand.gpus.min).is_some() {
+        if self.could_ever_hold(demand) {
             return None;
         }
         let sentence = self.missing_class(demand).unwrap_or_else(|| self.missing_size(demand));

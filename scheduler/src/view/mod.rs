@@ -5,6 +5,8 @@ mod job;
 mod list;
 mod misfit;
 mod node;
+mod receipt;
+mod remedy;
 mod why;
 
 /// `1 GPU`, `2 GPUs`.

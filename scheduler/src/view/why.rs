@@ -50,6 +50,9 @@ impl State {
                     lines.push(line);
                     expected_at = expected;
                 }
+                if job.is_queued() {
+                    lines.extend(self.remedy(job, now));
+                }
             }
         }
         let reason = wait.map(|wait| wait.reason);

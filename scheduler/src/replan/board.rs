@@ -1,0 +1,98 @@
+//! A scratch copy of the state, on which jobs move at once and for free.
+//!
+//! Moves are made by applying real events, so the indexes and the placement code serve unchanged,
+//! and since a clone costs nothing, a trial that fails is simply dropped.
+
+use std::ops::Deref;
+
+use godwit_events::{AttemptOutcome, Event, Interruption, JobId, NodeName, Timestamp};
+use imbl::OrdMap;
+
+use crate::State;
+use crate::plan::domain::Layout;
+
+#[derive(Clone)]
+pub(crate) struct Board {
+    state: State,
+    now: Timestamp,
+    /// Where each job that was touched is now, if anywhere.
+    moved: OrdMap<JobId, Option<Layout>>,
+}
+
+impl Deref for Board {
+    type Target = State;
+
+    fn deref(&self) -> &State {
+        &self.state
+    }
+}
+
+impl Board {
+    pub(crate) fn new(state: &State, now: Timestamp) -> Self {
+        Self { state: state.clone(), now, moved: OrdMap::new() }
+    }
+
+    /// The cluster as it will be when the moves under way are over, less the idle nodes that came
+    /// up too recently to be worth a restart.
+    pub(super) fn once_settled(state: &State, now: Timestamp) -> Self {
+        let mut board = Self::new(state, now);
+        for id in &state.index.running {
+            if state.job(*id).running().is_some_and(|attempt| attempt.stop.is_some()) {
+                board.vacate(*id);
+            }
+        }
+        for id in &state.index.holders {
+            let job = state.job(*id);
+            let layout = job.destination().map(Layout::of);
+            if let Some(layout) = layout.filter(|layout| board.has_room(*id, layout)) {
+                board.occupy(*id, layout);
+            }
+        }
+        for (name, node) in &state.nodes {
+            let is_idle = node.usage.members.is_empty() && node.usage.holds.is_empty();
+            if is_idle && now < node.up_since + state.policy().node_settle {
+                board.close(name);
+            }
+        }
+        board.moved.clear();
+        board
+    }
+
+    pub(super) fn has_room(&self, id: JobId, layout: &Layout) -> bool {
+        layout.shares.iter().all(|share| {
+            let need = self.job(id).demand().member(share.gpus);
+            let node = self.nodes.get(&share.node).filter(|node| node.is_ready());
+            node.is_some_and(|node| node.free(node.cards(&layout.model)).covers(need))
+        })
+    }
+
+    pub(crate) fn vacate(&mut self, id: JobId) {
+        if let Some(attempt) = self.job(id).current().map(|attempt| attempt.id) {
+            let outcome = AttemptOutcome::Interrupted(Interruption::Migrated);
+            self.state.apply_event(&Event::AttemptEnded { attempt, outcome }, self.now);
+            self.moved.insert(id, None);
+        }
+    }
+
+    pub(super) fn occupy(&mut self, id: JobId, layout: Layout) {
+        self.vacate(id);
+        let (attempt, seats) = (self.job(id).next_attempt(), layout.seats(self));
+        let placed = Event::AttemptPlaced { attempt, seats, port: 0, resume: None };
+        self.state.apply_event(&placed, self.now);
+        self.moved.insert(id, Some(layout));
+    }
+
+    /// Takes a node out of consideration. What is on it stays.
+    pub(crate) fn close(&mut self, node: &NodeName) {
+        let closed = Event::NodeCooledDown { node: node.clone(), until: Some(Timestamp::MAX) };
+        self.state.apply_event(&closed, self.now);
+    }
+
+    pub(super) fn has_moved(&self, id: JobId) -> bool {
+        self.moved.contains_key(&id)
+    }
+
+    pub(super) fn moves(&self) -> impl Iterator<Item = (JobId, Option<&Layout>)> {
+        self.moved.iter().map(|(id, layout)| (*id, layout.as_ref()))
+    }
+}
