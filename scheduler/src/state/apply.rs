@@ -225,7 +225,8 @@ impl State {
         let after = summary(job);
         let Some(task) = job.task().filter(|_| before != after) else { return };
         let started_at = job.running().map(|attempt| attempt.placed_at);
-        self.edit_job(task.array, |array| {
+        // Boxed, or the compiler would need a new copy of this function for each level.
+        let recount: Box<dyn FnOnce(&mut Job)> = Box::new(|array| {
             let Role::Array(tasks) = &mut array.role else { return };
             for (change, (state, gated)) in [(Change::Remove, before), (Change::Add, after)] {
                 change.count(tasks.counts.of(state), 1);
@@ -236,5 +237,6 @@ impl State {
             }
             tasks.started_at = tasks.started_at.or(started_at);
         });
+        self.edit_job(task.array, recount);
     }
 }
