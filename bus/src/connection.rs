@@ -29,6 +29,16 @@ const ENVELOPE_BYTES: usize = 1024;
 #[derive(Clone)]
 pub struct Servers(Vec<ServerAddr>);
 
+impl Servers {
+    /// Whether every server is on this machine.
+    pub fn are_loopback(&self) -> bool {
+        self.0.iter().map(|server| server.host().trim_matches(['[', ']'])).all(|host| {
+            host.eq_ignore_ascii_case("localhost")
+                || host.parse::<std::net::IpAddr>().is_ok_and(|ip| ip.is_loopback())
+        })
+    }
+}
+
 impl FromStr for Servers {
     type Err = String;
 
