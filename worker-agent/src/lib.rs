@@ -1,1 +1,33 @@
-//! Godwit's node agent: devices, job supervision and checkpoints.
+//! The agent: it runs on each node and makes the node do what the leader's assignment set says.
+//!
+//! | module | its job |
+//! |---|---|
+//! | `link` | joins the cluster, takes sets and sends reports |
+//! | `roster` | turns each set into members to start, update and drop |
+//! | `member` | tends this node's share of one attempt, from set-up to clean-up |
+//! | `checkpoints` | finds a member's complete entries and uploads its parts |
+//! | `runner` | starts, adopts and stops supervisors |
+//! | `supervisor` | a process for each attempt, which owns the job and outlives the agent |
+//! | `devices` | describes the node |
+//!
+//! The agent holds nothing that matters in memory alone. It may be killed at any moment, and the
+//! next one carries on from the data folder.
+
+mod checkpoints;
+mod config;
+mod data_dir;
+mod devices;
+mod folder;
+mod link;
+mod member;
+mod records;
+mod roster;
+mod runner;
+mod supervisor;
+mod text;
+
+pub use config::Config;
+pub use devices::{Simulated, check_simulated_model, real_gpu_count};
+pub use link::run;
+pub use runner::stop_jobs;
+pub use supervisor::supervise_if_asked;

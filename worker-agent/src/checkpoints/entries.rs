@@ -1,0 +1,135 @@
+//! The entries in a job's checkpoint folder.
+
+use std::cmp::Ordering;
+use std::fs;
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+use godwit_events::limits::MAX_ENTRY_BYTES;
+use serde::{Deserialize, Serialize};
+
+use crate::folder::remove_tree;
+
+/// One completion of an entry. If the job writes the same name again, that is another marker.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(super) struct Marker {
+    pub(super) entry: String,
+    /// Seconds and nanoseconds.
+    pub(super) modified: (i64, i64),
+    pub(super) inode: u64,
+}
+
+/// Names that are hidden or end in `.tmp` are for work that is renamed when it is done.
+pub(crate) fn is_entry_name(name: &str) -> bool {
+    (1..=MAX_ENTRY_BYTES).contains(&name.len())
+        && !name.starts_with('.')
+        && !name.ends_with(".tmp")
+        && !name.contains(|c: char| c == '/' || c.is_control())
+}
+
+/// The complete entries, oldest first. A link such as `latest` is not an entry.
+pub(super) fn scan(folder: &Path, marker: &str) -> io::Result<Vec<Marker>> {
+    let listing = match fs::read_dir(folder) {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
+        listing => listing?,
+    };
+    let mut found = Vec::new();
+    for item in listing {
+        let item = item?;
+        if item.file_type().is_ok_and(|kind| kind.is_dir())
+            && let Some(entry) = item.file_name().to_str().filter(|name| is_entry_name(name))
+        {
+            found.extend(marker_of(folder, entry, marker));
+        }
+    }
+    found.sort_by(|a, b| a.modified.cmp(&b.modified).then_with(|| natural(&a.entry, &b.entry)));
+    Ok(found)
+}
+
+pub(super) fn marker_of(folder: &Path, entry: &str, marker: &str) -> Option<Marker> {
+    let file = fs::symlink_metadata(folder.join(entry).join(marker)).ok()?;
+    let modified = (file.mtime(), file.mtime_nsec());
+    Some(Marker { entry: entry.into(), modified, inode: file.ino() })
+}
+
+/// Orders `step-9` before `step-10`.
+pub(super) fn natural(a: &str, b: &str) -> Ordering {
+    fn pieces(name: &str) -> impl Iterator<Item = (usize, &[u8])> {
+        name.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit()).map(|piece| {
+            let digits = &piece[piece.iter().take_while(|byte| **byte == b'0').count()..];
+            if piece[0].is_ascii_digit() { (digits.len(), digits) } else { (usize::MAX, piece) }
+        })
+    }
+    pieces(a).cmp(pieces(b)).then_with(|| a.cmp(b))
+}
+
+/// Deletes those of `spent` in which nothing is newer than the entry `newest`. One that has
+/// changed since is being written again under the same name.
+pub(super) fn discard(folder: &Path, spent: &[String], newest: &str) -> io::Result<()> {
+    let Some(cutoff) = last_change(&folder.join(newest)) else { return Ok(()) };
+    for entry in spent.iter().map(|name| folder.join(name)) {
+        if last_change(&entry).is_some_and(|changed| changed <= cutoff) {
+            // Renamed first, so that half an entry never looks complete.
+            let hidden = folder.join(format!(".discarded-{}", uuid::Uuid::new_v4().simple()));
+            fs::rename(entry, &hidden)?;
+            remove_tree(&hidden)?;
+        }
+    }
+    Ok(())
+}
+
+fn last_change(path: &Path) -> Option<(i64, i64)> {
+    let item = fs::symlink_metadata(path).ok()?;
+    let own = (item.mtime(), item.mtime_nsec());
+    if !item.is_dir() {
+        return Some(own);
+    }
+    let mut inside = fs::read_dir(path).ok()?;
+    inside.try_fold(own, |latest, inner| Some(latest.max(last_change(&inner.ok()?.path())?)))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs::File;
+    use std::time::{Duration, UNIX_EPOCH};
+
+    use super::*;
+
+    fn write(folder: &Path, entry: &str, file: &str, second: u64) {
+        let entry = folder.join(entry);
+        fs::create_dir_all(&entry).unwrap();
+        for item in [File::create(entry.join(file)), File::open(&entry)] {
+            item.unwrap().set_modified(UNIX_EPOCH + Duration::from_secs(second)).unwrap();
+        }
+    }
+
+    fn complete(folder: &Path) -> Vec<String> {
+        scan(folder, "DONE").unwrap().into_iter().map(|marker| marker.entry).collect()
+    }
+
+    #[test]
+    fn complete_entries_are_ordered_by_time_and_then_by_name() {
+        let folder = tempfile::tempdir().unwrap();
+        let folder = folder.path();
+        for (entry, second) in [("step-10", 2), ("step-9", 2), ("z", 1), ("a.tmp", 3), (".b", 3)] {
+            write(folder, entry, "DONE", second);
+        }
+        write(folder, "step-11", "shard", 4);
+        std::os::unix::fs::symlink("step-10", folder.join("latest")).unwrap();
+        fs::write(folder.join("notes"), "").unwrap();
+        assert_eq!(complete(folder), ["z", "step-9", "step-10"]);
+    }
+
+    #[test]
+    fn an_entry_that_is_being_written_again_is_not_discarded() {
+        let folder = tempfile::tempdir().unwrap();
+        let folder = folder.path();
+        for (entry, second) in [("a", 1), ("b", 2), ("c", 3)] {
+            write(folder, entry, "DONE", second);
+        }
+        write(folder, "b", "shard", 4);
+        discard(folder, &["a".into(), "b".into()], "c").unwrap();
+        assert_eq!(complete(folder), ["b", "c"]);
+    }
+}

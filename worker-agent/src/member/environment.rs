@@ -1,0 +1,55 @@
+//! The variables that a job is given. `docs/checkpoints.md` lists them for job authors.
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+use std::path::PathBuf;
+
+use godwit_events::NodeName;
+use godwit_events::agent::Assignment;
+
+pub(super) struct Places {
+    pub(super) checkpoints: PathBuf,
+    pub(super) control: PathBuf,
+    pub(super) resume_from: Option<PathBuf>,
+}
+
+/// The job's own `env` comes last. It cannot name a `GODWIT_` variable or the visible devices.
+pub(super) fn of(member: &Assignment, node: &NodeName, at: &Places) -> BTreeMap<String, String> {
+    let mut env = BTreeMap::new();
+    let mut set = |names: &[&str], value: &dyn Display| {
+        env.extend(names.iter().map(|name| (name.to_string(), value.to_string())));
+    };
+    set(&["GODWIT_JOB_ID"], &member.attempt.job);
+    set(&["GODWIT_JOB_NAME"], &member.spec.display_name());
+    set(&["GODWIT_ATTEMPT"], &member.attempt.number);
+    if let Some(task) = member.task {
+        set(&["GODWIT_ARRAY_ID"], &task.array);
+        set(&["GODWIT_ARRAY_INDEX"], &task.index);
+    }
+
+    set(&["GODWIT_NODE"], node);
+    set(&["GODWIT_NODE_RANK", "PET_NODE_RANK"], &member.rank);
+    set(&["GODWIT_NUM_NODES", "PET_NNODES"], &member.gang.len());
+    set(&["GODWIT_GPUS"], &member.gpus.len());
+    set(&["GODWIT_TOTAL_GPUS"], &member.gang.iter().map(|peer| u64::from(peer.gpus)).sum::<u64>());
+    set(&["CUDA_VISIBLE_DEVICES"], &member.gpus.join(","));
+    set(&["PET_NPROC_PER_NODE"], &member.gpus.len().max(1));
+    if let Some(first) = member.gang.first() {
+        set(&["MASTER_ADDR", "PET_MASTER_ADDR"], &first.address);
+        set(&["MASTER_PORT", "PET_MASTER_PORT"], &member.port);
+    }
+
+    set(&["GODWIT_CHECKPOINT_DIR"], &at.checkpoints.display());
+    set(&["GODWIT_CONTROL_DIR"], &at.control.display());
+    set(&["GODWIT_RESUME_FROM"], &at.resume_from.clone().unwrap_or_default().display());
+    if let Some(checkpoint) = &member.spec.checkpoint {
+        // Left to itself, torchrun kills its workers 30 seconds after a signal.
+        let seconds = checkpoint.grace.0.div_ceil(1000);
+        set(&["PET_SHUTDOWN_TIMEOUT", "TORCH_ELASTIC_SHUTDOWN_TIMEOUT"], &seconds);
+    }
+    // Python holds back what it prints to a pipe, and loses it when it is killed.
+    set(&["PYTHONUNBUFFERED"], &1);
+
+    env.extend(member.spec.env.clone());
+    env
+}

@@ -1,0 +1,232 @@
+//! This node's share of one attempt.
+//!
+//! Three things go on side by side, so that a slow store never delays a stop: the command's
+//! [`life`], the shipping of its [`log`], and the watch on its checkpoints. They share two
+//! values: the leader's [`Wish`] and the [`Life`] so far.
+
+mod environment;
+mod life;
+mod log;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use godwit_artifacts::{ClusterStore, StoreError};
+use godwit_bus::Retry;
+use godwit_events::agent::{Assignment, MemberReport};
+use godwit_events::spec::RunOn;
+use godwit_events::{AttemptId, Exit, NodeName, Rank, TenantName};
+use serde::{Deserialize, Serialize};
+use tokio::sync::{Notify, watch};
+use tokio::time::Instant;
+
+use crate::checkpoints;
+use crate::folder::{Folder, remove_tree};
+use crate::runner::Runner;
+
+/// What all of a node's members share.
+pub(crate) struct Node {
+    pub(crate) name: NodeName,
+    pub(crate) attempts: PathBuf,
+    runner: Runner,
+    /// Unknown until the node first joins.
+    pub(crate) store: watch::Sender<Option<ClusterStore>>,
+    /// Some member has something new to report.
+    pub(crate) changed: Notify,
+}
+
+impl Node {
+    pub(crate) fn new(name: NodeName, attempts: PathBuf, runner: Runner) -> Self {
+        Self { name, attempts, runner, store: watch::Sender::new(None), changed: Notify::new() }
+    }
+
+    pub(crate) async fn store(&self) -> ClusterStore {
+        until(&self.store, Clone::clone).await
+    }
+}
+
+/// Enough to tend a member before any leader has spoken.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Intent {
+    pub(crate) attempt: AttemptId,
+    tenant: TenantName,
+    rank: Rank,
+    gpus: Vec<String>,
+}
+
+impl Intent {
+    pub(crate) fn of(assignment: &Assignment) -> Self {
+        let Assignment { attempt, tenant, rank, gpus, .. } = assignment;
+        Self { attempt: *attempt, tenant: tenant.clone(), rank: *rank, gpus: gpus.clone() }
+    }
+
+    /// Whether this member's processes must be gone before that one starts.
+    pub(crate) fn blocks(&self, next: &Assignment) -> bool {
+        self.attempt.job == next.attempt.job || self.gpus.iter().any(|gpu| next.gpus.contains(gpu))
+    }
+}
+
+#[derive(Clone)]
+pub(crate) enum Wish {
+    /// Adopted, and no set has come yet.
+    Unknown,
+    Assigned(Arc<Duty>),
+    Dropped,
+}
+
+/// An assignment, and what its set implies.
+pub(crate) struct Duty {
+    pub(crate) assignment: Assignment,
+    pub(crate) epoch: u32,
+    /// The stop order's deadline, by this node's clock.
+    pub(crate) stop_by: Option<Instant>,
+    pub(crate) predecessors: Vec<watch::Receiver<Life>>,
+}
+
+impl Duty {
+    /// With `run_on: first`, the other members only hold their GPUs.
+    pub(crate) fn is_idle(&self) -> bool {
+        self.assignment.spec.run_on == RunOn::First && self.assignment.rank > 0
+    }
+
+    /// The attempt's checkpoint folder, if it is on a shared file system.
+    pub(crate) fn shared_checkpoints(&self) -> Option<PathBuf> {
+        let path = self.assignment.spec.checkpoint.as_ref()?.path.as_ref()?;
+        let AttemptId { job, number } = self.assignment.attempt;
+        Some(Path::new(path).join(job.to_string()).join(number.to_string()))
+    }
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Life {
+    pub(crate) started: bool,
+    /// Set once every process is gone.
+    pub(crate) exit: Option<Exit>,
+    /// The member has exited, and this node has all that it printed.
+    output_is_whole: bool,
+    /// The whole log is in the store, or has had its chance. The exit may now be reported.
+    pub(crate) log_settled: bool,
+}
+
+pub(crate) struct Member {
+    pub(crate) node: Arc<Node>,
+    pub(crate) intent: Intent,
+    pub(crate) folder: Folder,
+    pub(crate) wish: watch::Sender<Wish>,
+    life: watch::Sender<Life>,
+    /// Changes when the output may have grown.
+    printed: watch::Sender<()>,
+    report: watch::Sender<MemberReport>,
+}
+
+impl Member {
+    pub(crate) fn new(node: Arc<Node>, intent: Intent, folder: Folder) -> Arc<Self> {
+        let report = watch::Sender::new(MemberReport {
+            attempt: intent.attempt,
+            started: false,
+            progress: None,
+            mark: None,
+            part: None,
+            exit: None,
+        });
+        let wish = watch::Sender::new(Wish::Unknown);
+        let (life, printed) = Default::default();
+        Arc::new(Self { node, intent, folder, wish, life, printed, report })
+    }
+
+    /// Returns when the member has been dropped and nothing is left of it.
+    pub(crate) async fn tend(self: Arc<Self>) -> Arc<Self> {
+        tokio::join!(biased; life::live(&self), log::ship(&self), checkpoints::watch(&self));
+        let mut retry = Retry::new(Duration::from_millis(100), Duration::from_secs(300));
+        loop {
+            let path = self.folder.0.clone();
+            // A restore that was cancelled may still be writing there.
+            let Err(error) = blocking(move || remove_tree(&path)).await else { return self };
+            tracing::warn!("cannot yet remove {:?}: {error}", self.folder.0);
+            retry.pause().await;
+        }
+    }
+
+    pub(crate) fn assign(&self, duty: Duty) {
+        self.wish.send_replace(Wish::Assigned(Arc::new(duty)));
+    }
+
+    pub(crate) fn dismiss(&self) {
+        // Without this, the next agent would only learn the same from its first set.
+        let _ = std::fs::File::create(self.folder.dropped());
+        self.wish.send_replace(Wish::Dropped);
+    }
+
+    pub(crate) fn life(&self) -> watch::Receiver<Life> {
+        self.life.subscribe()
+    }
+
+    pub(crate) fn report(&self) -> MemberReport {
+        self.report.borrow().clone()
+    }
+
+    pub(crate) fn amend_report(&self, amend: impl FnOnce(&mut MemberReport)) {
+        let mut report = self.report();
+        amend(&mut report);
+        if report != *self.report.borrow() {
+            self.report.send_replace(report);
+            self.node.changed.notify_one();
+        }
+    }
+
+    /// Whether the report holds something that the last set does not reflect.
+    pub(crate) fn awaits_leader(&self) -> bool {
+        let Wish::Assigned(duty) = &*self.wish.borrow() else { return false };
+        let report = self.report.borrow();
+        let uploading = duty.assignment.upload.as_ref().map(|upload| upload.save);
+        report.mark.is_some()
+            || report.part.as_ref().is_some_and(|part| Some(part.save) == uploading)
+            || (report.exit.is_some() && !duty.assignment.exited)
+    }
+
+    /// Repeats a call for as long as it is the store that fails.
+    pub(crate) async fn persist<T, F: Future<Output = Result<T, StoreError>>>(
+        &self,
+        mut call: impl FnMut() -> F,
+    ) -> Result<T, StoreError> {
+        let mut retry = store_retry();
+        loop {
+            match call().await {
+                Err(error) if error.is_transient() => self.warn(&error),
+                settled => return settled,
+            }
+            retry.pause().await;
+        }
+    }
+
+    pub(crate) fn warn(&self, trouble: &dyn std::fmt::Display) {
+        tracing::warn!("attempt {}: {trouble}", self.intent.attempt);
+    }
+}
+
+fn store_retry() -> Retry {
+    Retry::new(Duration::from_millis(100), Duration::from_secs(10))
+}
+
+/// Waits until `pick` finds something in a watched value.
+async fn until<T, U>(value: &watch::Sender<T>, pick: impl Fn(&T) -> Option<U>) -> U {
+    let mut changes = value.subscribe();
+    loop {
+        if let Some(found) = pick(&changes.borrow_and_update()) {
+            return found;
+        }
+        // This cannot fail while the sender is borrowed.
+        let _ = changes.changed().await;
+    }
+}
+
+/// Runs file work off the runtime, since a shared file system can stall for minutes.
+pub(crate) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    match tokio::task::spawn_blocking(work).await.map_err(|error| error.try_into_panic()) {
+        Ok(done) => done,
+        Err(Ok(panic)) => std::panic::resume_unwind(panic),
+        // The runtime is shutting down, and is about to drop the caller too.
+        Err(Err(_)) => std::future::pending().await,
+    }
+}

@@ -1,0 +1,66 @@
+//! The agent's small files: JSON with a version.
+//!
+//! Those about an attempt are never synced. They need only outlast the agent, because a power
+//! loss ends the attempt and changes the boot id.
+
+use std::fs;
+use std::io::{self, ErrorKind};
+use std::path::Path;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+const VERSION: u32 = 1;
+
+#[derive(Serialize, Deserialize)]
+struct Versioned<T> {
+    version: u32,
+    record: T,
+}
+
+pub(crate) fn encode(record: &impl Serialize) -> io::Result<Vec<u8>> {
+    Ok(serde_json::to_vec(&Versioned { version: VERSION, record })?)
+}
+
+pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> io::Result<T> {
+    let Versioned { version, record } = serde_json::from_slice(bytes)?;
+    if version != VERSION {
+        return Err(io::Error::other(format!(
+            "format version {version} is unknown to this release, which reads {VERSION}; \
+             upgrade Godwit"
+        )));
+    }
+    Ok(serde_json::from_value(record)?)
+}
+
+/// A reader sees the old record or the new, never a part.
+pub(crate) fn write(path: &Path, record: &impl Serialize) -> io::Result<()> {
+    replace(path, &encode(record)?)
+}
+
+pub(crate) fn read<T: DeserializeOwned>(path: &Path) -> io::Result<Option<T>> {
+    match fs::read(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        bytes => decode(&bytes?).map(Some),
+    }
+}
+
+/// Writes a file whole. It never opens what a job may have left at the path, such as a FIFO.
+pub(crate) fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let draft = path.with_file_name(format!(".{}", uuid::Uuid::new_v4().simple()));
+    fs::write(&draft, bytes).and_then(|()| fs::rename(&draft, path)).inspect_err(|_| {
+        let _ = fs::remove_file(&draft);
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_later_version_is_refused_before_its_shape_is_judged() {
+        assert_eq!(decode::<u32>(&encode(&7).unwrap()).unwrap(), 7);
+        let error = decode::<u32>(br#"{"version": 2, "record": "seven"}"#).unwrap_err();
+        assert!(error.to_string().contains("upgrade Godwit"), "{error}");
+    }
+}

@@ -1,0 +1,127 @@
+//! The members on this node. Each has a task of its own, and a set only changes what is wished of it.
+
+use std::collections::{BTreeMap, HashSet};
+use std::io;
+use std::sync::Arc;
+
+use anyhow::Context;
+use godwit_events::AttemptId;
+use godwit_events::agent::{AssignmentSet, MemberReport};
+use godwit_events::api::{ApiError, ErrorCode};
+use godwit_events::units::Span;
+use tokio::task::JoinSet;
+use tokio::time::Instant;
+
+use crate::folder::{Folder, remove_tree};
+use crate::member::{Duty, Intent, Member, Node};
+use crate::records;
+use crate::supervisor::protocol::Order;
+
+pub(crate) struct Roster {
+    node: Arc<Node>,
+    current: BTreeMap<AttemptId, Arc<Member>>,
+    /// Dropped, and not yet cleared away. These may still hold GPUs.
+    leaving: Vec<Arc<Member>>,
+    tasks: JoinSet<Arc<Member>>,
+}
+
+impl Roster {
+    /// Takes up whatever an earlier agent left in the data folder.
+    pub(crate) fn adopt(node: Arc<Node>) -> io::Result<Self> {
+        let folders = Folder::all(&node.attempts)?;
+        let mut roster =
+            Self { node, current: BTreeMap::new(), leaving: Vec::new(), tasks: JoinSet::new() };
+        for folder in folders {
+            match records::read::<Intent>(&folder.intent()) {
+                Ok(Some(intent)) => roster.adopt_one(intent, folder),
+                // Left by a power loss, or by a crash while the folder was made or deleted.
+                Ok(None) | Err(_) => {
+                    let _ = Order::Shutdown { within: Span::ZERO }.send(&folder);
+                    if let Err(error) = remove_tree(&folder.0) {
+                        tracing::warn!("cannot remove {:?}: {error}", folder.0);
+                    }
+                }
+            }
+        }
+        Ok(roster)
+    }
+
+    fn adopt_one(&mut self, intent: Intent, folder: Folder) {
+        let attempt = intent.attempt;
+        let unwanted = folder.dropped().exists() || self.current.contains_key(&attempt);
+        tracing::info!("adopting attempt {attempt}");
+        let member = Member::new(Arc::clone(&self.node), intent, folder);
+        if unwanted {
+            self.dismiss(Arc::clone(&member));
+        } else {
+            self.current.insert(attempt, Arc::clone(&member));
+        }
+        self.tasks.spawn(member.tend());
+    }
+
+    pub(crate) fn apply(&mut self, set: AssignmentSet) {
+        let now = Instant::now();
+        let wanted: HashSet<_> = set.assignments.iter().map(|a| a.attempt).collect();
+        let unwanted: Vec<_> = self.current.extract_if(.., |id, _| !wanted.contains(id)).collect();
+        unwanted.into_iter().for_each(|(_, member)| self.dismiss(member));
+
+        for assignment in set.assignments {
+            let in_the_way = self.leaving.iter().filter(|old| old.intent.blocks(&assignment));
+            let duty = Duty {
+                predecessors: in_the_way.map(|old| old.life()).collect(),
+                epoch: set.stamp.epoch,
+                stop_by: (assignment.stop.as_ref())
+                    .map(|stop| now + stop.deadline.since(set.sent_at).as_duration()),
+                assignment,
+            };
+            if let Some(member) = self.current.get(&duty.assignment.attempt) {
+                member.assign(duty);
+                continue;
+            }
+            let intent = Intent::of(&duty.assignment);
+            let folder = Folder::new(&self.node.attempts, intent.attempt);
+            let member = Member::new(Arc::clone(&self.node), intent, folder);
+            member.assign(duty);
+            self.current.insert(member.intent.attempt, Arc::clone(&member));
+            self.tasks.spawn(member.tend());
+        }
+    }
+
+    fn dismiss(&mut self, member: Arc<Member>) {
+        member.dismiss();
+        self.leaving.push(member);
+    }
+
+    /// Returns once the processes of every member are gone.
+    pub(crate) async fn kill_all(&mut self) {
+        std::mem::take(&mut self.current).into_values().for_each(|member| self.dismiss(member));
+        for member in &self.leaving {
+            let _ = member.life().wait_for(|life| life.log_settled).await;
+        }
+    }
+
+    /// Waits for a dropped member to be cleared away. Safe to cancel.
+    pub(crate) async fn forget_next(&mut self) -> anyhow::Result<()> {
+        let Some(ended) = self.tasks.join_next().await else { return std::future::pending().await };
+        // An untended job would hang for ever, whereas the next agent adopts it.
+        let gone = ended.context("the task that tends a job failed")?;
+        self.leaving.retain(|member| !Arc::ptr_eq(member, &gone));
+        Ok(())
+    }
+
+    pub(crate) fn reports(&self) -> Vec<MemberReport> {
+        self.current.values().map(|member| member.report()).collect()
+    }
+
+    pub(crate) fn awaits_leader(&self) -> bool {
+        self.current.values().any(|member| member.awaits_leader())
+    }
+
+    pub(crate) fn find(&self, attempt: AttemptId) -> Result<Arc<Member>, ApiError> {
+        let leaving = || self.leaving.iter().find(|member| member.intent.attempt == attempt);
+        self.current.get(&attempt).or_else(leaving).cloned().ok_or_else(|| {
+            let message = format!("{} has no attempt {attempt}", self.node.name);
+            ApiError::new(ErrorCode::NotFound, message)
+        })
+    }
+}

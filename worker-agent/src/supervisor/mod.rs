@@ -1,0 +1,35 @@
+//! The supervisor: one small process for each attempt, which lets the job outlive the agent.
+//!
+//! It owns the job's processes, output and exit status. It has one thread and sleeps in `poll`.
+//! The agent starts it with the `orders` FIFO as standard input and the `news` FIFO as standard
+//! output. A byte of news means "look again", and the end of news means that the supervisor is
+//! gone. So any later agent can adopt it by opening two paths, and no pid is ever trusted.
+
+pub(crate) mod cgroup;
+mod output;
+pub(crate) mod processes;
+pub(crate) mod protocol;
+mod ranks;
+mod signals;
+mod spawn;
+mod watch;
+
+use std::process::ExitCode;
+
+pub(crate) use self::output::note_in;
+pub(crate) use self::ranks::RANK_VARIABLES;
+use crate::folder::Folder;
+
+/// The first argument of a supervisor. The second is its attempt's folder.
+pub(crate) const FLAG: &str = "--supervise-attempt";
+
+/// Runs the supervisor, if this process was started as one. Call it first in `main`: it relies
+/// on being the only thread.
+pub fn supervise_if_asked() -> Option<ExitCode> {
+    let mut args = std::env::args_os().skip(1);
+    if args.next()? != FLAG {
+        return None;
+    }
+    let recorded = watch::supervise(&Folder(args.next()?.into()));
+    Some(if recorded.is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}

@@ -1,0 +1,98 @@
+//! What an agent and a supervisor tell each other. After an upgrade they are of different releases.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+
+use godwit_events::limits::MAX_TAIL_BYTES;
+use godwit_events::spec::Signal;
+use godwit_events::units::Span;
+use godwit_events::{Exit, ExitStatus, StopManner};
+use serde::{Deserialize, Serialize};
+
+use super::processes::ProcessId;
+use crate::folder::Folder;
+use crate::records;
+
+/// In the environment of every process of a job. It finds them when nothing else can.
+pub(crate) const TAG_VARIABLE: &str = "GODWIT_PROCESS_TAG";
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Launch {
+    pub(crate) args: Vec<String>,
+    /// Added to the supervisor's own environment.
+    pub(crate) env: BTreeMap<String, String>,
+    /// Sent to the ranks when the job is asked to save and stop.
+    pub(crate) signal: Option<Signal>,
+    pub(crate) tag: String,
+    /// The cgroup to create, if that is allowed.
+    pub(crate) cgroup: Option<PathBuf>,
+    /// The process ids of another boot mean nothing.
+    pub(crate) boot: uuid::Uuid,
+}
+
+/// Any order may be repeated: each signal is sent once, and a deadline only comes forward.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Order {
+    Stop {
+        manner: StopManner,
+        reason: String,
+        within: Span,
+    },
+    /// End the job as the node's own doing.
+    Shutdown {
+        within: Span,
+    },
+    /// Add a remark to the job's output.
+    Note(String),
+}
+
+impl Order {
+    /// Orders go through a FIFO, not a file, so that a job can be stopped on a full disk.
+    /// This fails if the supervisor is gone.
+    pub(crate) fn send(&self, folder: &Folder) -> io::Result<()> {
+        let mut line = records::encode(self)?;
+        line.push(b'\n');
+        // Only this much is written whole or not at all.
+        if line.len() > libc::PIPE_BUF {
+            return Err(io::Error::other("the order is too long"));
+        }
+        let mut fifo =
+            File::options().write(true).custom_flags(libc::O_NONBLOCK).open(folder.orders())?;
+        fifo.write_all(&line)
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Fate {
+    /// The command's first process, once it has started.
+    pub(crate) main: Option<ProcessId>,
+    /// Recorded only when every process is gone.
+    pub(crate) exit: Option<Exit>,
+}
+
+impl Fate {
+    /// JSON may spend six bytes on one control character.
+    const FILE_BYTES: usize = 6 * MAX_TAIL_BYTES + 1024;
+
+    /// The file keeps one size and is rewritten in place, so that an exit fits on a full disk.
+    pub(crate) fn write(&self, path: &Path) -> io::Result<()> {
+        let mut bytes = records::encode(self)?;
+        bytes.resize(Self::FILE_BYTES.max(bytes.len()), b' ');
+        File::options().write(true).create(true).truncate(false).open(path)?.write_all(&bytes)
+    }
+
+    /// A torn read counts as nothing yet. News follows every write, so the reader looks again.
+    pub(crate) fn read(path: &Path) -> Self {
+        fs::read(path).and_then(|bytes| records::decode(&bytes)).unwrap_or_default()
+    }
+}
+
+/// The end of a member that has no exit status of its own.
+pub(crate) fn bare_exit(status: ExitStatus) -> Exit {
+    let stopped = status == ExitStatus::NotRun;
+    Exit { status, stopped, finished: false, tail: String::new() }
+}

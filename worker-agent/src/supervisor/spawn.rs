@@ -1,0 +1,98 @@
+//! Starting the job's first process, already inside its cgroup.
+
+use std::fs::{self, File};
+use std::io::{self, PipeReader, Read, Write};
+use std::os::fd::AsRawFd;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use godwit_events::ExitStatus;
+use godwit_events::output::Stream;
+use rustix::fs::{OFlags, fcntl_setfl};
+
+use super::protocol::{Launch, TAG_VARIABLE};
+use super::signals;
+use crate::text::clip;
+
+pub(super) struct Child {
+    pub(super) pid: i32,
+    pub(super) pipes: Vec<(Stream, PipeReader)>,
+}
+
+/// Returns once the program is running, or else with whose fault it is that it is not.
+pub(super) fn spawn(launch: &Launch, cwd: &Path) -> io::Result<Result<Child, ExitStatus>> {
+    let Some((program, args)) = launch.args.split_first() else {
+        return Ok(Err(ExitStatus::CannotStart("the command is empty".into())));
+    };
+    std::env::set_current_dir(cwd)?;
+    let ((stdout, stdout_end), (stderr, stderr_end)) = (io::pipe()?, io::pipe()?);
+    fcntl_setfl(&stdout, OFlags::NONBLOCK)?;
+    fcntl_setfl(&stderr, OFlags::NONBLOCK)?;
+    let mut command = Command::new(program);
+    command.args(args).envs(&launch.env).env(TAG_VARIABLE, &launch.tag).env("PWD", cwd);
+    command.stdin(Stdio::null()).stdout(stdout_end).stderr(stderr_end);
+
+    // A successful exec closes this pipe; a failed one writes its errno.
+    let (mut verdict, mut verdict_end) = io::pipe()?;
+    let cgroup = launch.cgroup.as_deref().filter(|path| fs::create_dir(path).is_ok());
+    let pid = fork_into(cgroup)?;
+    if pid == 0 {
+        // In a session of its own, the job's `kill 0` does not reach the supervisor.
+        let _ = rustix::process::setsid();
+        signals::unblock_all();
+        let errno = command.exec().raw_os_error().unwrap_or(libc::EINVAL);
+        let _ = verdict_end.write_all(&errno.to_ne_bytes());
+        // SAFETY: ends this copy of the process without running the original's clean-up.
+        unsafe { libc::_exit(127) };
+    }
+    drop(verdict_end);
+    let mut errno = [0; size_of::<i32>()];
+    Ok(match verdict.read_exact(&mut errno) {
+        Ok(()) => Err(blame(program, i32::from_ne_bytes(errno))),
+        Err(_) => {
+            Ok(Child { pid, pipes: vec![(Stream::Stdout, stdout), (Stream::Stderr, stderr)] })
+        }
+    })
+}
+
+fn blame(program: &str, errno: i32) -> ExitStatus {
+    let why = clip(format!("{program:?}: {}", io::Error::from_raw_os_error(errno)));
+    match errno {
+        libc::EAGAIN | libc::EIO | libc::EMFILE | libc::ENFILE | libc::ENOMEM => {
+            ExitStatus::NodeFault(why)
+        }
+        _ => ExitStatus::CannotStart(why),
+    }
+}
+
+/// Like `fork`: 0 in the child, and the child's pid in the parent.
+///
+/// Moving a process into a cgroup waits several milliseconds for an RCU grace period. Being born
+/// there does not, so moving is only for old kernels and for sandboxes that forbid `clone3`.
+fn fork_into(cgroup: Option<&Path>) -> io::Result<i32> {
+    const CLONE_INTO_CGROUP: u64 = 1 << 33;
+    if let Some(folder) = cgroup.and_then(|path| File::open(path).ok()) {
+        // SAFETY: the struct holds only integers, and zero is the default of each.
+        let mut args: libc::clone_args = unsafe { std::mem::zeroed() };
+        args.flags = CLONE_INTO_CGROUP;
+        args.exit_signal = libc::SIGCHLD as u64;
+        args.cgroup = folder.as_raw_fd() as u64;
+        // SAFETY: without CLONE_VM this is a fork, and the supervisor has one thread, so the
+        // child inherits no held lock.
+        let pid = unsafe { libc::syscall(libc::SYS_clone3, &raw const args, size_of_val(&args)) };
+        if pid >= 0 {
+            return Ok(pid as i32);
+        }
+    }
+    // SAFETY: the supervisor has one thread, so the child inherits no held lock.
+    match (unsafe { libc::fork() }, cgroup) {
+        (..0, _) => Err(io::Error::last_os_error()),
+        (0, Some(cgroup)) => {
+            // If this is refused, the subreaper still holds the job.
+            let _ = fs::write(cgroup.join("cgroup.procs"), "0");
+            Ok(0)
+        }
+        (pid, _) => Ok(pid),
+    }
+}

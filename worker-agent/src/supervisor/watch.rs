@@ -1,0 +1,286 @@
+//! The supervisor's life: start the command, watch over it, clear up, and record the exit.
+
+use std::io::{self, ErrorKind, PipeReader, Read};
+use std::os::fd::AsFd;
+use std::time::{Duration, Instant, SystemTime};
+
+use godwit_events::output::{MAX_FRAME_BYTES, Stream};
+use godwit_events::spec;
+use godwit_events::units::Span;
+use godwit_events::{Exit, ExitStatus, StopManner, Timestamp};
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::io::Errno;
+use rustix::process::{Signal, WaitOptions};
+
+use super::output::Output;
+use super::processes::{self, Process};
+use super::protocol::{Fate, Launch, Order, bare_exit};
+use super::signals::{self, Signals};
+use super::{cgroup, ranks, spawn};
+use crate::folder::Folder;
+use crate::records;
+use crate::text::clip;
+
+/// What a job gets when the host sends TERM and does not say how long there is.
+const SHUTDOWN_GRACE: Span = Span::from_secs(10);
+/// Between looks at the process table, while ranks are sought or processes die.
+const LOOK_AGAIN: Duration = Duration::from_millis(20);
+/// A repeated order gives nearly the same deadline, which is no reason for a new `stop` file.
+const SAME_DEADLINE: Duration = Duration::from_secs(1);
+
+pub(super) fn supervise(folder: &Folder) -> io::Result<()> {
+    let mut fate = Fate::default();
+    let exit = Supervisor::new(folder).and_then(|supervisor| supervisor.run(&mut fate));
+    let fault = |error| ExitStatus::NodeFault(clip(format!("cannot supervise the job: {error}")));
+    fate.exit = Some(exit.unwrap_or_else(|error| bare_exit(fault(error))));
+    fate.write(&folder.fate())
+}
+
+struct Supervisor<'a> {
+    folder: &'a Folder,
+    launch: Launch,
+    signals: Signals,
+    output: Output,
+    pipes: Vec<(Stream, PipeReader)>,
+    main: Option<i32>,
+    status: Option<ExitStatus>,
+    stop: Stop,
+}
+
+/// What has been done so far to end the job.
+#[derive(Default)]
+struct Stop {
+    deadline: Option<Instant>,
+    /// The deadline in the `stop` file.
+    announced: Option<Instant>,
+    /// The checkpoint signal, until there is a rank to send it to.
+    unsent: Option<Signal>,
+    terminated: bool,
+    ordered: bool,
+    shutdown: bool,
+}
+
+impl<'a> Supervisor<'a> {
+    fn new(folder: &'a Folder) -> io::Result<Self> {
+        // SAFETY: this is the first thing that the process does.
+        unsafe { signals::close_inherited_files()? };
+        let signals = Signals::take_over()?;
+        rustix::process::setsid()?;
+        rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
+        // Without a name, `top` would show "exe".
+        let _ = std::fs::write("/proc/self/comm", "godwit-job");
+        Ok(Self {
+            folder,
+            launch: records::read(&folder.launch())?.ok_or(ErrorKind::NotFound)?,
+            signals,
+            output: Output::open(&folder.output())?,
+            pipes: Vec::new(),
+            main: None,
+            status: None,
+            stop: Stop::default(),
+        })
+    }
+
+    fn run(mut self, fate: &mut Fate) -> io::Result<Exit> {
+        let status = self.start_and_watch(fate);
+        // A host that shuts down signals everything at once, and the job may be first to go.
+        self.stop.shutdown |= self.signals.asks_to_end();
+        self.kill_everything();
+        while self.copy_output() {}
+        let status = match status? {
+            _ if self.stop.shutdown => ExitStatus::NodeFault("the node shut down".into()),
+            status => status,
+        };
+        let own_status = matches!(status, ExitStatus::Code(_) | ExitStatus::Signal(_));
+        if !own_status {
+            self.output.note(&format!("the job {status}"));
+        }
+        self.output.catch_up();
+        let failed = own_status && status != ExitStatus::Code(0);
+        Ok(Exit {
+            tail: if failed { self.output.tail() } else { String::new() },
+            status,
+            stopped: self.stop.ordered,
+            finished: self.folder.control().join("finished").exists(),
+        })
+    }
+
+    fn start_and_watch(&mut self, fate: &mut Fate) -> io::Result<ExitStatus> {
+        let child = match spawn::spawn(&self.launch, &self.folder.work())? {
+            Ok(child) => child,
+            Err(status) => return Ok(status),
+        };
+        (self.main, self.pipes) = (Some(child.pid), child.pipes);
+        fate.main = Process::read(child.pid).map(|process| process.id);
+        fate.write(&self.folder.fate())?;
+        tell_agent();
+        loop {
+            self.sleep()?;
+            self.copy_output();
+            let asked_to_end = self.signals.asks_to_end();
+            // Reaping comes before orders, so that a stop which is too late does not count.
+            self.reap();
+            if let Some(status) = self.status.take() {
+                self.stop.shutdown |= asked_to_end;
+                return Ok(status);
+            }
+            let shutdown = asked_to_end.then_some(Order::Shutdown { within: SHUTDOWN_GRACE });
+            shutdown.into_iter().chain(read_orders()).for_each(|order| self.obey(order));
+            self.stop.unsent.take_if(|signal| ranks::signal_ranks(*signal));
+            if self.stop.deadline.is_some_and(|deadline| deadline <= Instant::now()) {
+                self.output.note("the job did not stop by its deadline, and is being killed");
+                self.kill_everything();
+                return Ok(self.status.take().unwrap_or(ExitStatus::Signal(libc::SIGKILL)));
+            }
+        }
+    }
+
+    fn sleep(&self) -> io::Result<()> {
+        let orders = io::stdin();
+        let sources = self.pipes.iter().map(|(_, pipe)| pipe.as_fd());
+        let sources = sources.chain([self.signals.as_fd(), orders.as_fd()]);
+        let mut sources: Vec<_> =
+            sources.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
+        let left = self.stop.deadline.map(|at| at.saturating_duration_since(Instant::now()));
+        let timeout = left.into_iter().chain(self.stop.unsent.map(|_| LOOK_AGAIN)).min();
+        match poll(&mut sources, timeout.and_then(|time| time.try_into().ok()).as_ref()) {
+            Ok(_) | Err(Errno::INTR) => Ok(()),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    /// Takes one read from each pipe, so that a talkative job cannot delay its own stop.
+    fn copy_output(&mut self) -> bool {
+        let mut buffer = [0; MAX_FRAME_BYTES];
+        let mut copied = false;
+        self.pipes.retain_mut(|(stream, pipe)| match pipe.read(&mut buffer) {
+            Ok(0) => false,
+            Ok(length) => {
+                self.output.record(*stream, &buffer[..length]);
+                copied = true;
+                true
+            }
+            Err(error) => error.kind() == ErrorKind::WouldBlock,
+        });
+        if copied {
+            tell_agent();
+        }
+        copied
+    }
+
+    /// Collects the children that have exited, and says whether any is left.
+    fn reap(&mut self) -> bool {
+        loop {
+            match rustix::process::wait(WaitOptions::NOHANG) {
+                Ok(Some((pid, status))) => {
+                    if self.main.take_if(|main| *main == pid.as_raw_pid()).is_some() {
+                        let signal = status.terminating_signal().map(ExitStatus::Signal);
+                        self.status = status.exit_status().map(ExitStatus::Code).or(signal);
+                    }
+                }
+                Ok(None) => return true,
+                Err(_) => return false,
+            }
+        }
+    }
+
+    fn obey(&mut self, order: Order) {
+        match order {
+            Order::Stop { manner, reason, within } => {
+                self.stop.ordered = true;
+                let deadline = self.end_within(within);
+                match manner {
+                    StopManner::Save => self.ask_to_save(&reason, deadline),
+                    StopManner::Terminate => self.terminate(),
+                }
+            }
+            Order::Shutdown { within } => {
+                self.stop.shutdown = true;
+                self.end_within(within);
+                self.terminate();
+            }
+            Order::Note(remark) => {
+                self.output.note(&remark);
+                tell_agent();
+            }
+        }
+    }
+
+    fn end_within(&mut self, span: Span) -> Instant {
+        let asked = Instant::now() + span.as_duration();
+        *self.stop.deadline.insert(self.stop.deadline.map_or(asked, |set| set.min(asked)))
+    }
+
+    fn ask_to_save(&mut self, reason: &str, deadline: Instant) {
+        match self.stop.announced {
+            Some(announced) if announced < deadline + SAME_DEADLINE => return,
+            Some(_) => {}
+            None if self.stop.terminated => {}
+            None => self.stop.unsent = self.launch.signal.map(os_signal),
+        }
+        self.stop.announced = Some(deadline);
+        let left = deadline.saturating_duration_since(Instant::now());
+        let notice = serde_json::json!({
+            "reason": reason,
+            "deadline": Timestamp::from(SystemTime::now()) + Span::from(left),
+            "seconds_left": left.as_secs_f64().round() as u64,
+        });
+        let path = self.folder.control().join("stop");
+        if let Err(error) = records::replace(&path, format!("{notice}\n").as_bytes()) {
+            // Its existence is the message, and an empty file needs no disk space.
+            let _ = std::fs::File::create_new(&path);
+            self.output.note(&format!("cannot write the stop file: {error}"));
+        }
+    }
+
+    fn terminate(&mut self) {
+        self.stop.unsent = None;
+        if !std::mem::replace(&mut self.stop.terminated, true) {
+            for process in processes::descendants() {
+                process.id.signal(Signal::TERM);
+                // A suspended process would not act on it.
+                process.id.signal(Signal::CONT);
+            }
+        }
+    }
+
+    /// Returns only when no process is left. Orphans come to a subreaper, so to have no child is
+    /// to have no descendant.
+    fn kill_everything(&mut self) {
+        while self.reap() {
+            self.launch.cgroup.as_deref().inspect(|path| cgroup::kill(path));
+            for process in processes::descendants() {
+                process.id.signal(Signal::KILL);
+            }
+            let mut death = [PollFd::new(&self.signals, PollFlags::IN)];
+            let _ = poll(&mut death, LOOK_AGAIN.try_into().ok().as_ref());
+            self.signals.asks_to_end();
+        }
+        self.launch.cgroup.as_deref().inspect(|path| cgroup::remove(path));
+    }
+}
+
+/// When the FIFO is full, the agent has been told enough.
+fn tell_agent() {
+    let _ = rustix::io::write(io::stdout(), b".");
+}
+
+/// Each order is written whole, so an emptied FIFO leaves no part of one behind.
+fn read_orders() -> Vec<Order> {
+    let (mut lines, mut buffer) = (Vec::<u8>::new(), [0; libc::PIPE_BUF]);
+    while let Ok(length @ 1..) = rustix::io::read(io::stdin(), &mut buffer) {
+        lines.extend(&buffer[..length]);
+    }
+    lines.split(|byte| *byte == b'\n').filter_map(|line| records::decode(line).ok()).collect()
+}
+
+fn os_signal(signal: spec::Signal) -> Signal {
+    match signal {
+        spec::Signal::Term => Signal::TERM,
+        spec::Signal::Int => Signal::INT,
+        spec::Signal::Hup => Signal::HUP,
+        spec::Signal::Quit => Signal::QUIT,
+        spec::Signal::Usr1 => Signal::USR1,
+        spec::Signal::Usr2 => Signal::USR2,
+    }
+}
