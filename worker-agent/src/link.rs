@@ -149,6 +149,7 @@ impl Link<'_> {
                             applied = self.apply(set).await?;
                             break;
                         }
+                        Ok(Command::Assign(set)) if set.stamp == applied => break,
                         // Unanswered, or a leader that resends on a mismatch would never rest.
                         Ok(Command::Assign(set)) => tracing::debug!("ignored {:?}", set.stamp),
                         Err(error) => tracing::warn!("ignored a command: {error}"),
