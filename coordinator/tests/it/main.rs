@@ -1,0 +1,9 @@
+//! Coordinators in this process, on a real nats-server, with agents that follow a script.
+
+mod agent;
+mod bad_input;
+mod cluster;
+mod history;
+mod jobs;
+mod nodes;
+mod replication;
