@@ -1,0 +1,132 @@
+//! `godwit agent`: its settings, and their way into [`Config`].
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::ArgAction;
+use clap::builder::{BoolishValueParser, NonEmptyStringValueParser};
+use godwit_bus::Servers;
+use godwit_events::limits::MAX_NODE_GPUS;
+use godwit_events::units::{ByteSize, Cpus};
+use godwit_events::{NodeInfo, NodeName};
+use godwit_worker_agent::{Config, Simulated};
+
+use super::layers::{Layered, Settings};
+use super::logging::LogLevel;
+use crate::failure::usage;
+
+pub(crate) const DEFAULT_GPU_MODEL: &str = "h100-80gb";
+
+const EXAMPLES: &str = "\
+Examples:
+  godwit agent --nats nats://bus:4222 --data-dir /var/lib/godwit-agent --region east --spot
+  godwit agent --config /etc/godwit/agent.toml
+  godwit agent --name trial --data-dir /tmp/trial --simulate-gpus 4 --gpu-model a100-40gb";
+
+pub(crate) type AgentArgs = Layered<AgentSettings>;
+
+#[derive(Clone, Debug, clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub(crate) struct AgentSettings {
+    /// This node's name [default: the host name]
+    #[arg(long, env = "GODWIT_NAME")]
+    name: Option<NodeName>,
+    /// The NATS servers, with commas between
+    #[arg(long, env = "GODWIT_NATS", value_name = "URLS", default_value = super::DEFAULT_NATS)]
+    nats: Servers,
+    /// A folder on a local disk for the jobs' files and output (required)
+    #[arg(long, env = "GODWIT_DATA_DIR", value_name = "DIR")]
+    data_dir: PathBuf,
+    /// Where this node mounts the cluster's store [default: where the coordinators do]
+    #[arg(long, env = "GODWIT_STORE", value_name = "DIR")]
+    #[arg(value_parser = NonEmptyStringValueParser::new())]
+    store: Option<String>,
+    /// Where the other nodes of a gang reach this one
+    #[arg(long, env = "GODWIT_ADDRESS", value_name = "HOST", value_parser = place_name)]
+    address: Option<String>,
+    /// The node's region. A gang stays within one
+    #[arg(long, env = "GODWIT_REGION", default_value = "default", value_parser = place_name)]
+    region: String,
+    /// The node's zone, for `within: zone`
+    #[arg(long, env = "GODWIT_ZONE", value_parser = place_name)]
+    zone: Option<String>,
+    /// The node's rack, for `within: rack`
+    #[arg(long, env = "GODWIT_RACK", value_parser = place_name)]
+    rack: Option<String>,
+    /// The node's pool [default: made from its region, GPU model and --spot]
+    #[arg(long, env = "GODWIT_POOL", value_parser = place_name)]
+    pool: Option<String>,
+    /// The machine can be reclaimed
+    #[arg(long, env = "GODWIT_SPOT", value_name = "BOOL", action = ArgAction::Set)]
+    #[arg(num_args = 0..=1, default_missing_value = "true", default_value_t = false)]
+    #[arg(value_parser = BoolishValueParser::new())]
+    spot: bool,
+    /// The CPUs that jobs may reserve [default: all]
+    #[arg(long, env = "GODWIT_CPUS", value_name = "N")]
+    cpus: Option<Cpus>,
+    /// The memory that jobs may reserve [default: all]
+    #[arg(long, env = "GODWIT_MEMORY", value_name = "SIZE")]
+    memory: Option<ByteSize>,
+    /// Put each job in a cgroup of its own, where the agent may create one
+    #[arg(long, env = "GODWIT_CGROUPS", value_name = "BOOL", action = ArgAction::Set)]
+    #[arg(default_value_t = true, value_parser = BoolishValueParser::new())]
+    cgroups: bool,
+    /// Offer this many simulated GPUs in place of the real ones. Jobs still really run
+    #[arg(long, env = "GODWIT_SIMULATE_GPUS", value_name = "N")]
+    #[arg(value_parser = clap::value_parser!(u32).range(..=MAX_NODE_GPUS as i64))]
+    simulate_gpus: Option<u32>,
+    /// The model of the simulated GPUs [default: h100-80gb]
+    #[arg(long, env = "GODWIT_GPU_MODEL", value_name = "MODEL", value_parser = gpu_model)]
+    gpu_model: Option<String>,
+    /// off, error, warn, info, debug or trace, with any exceptions: info,godwit_bus=debug
+    #[arg(long, env = "GODWIT_LOG_LEVEL", value_name = "LEVEL", default_value = "info")]
+    log_level: LogLevel,
+}
+
+impl Settings for AgentSettings {
+    const FILE_VARIABLE: &'static str = "GODWIT_AGENT_CONFIG";
+}
+
+/// A model that can be simulated.
+pub(crate) fn gpu_model(text: &str) -> Result<String> {
+    let model = text.trim().to_lowercase();
+    godwit_worker_agent::check_simulated_model(&model)?;
+    Ok(model)
+}
+
+/// A region, zone, rack, pool or address.
+pub(crate) fn place_name(text: &str) -> Result<String, &'static str> {
+    NodeInfo::check_word(text.trim()).map(|()| text.trim().to_owned())
+}
+
+pub(crate) fn agent(args: AgentArgs) -> Result<()> {
+    let settings = args.resolve()?;
+    let simulate = match (settings.simulate_gpus, settings.gpu_model) {
+        (Some(gpus), model) => {
+            Some(Simulated { gpus, model: model.unwrap_or_else(|| DEFAULT_GPU_MODEL.into()) })
+        }
+        (None, None) => None,
+        (None, Some(_)) => {
+            let advice = "gpu_model: is for simulated GPUs; set simulate_gpus too, or remove it";
+            return Err(usage(advice));
+        }
+    };
+    let name = settings.name.map_or_else(|| super::host_name().parse(), Ok)?;
+    let config = Config {
+        name,
+        servers: settings.nats,
+        data_dir: settings.data_dir,
+        store: settings.store,
+        address: settings.address,
+        region: settings.region,
+        zone: settings.zone,
+        rack: settings.rack,
+        pool: settings.pool,
+        spot: settings.spot,
+        cpus: settings.cpus,
+        memory: settings.memory,
+        simulate,
+        cgroups: settings.cgroups,
+    };
+    super::serve(settings.log_level, |shutdown| godwit_worker_agent::run(config, shutdown))
+}

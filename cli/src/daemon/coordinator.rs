@@ -1,0 +1,119 @@
+//! `godwit coordinator`: its settings, and their way into [`Config`].
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::ArgAction;
+use clap::builder::NonEmptyStringValueParser;
+use godwit_bus::Servers;
+use godwit_coordinator::{Config, Network};
+use godwit_events::units::{ByteSize, Span};
+use godwit_events::{CoordinatorName, InvalidName};
+
+use super::layers::{Layered, Settings};
+use super::logging::LogLevel;
+use crate::failure::usage;
+
+const EXAMPLES: &str = "\
+Examples:
+  godwit coordinator --data-dir /var/lib/godwit --store /mnt/shared/godwit
+  godwit coordinator --name a --members a,b,c --nats nats://bus:4222 \\
+      --data-dir /var/lib/godwit --store /mnt/shared/godwit
+  godwit coordinator --config /etc/godwit/coordinator.toml";
+
+pub(crate) type CoordinatorArgs = Layered<CoordinatorSettings>;
+
+#[derive(Clone, Debug, clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub(crate) struct CoordinatorSettings {
+    /// This coordinator's name [default: the host name]
+    #[arg(long, env = "GODWIT_NAME")]
+    name: Option<CoordinatorName>,
+    /// All 1, 3 or 5 coordinators, with commas between [default: this one alone]
+    #[arg(long, env = "GODWIT_MEMBERS", value_name = "NAMES", value_parser = member)]
+    #[arg(value_delimiter = ',', action = ArgAction::Set)]
+    members: Vec<CoordinatorName>,
+    /// The NATS servers, with commas between
+    #[arg(long, env = "GODWIT_NATS", value_name = "URLS", default_value = super::DEFAULT_NATS)]
+    nats: Servers,
+    /// A folder on a local disk for the Raft log and snapshots (required)
+    #[arg(long, env = "GODWIT_DATA_DIR", value_name = "DIR")]
+    data_dir: PathBuf,
+    /// The folder for checkpoints, logs and history, shared by all machines (required)
+    #[arg(long, env = "GODWIT_STORE", value_name = "DIR")]
+    #[arg(value_parser = NonEmptyStringValueParser::new())]
+    store: String,
+    /// Fits Raft's timeouts to the links between coordinators: lan or wan
+    #[arg(long, env = "GODWIT_NETWORK", value_name = "KIND", default_value = "lan")]
+    network: Network,
+    /// How long a node may be silent before its jobs are placed elsewhere
+    #[arg(long, env = "GODWIT_NODE_TIMEOUT", value_name = "TIME")]
+    #[arg(default_value_t = defaults().node_timeout)]
+    node_timeout: Span,
+    /// How far the Raft log grows between snapshots
+    #[arg(long, env = "GODWIT_SNAPSHOT_BYTES", value_name = "SIZE")]
+    #[arg(default_value_t = defaults().snapshot_bytes)]
+    snapshot_bytes: ByteSize,
+    /// The pause before a failed job's first retry. It doubles with each failure
+    #[arg(long, env = "GODWIT_RETRY_BACKOFF", value_name = "TIME")]
+    #[arg(default_value_t = defaults().scheduling.retry_backoff)]
+    retry_backoff: Span,
+    /// The longest pause before a retry
+    #[arg(long, env = "GODWIT_MAX_RETRY_BACKOFF", value_name = "TIME")]
+    #[arg(default_value_t = defaults().scheduling.max_retry_backoff)]
+    max_retry_backoff: Span,
+    /// How long a node that could not start a job is given no other
+    #[arg(long, env = "GODWIT_FAULT_COOLDOWN", value_name = "TIME")]
+    #[arg(default_value_t = defaults().scheduling.fault_cooldown)]
+    fault_cooldown: Span,
+    /// The time between TERM and KILL when a job is ended
+    #[arg(long, env = "GODWIT_KILL_GRACE", value_name = "TIME")]
+    #[arg(default_value_t = defaults().scheduling.kill_grace)]
+    kill_grace: Span,
+    /// How long a finished job stays in `godwit ls --all`
+    #[arg(long, env = "GODWIT_FINISHED_RETENTION", value_name = "TIME")]
+    #[arg(default_value_t = defaults().scheduling.finished_retention)]
+    finished_retention: Span,
+    /// The most finished jobs that stay there
+    #[arg(long, env = "GODWIT_MAX_FINISHED_JOBS", value_name = "N")]
+    #[arg(default_value_t = defaults().scheduling.max_finished_jobs)]
+    max_finished_jobs: usize,
+    /// off, error, warn, info, debug or trace, with any exceptions: info,openraft=debug
+    #[arg(long, env = "GODWIT_LOG_LEVEL", value_name = "LEVEL", default_value = "info")]
+    log_level: LogLevel,
+}
+
+impl Settings for CoordinatorSettings {
+    const FILE_VARIABLE: &'static str = "GODWIT_COORDINATOR_CONFIG";
+}
+
+fn member(text: &str) -> Result<CoordinatorName, InvalidName> {
+    text.trim().parse()
+}
+
+/// The library's defaults, so that `--help` cannot drift from them.
+fn defaults() -> Config {
+    let name = "unnamed".parse().expect("a valid name");
+    let servers = super::DEFAULT_NATS.parse().expect("a valid address");
+    Config::new(name, servers, PathBuf::new(), String::new())
+}
+
+pub(crate) fn coordinator(args: CoordinatorArgs) -> Result<()> {
+    let settings = args.resolve()?;
+    let name = settings.name.map_or_else(|| super::host_name().parse(), Ok)?;
+    let mut config = Config::new(name, settings.nats, settings.data_dir, settings.store);
+    if !settings.members.is_empty() {
+        config.members = settings.members;
+    }
+    config.network = settings.network;
+    config.node_timeout = settings.node_timeout;
+    config.snapshot_bytes = settings.snapshot_bytes;
+    config.scheduling.retry_backoff = settings.retry_backoff;
+    config.scheduling.kill_grace = settings.kill_grace;
+    config.scheduling.finished_retention = settings.finished_retention;
+    config.scheduling.max_finished_jobs = settings.max_finished_jobs;
+    config.scheduling.max_retry_backoff = settings.max_retry_backoff;
+    config.scheduling.fault_cooldown = settings.fault_cooldown;
+    let config = config.checked().map_err(usage)?;
+    super::serve(settings.log_level, |shutdown| godwit_coordinator::run(config, shutdown))
+}

@@ -1,0 +1,193 @@
+//! What to start: this run's flags over those of the last, and from them each daemon's settings.
+
+use std::fmt;
+
+use anyhow::{Context, Result, ensure};
+use godwit_events::NodeName;
+use godwit_events::limits::MAX_NODE_GPUS;
+use godwit_events::units::{ByteSize, Span};
+use serde::{Deserialize, Serialize};
+use toml::Table;
+
+use super::children::Role;
+use super::folder::Folder;
+use crate::daemon::{DEFAULT_GPU_MODEL, gpu_model, place_name};
+use crate::failure::Usage;
+
+const SAVED_FILE: &str = "dev.toml";
+const SAVED_VERSION: u32 = 1;
+/// Each node is a process with its own threads and connections.
+const MAX_NODES: i64 = 256;
+
+/// The flags that a folder remembers.
+#[derive(Clone, Debug, Default, clap::Args, Serialize, Deserialize)]
+pub(super) struct Shape {
+    /// 1, 3 or 5 [default: 3]
+    #[arg(long, value_name = "N", value_parser = coordinator_count)]
+    coordinators: Option<u32>,
+    /// Simulate this many nodes [default: 2]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(..=MAX_NODES))]
+    nodes: Option<u32>,
+    /// Simulate this many GPUs on each node [default: 8]
+    #[arg(long, value_name = "N")]
+    #[arg(value_parser = clap::value_parser!(u32).range(..=MAX_NODE_GPUS as i64))]
+    gpus: Option<u32>,
+    /// Simulate GPUs of this model [default: h100-80gb]
+    #[arg(long, value_name = "MODEL", value_parser = gpu_model)]
+    gpu_model: Option<String>,
+    /// Deal the nodes out to these regions
+    #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = place_name)]
+    regions: Option<Vec<String>>,
+    #[command(flatten)]
+    #[serde(flatten)]
+    tuning: Tuning,
+}
+
+/// Passed on to the coordinators, under the same keys.
+#[derive(Clone, Debug, Default, clap::Args, Serialize, Deserialize)]
+struct Tuning {
+    /// As for `godwit coordinator`: how long a node may be silent
+    #[arg(long, value_name = "TIME")]
+    node_timeout: Option<Span>,
+    /// As for `godwit coordinator`: how far the Raft log grows between snapshots
+    #[arg(long, value_name = "SIZE")]
+    snapshot_bytes: Option<ByteSize>,
+    /// As for `godwit coordinator`: the pause before a failed job's first retry
+    #[arg(long, value_name = "TIME")]
+    retry_backoff: Option<Span>,
+}
+
+fn coordinator_count(text: &str) -> Result<u32, &'static str> {
+    text.parse().ok().filter(|count| matches!(count, 1 | 3 | 5)).ok_or("use 1, 3 or 5")
+}
+
+#[derive(Serialize, Deserialize)]
+struct Saved {
+    version: u32,
+    #[serde(flatten)]
+    shape: Shape,
+}
+
+impl Shape {
+    fn saved_in(folder: &Folder) -> Result<Self> {
+        let Some(text) = folder.read(SAVED_FILE)? else { return Ok(Self::default()) };
+        let path = || format!("cannot read {}/{SAVED_FILE}", folder.root());
+        let saved: Saved = toml::from_str(&text).with_context(path)?;
+        ensure!(saved.version == SAVED_VERSION, "{}: a newer release wrote it", path());
+        Ok(saved.shape)
+    }
+
+    fn over(self, earlier: Self) -> Result<Self> {
+        let mut merged = Table::try_from(earlier)?;
+        merged.extend(Table::try_from(self)?);
+        Ok(merged.try_into()?)
+    }
+}
+
+enum Hardware {
+    /// One node: this machine.
+    Real {
+        gpus: usize,
+    },
+    Simulated {
+        nodes: u32,
+        gpus: u32,
+        model: String,
+    },
+}
+
+pub(super) struct Plan {
+    coordinators: u32,
+    hardware: Hardware,
+    regions: Vec<String>,
+    tuning: Table,
+}
+
+impl Plan {
+    /// Fills in what `flags` leave out, and has the folder remember the result.
+    pub(super) fn settle(flags: Shape, folder: &Folder) -> Result<Self> {
+        let earlier = Shape::saved_in(folder)?;
+        if let (Some(asked), Some(formed)) = (flags.coordinators, earlier.coordinators)
+            && asked != formed
+        {
+            return Err(Usage(format!(
+                "--coordinators: the cluster in {} was formed with {formed}, and that cannot \
+                 change; leave the flag out, or give a new --dir",
+                folder.root()
+            ))
+            .into());
+        }
+        let mut shape = flags.over(earlier)?;
+        let coordinators = *shape.coordinators.get_or_insert(3);
+        let simulate = shape.nodes.is_some() || shape.gpus.is_some() || shape.gpu_model.is_some();
+        let real = if simulate { None } else { godwit_worker_agent::real_gpu_count() };
+        let hardware = match real {
+            Some(gpus @ 1..) => Hardware::Real { gpus },
+            _ => Hardware::Simulated {
+                nodes: shape.nodes.unwrap_or(2),
+                gpus: shape.gpus.unwrap_or(8),
+                model: shape.gpu_model.clone().unwrap_or_else(|| DEFAULT_GPU_MODEL.into()),
+            },
+        };
+        let regions = shape.regions.clone().unwrap_or_default();
+        let tuning = Table::try_from(&shape.tuning)?;
+        folder.write(SAVED_FILE, &toml::to_string(&Saved { version: SAVED_VERSION, shape })?)?;
+        Ok(Self { coordinators, hardware, regions, tuning })
+    }
+
+    pub(super) fn nodes(&self) -> Vec<NodeName> {
+        let count = match self.hardware {
+            Hardware::Real { .. } => 1,
+            Hardware::Simulated { nodes, .. } => nodes,
+        };
+        (1..=count).map(|n| format!("node-{n}").parse().expect("a valid name")).collect()
+    }
+
+    /// Each daemon's role, name and settings file.
+    pub(super) fn daemons(&self, folder: &Folder, url: &str) -> Vec<(Role, String, Table)> {
+        let mut daemons = Vec::new();
+        let mut add = |role, name: &str, data_dir: String, more: Table| {
+            let mut settings = toml::toml! { name = name  nats = url  data_dir = data_dir };
+            settings.extend(more);
+            daemons.push((role, name.to_owned(), settings));
+        };
+
+        let members: Vec<_> = (1..=self.coordinators).map(|n| format!("coordinator-{n}")).collect();
+        let mut shared = self.tuning.clone();
+        shared.insert("members".into(), members.clone().into());
+        shared.insert("store".into(), folder.store().into());
+        for name in &members {
+            add(Role::Coordinator, name, folder.coordinator_data(name), shared.clone());
+        }
+
+        let mut regions = self.regions.iter().cycle();
+        for node in self.nodes() {
+            let mut settings = toml::toml! { address = "127.0.0.1" };
+            if let Some(region) = regions.next() {
+                settings.insert("region".into(), region.as_str().into());
+            }
+            if let Hardware::Simulated { gpus, model, .. } = &self.hardware {
+                settings.insert("spot".into(), true.into());
+                settings.insert("simulate_gpus".into(), (*gpus).into());
+                settings.insert("gpu_model".into(), model.as_str().into());
+            }
+            add(Role::Agent, node.as_str(), folder.node_data(&node), settings);
+        }
+        daemons
+    }
+}
+
+impl fmt::Display for Plan {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let count = |n: u32, noun: &str| format!("{n} {noun}{}", if n == 1 { "" } else { "s" });
+        write!(f, "{} and ", count(self.coordinators, "coordinator"))?;
+        match &self.hardware {
+            Hardware::Real { gpus } => write!(f, "this machine's {}.", count(*gpus as u32, "GPU")),
+            Hardware::Simulated { nodes, gpus, model } => write!(
+                f,
+                "{} of {gpus} x {model}.\nThe GPUs are simulated. Jobs are real, and run as you.",
+                count(*nodes, "node"),
+            ),
+        }
+    }
+}
