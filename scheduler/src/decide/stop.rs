@@ -45,7 +45,8 @@ impl Draft<'_> {
     /// Stops waiting for a silent attempt. If its node comes back, the agent kills it.
     pub(crate) fn give_up(&mut self, id: AttemptId) {
         let Some(attempt) = self.state.current(id).map(Arc::clone) else { return };
-        for (rank, _) in attempt.ranks().filter(|(_, member)| member.is_active()) {
+        // Also one that has exited, or its last upload would be awaited for ever.
+        for (rank, _) in attempt.ranks().filter(|(_, member)| !member.lost) {
             self.emit(Event::MemberLost { attempt: id, rank });
         }
         self.settle(id);
