@@ -144,6 +144,8 @@ impl<'a> Draft<'a> {
             self.place_waiting_jobs();
             self.follow_up();
             self.needs_plan = false;
+            // The last attempt to leave a long-lost node makes its removal due.
+            self.fire_timers();
         }
     }
 

@@ -176,7 +176,8 @@ impl Job {
             Some(Gate::Backoff(until)) => Some(until),
             _ => None,
         };
-        let undisturbed = self.running().filter(|attempt| attempt.stop.is_none());
+        // One that only waits for its last upload has nothing left to stop or to ask.
+        let undisturbed = self.running().filter(|a| a.stop.is_none() && a.active_members() > 0);
         let limit = undisturbed.and_then(|_| self.limit_at());
         let save = undisturbed.and_then(|attempt| attempt.next_save);
         let hold = self.hold.as_ref().map(|hold| hold.expires);
