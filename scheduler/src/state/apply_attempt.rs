@@ -91,13 +91,17 @@ impl State {
             return;
         }
         let now = self.time;
-        let member =
-            |seat: &Seat| Member { seat: seat.clone(), started: false, exit: None, lost: false };
+        let member = |seat: &Seat| {
+            let node = self.nodes.get(&seat.node);
+            let address = node.map(|node| node.info.address.clone()).unwrap_or_default();
+            Member { seat: seat.clone(), address, started: false, exit: None, lost: false }
+        };
+        let members = seats.iter().map(member).collect();
         self.set_hold(id.job, None);
         self.edit_job(id.job, |job| {
             job.attempts.push(Arc::new(Attempt {
                 id,
-                members: seats.iter().map(member).collect(),
+                members,
                 port,
                 resume: job.checkpoints.iter().find(|kept| Some(kept.id) == resume).cloned(),
                 ran_before: job.running_time(now),

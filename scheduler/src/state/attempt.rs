@@ -40,6 +40,8 @@ pub(crate) struct Attempt {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Member {
     pub seat: Seat,
+    /// Its node's address at placement. The gang's assignments must not change with the node.
+    pub address: String,
     pub started: bool,
     pub exit: Option<Exit>,
     /// Its node is gone, perhaps after the member had exited.

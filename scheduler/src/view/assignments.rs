@@ -29,8 +29,7 @@ impl State {
         let gpus = member.seat.gpus.iter().filter_map(|gpu| node.info.gpus.get(usize::from(*gpu)));
         let gang = attempt.members.iter().map(|peer| Peer {
             node: peer.seat.node.clone(),
-            address: (self.nodes.get(&peer.seat.node).map(|node| node.info.address.clone()))
-                .unwrap_or_default(),
+            address: peer.address.clone(),
             gpus: peer.seat.gpus.len() as u32,
         });
         let own = job.checkpoints.iter().filter(|kept| kept.id.attempt == attempt.id.number);
