@@ -3,10 +3,12 @@
 use std::collections::BTreeSet;
 
 use godwit_events::api::{Explanation, JobState, WaitReason};
+use godwit_events::spec::Within;
 use godwit_events::{HoldKind, JobId, JobOutcome, Timestamp};
 
 use super::{counted, listed};
 use crate::State;
+use crate::demand::Demand;
 use crate::plan::domain::domains;
 use crate::plan::room::Room;
 use crate::state::{Gate, Job};
@@ -143,8 +145,18 @@ impl State {
         let most = free.clone().map(|free| free.gpus).max().unwrap_or(0);
         let stranded: u32 =
             free.filter(|free| !free.covers(demand.member(0))).map(|f| f.gpus).sum();
+        let fits_if_spread = || {
+            let anywhere = Demand { within: Within::Region, ..Demand::clone(demand) };
+            Room::ignoring_holds(self).find(&anywhere, demand.gpus.min).is_some()
+        };
         match total {
             0 => "None is free.".into(),
+            _ if matches!(demand.within, Within::Rack | Within::Zone) && fits_if_spread() => {
+                format!("{total} free, but too few in any one {}.", demand.within)
+            }
+            _ if stranded == total => {
+                format!("{total} free, but on nodes that lack the CPUs or memory.")
+            }
             _ if stranded > 0 => {
                 format!(
                     "{total} free, but {stranded} of them on nodes that lack the CPUs or memory."
