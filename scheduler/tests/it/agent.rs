@@ -1,0 +1,126 @@
+//! A model of one agent: assignment sets in, reports out. Its processes do what a script says.
+
+use std::collections::BTreeMap;
+
+use godwit_events::agent::{
+    Assignment, AssignmentSet, Join, Mark, MemberReport, PartReport, PartResult, Report, Stamp,
+};
+use godwit_events::spec::RunOn;
+use godwit_events::units::ByteSize;
+use godwit_events::{AttemptId, Digest, Exit, ExitStatus, JobId, Part, Progress, Timestamp};
+
+pub(crate) struct Agent {
+    pub join: Join,
+    /// While this is false, nothing reaches the agent or comes from it.
+    pub connected: bool,
+    pub quirk: Option<Quirk>,
+    pub members: BTreeMap<AttemptId, Member>,
+    pub applied: Option<Stamp>,
+    /// The last report sent. Clearing it brings on a heartbeat.
+    pub reported: Option<Report>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Quirk {
+    SlowStart,
+    SlowUpload,
+    FailingUpload,
+}
+
+pub(crate) struct Member {
+    pub assignment: Assignment,
+    pub progress: Option<Progress>,
+    /// The newest complete entry that it has not been asked to upload, and its step.
+    pub entry: Option<(String, Option<u64>)>,
+    pub exit: Option<Exit>,
+    started: bool,
+    part: Option<PartReport>,
+}
+
+impl Agent {
+    pub(crate) fn new(join: Join) -> Self {
+        let members = BTreeMap::new();
+        Self { join, connected: true, quirk: None, members, applied: None, reported: None }
+    }
+
+    pub(crate) fn apply(&mut self, set: AssignmentSet) {
+        let is_newer = self.applied.is_none_or(|applied| set.stamp.supersedes(&applied));
+        if !is_newer || set.incarnation != self.join.incarnation {
+            return;
+        }
+        self.applied = Some(set.stamp);
+        let mut before = std::mem::take(&mut self.members);
+        for assignment in set.assignments {
+            let id = assignment.attempt;
+            let member = match before.remove(&id) {
+                Some(member) => Member { assignment, ..member },
+                None => Member::new(assignment),
+            };
+            self.members.insert(id, member);
+        }
+    }
+
+    /// Does all that an agent does unasked: starts, uploads, and kills at a deadline.
+    pub(crate) fn work(&mut self, now: Timestamp) {
+        self.members.values_mut().for_each(|member| member.work(self.quirk, now));
+    }
+
+    pub(crate) fn next_kill(&self) -> Option<Timestamp> {
+        let alive = self.members.values().filter(|member| member.exit.is_none());
+        alive.filter_map(|member| Some(member.assignment.stop.as_ref()?.deadline)).min()
+    }
+
+    pub(crate) fn report(&self) -> Option<Report> {
+        let members = self.members.values().map(Member::report).collect();
+        Some(Report { incarnation: self.join.incarnation, applied: self.applied?, members })
+    }
+}
+
+impl Member {
+    fn new(assignment: Assignment) -> Self {
+        Self { assignment, progress: None, entry: None, exit: None, started: false, part: None }
+    }
+
+    pub(crate) fn is_running(&self, job: JobId) -> bool {
+        self.assignment.attempt.job == job && self.exit.is_none()
+    }
+
+    pub(crate) fn has_command(&self) -> bool {
+        self.assignment.rank == 0 || self.assignment.spec.run_on == RunOn::All
+    }
+
+    pub(crate) fn end(&mut self, status: ExitStatus, finished: bool, tail: &str) {
+        let stopped = self.assignment.stop.is_some();
+        self.exit.get_or_insert(Exit { status, stopped, finished, tail: tail.into() });
+    }
+
+    fn work(&mut self, quirk: Option<Quirk>, now: Timestamp) {
+        match self.assignment.stop.as_ref().map(|order| order.deadline) {
+            Some(_) if !self.started || !self.has_command() => {
+                self.end(ExitStatus::NotRun, false, "");
+            }
+            Some(deadline) if deadline <= now => self.end(ExitStatus::Signal(9), false, ""),
+            _ => self.started |= self.exit.is_none() && quirk != Some(Quirk::SlowStart),
+        }
+        let Some(upload) = &self.assignment.upload else { return };
+        self.entry.take_if(|(entry, _)| *entry == upload.entry);
+        let result = match quirk {
+            Some(Quirk::SlowUpload) => return,
+            Some(Quirk::FailingUpload) => PartResult::Failed("the store is full".into()),
+            _ => PartResult::Uploaded(Part { bytes: ByteSize(1 << 20), manifest: Digest([0; 32]) }),
+        };
+        self.part = Some(PartReport { save: upload.save, result });
+    }
+
+    fn report(&self) -> MemberReport {
+        let saves_seen = self.assignment.saves_started;
+        MemberReport {
+            attempt: self.assignment.attempt,
+            started: self.started,
+            progress: self.progress,
+            mark: self.entry.clone().map(|(entry, step)| Mark { entry, step, saves_seen }),
+            part: self.part.clone(),
+            exit: self.exit.clone(),
+        }
+    }
+}

@@ -1,0 +1,11 @@
+//! The scheduler, driven as a coordinator and its agents drive it.
+
+mod agent;
+mod checks;
+mod cluster;
+mod commands;
+mod queueing;
+mod random;
+mod scripts;
+mod show;
+mod words;

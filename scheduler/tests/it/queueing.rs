@@ -1,0 +1,76 @@
+//! Behaviour of the queue that takes too many steps for a script.
+
+use godwit_events::api::{JobState, JobView};
+use godwit_events::units::Span;
+
+use crate::cluster::Cluster;
+
+impl Cluster {
+    fn must(&mut self, line: &str) {
+        self.run(line).unwrap();
+    }
+
+    fn view(&self, name: &str) -> JobView {
+        let id = self.state.resolve(&self.tenant, &name.parse().unwrap()).unwrap();
+        self.state.job_view(id, self.now).unwrap()
+    }
+}
+
+#[test]
+fn two_gangs_that_each_need_the_whole_cluster_run_in_turn() {
+    let mut cluster = Cluster::new();
+    cluster.must("nodes 4x8");
+    for _ in 0..100 {
+        cluster.must("submit first {gpus: 32}");
+        cluster.must("submit second {gpus: 32}");
+        assert_eq!(cluster.view("first").attempts[0].gpus, 32);
+        assert_eq!(cluster.view("second").attempts, []);
+        cluster.must("exit first");
+        assert_eq!(cluster.view("second").attempts[0].gpus, 32);
+        cluster.must("exit second");
+        assert_eq!(cluster.state.totals().jobs.succeeded, 2);
+        assert_eq!(cluster.state.totals().gpus_used, 0);
+        cluster.must("advance 24h");
+        cluster.must("forget");
+    }
+}
+
+/// On two nodes of eight, a one-GPU job that runs for 60 s arrives every 3 s, which is more than
+/// they can serve. Returns how long a 16-GPU job waits once no earlier job does.
+fn wait_at_the_head(small: &str) -> Span {
+    let mut cluster = Cluster::new();
+    cluster.must("nodes 2x8");
+    let mut at_head = None;
+    for tick in 0..100 {
+        if tick == 24 {
+            cluster.must("submit large {gpus: 16}");
+        }
+        cluster.must(&format!("submit small {small}"));
+        cluster.must("advance 3s");
+        for job in cluster.jobs() {
+            if job.state == JobState::Running && job.running_s >= 60.0 {
+                cluster.must(&format!("exit {} finished", job.id));
+            }
+        }
+        let jobs = cluster.jobs();
+        let Some(large) = jobs.iter().position(|job| job.name == "large") else { continue };
+        if jobs[..large].iter().all(|job| job.started_at.is_some()) {
+            at_head.get_or_insert(cluster.now);
+        }
+        if let Some(started) = jobs[large].started_at {
+            assert!(jobs[large + 1..].iter().any(|job| job.state == JobState::Pending));
+            return started.since(at_head.unwrap());
+        }
+    }
+    panic!("the large job starved");
+}
+
+#[test]
+fn a_stream_of_small_jobs_delays_a_large_one_by_one_time_limit() {
+    assert_eq!(wait_at_the_head("{time_limit: 60s}"), Span::from_secs(60));
+}
+
+#[test]
+fn a_stream_of_small_jobs_without_limits_cannot_starve_a_large_one() {
+    assert_eq!(wait_at_the_head("{}"), Span::from_secs(60));
+}

@@ -1,0 +1,203 @@
+//! Random scripts. [`Cluster::step`] checks every batch, and this adds what spans a whole run.
+//!
+//! A failure prints its script, to be kept in `tests/scripts`. To search further, set
+//! `PROPTEST_CASES` and `PROPTEST_RNG_SEED`.
+
+use std::panic::{self, AssertUnwindSafe};
+
+use godwit_events::api::{JobState, JobView};
+use proptest::prelude::*;
+use proptest::sample::Index;
+use proptest::test_runner::RngSeed;
+
+use crate::checks;
+use crate::cluster::Cluster;
+
+/// Commands with their weights. `$word` is drawn from [`choices`].
+const COMMANDS: &[(u32, &str)] = &[
+    (16, "submit $name $key {$size, $wish, $manner, $order}"),
+    (10, "exit $running $rank $exit"),
+    (6, "save $running $entry $rank step=$number"),
+    (4, "$action $job"),
+    (1, "$action $selection"),
+    (6, "advance $pause"),
+    (2, "jump $span"),
+    (3, "silent $node"),
+    (1, "cut $node"),
+    (4, "hear $node"),
+    (3, "quirk $node $quirk"),
+    (1, "drain $node"),
+    (1, "drain $node $span"),
+    (2, "notice $node $span"),
+    (3, "uncordon $node"),
+    (1, "remove $node"),
+    (2, "replace $node $gpus $hardware"),
+    (1, "rejoin $node address=127.0.0.$number"),
+    (1, "forget"),
+    (1, "orphan"),
+    (5, "forge $node {attempt: {job: $running, number: $number}, started: $bool, $claim}"),
+];
+
+#[rustfmt::skip]
+fn choices(word: &str) -> &'static [&'static str] {
+    match word {
+        "name" => &["a", "b", "c"],
+        "node" => &["n1", "n2", "n3"],
+        "gpus" => &["0", "2", "4", "4", "8"],
+        "hardware" => &[
+            "", "rack=r1", "rack=r1 spot", "model=h100,a100", "model=a100 nvlink=2", "region=west",
+            "cpus=8 memory=16Gi address=127.0.0.9",
+        ],
+        "key" => &["", "", "", "", "", "", "key=k$number", "request=$number"],
+        "size" => &[
+            "gpus: 0", "gpus: 1", "gpus: 1", "gpus: 2", "gpus: 3", "gpus: 4", "gpus: 6", "gpus: 8",
+            "gpus: 2..8", "nodes: 2, gpus_per_node: 1", "nodes: 2, gpus_per_node: 2",
+            "nodes: 3, gpus_per_node: 1", "gpus: 1, gpu_model: a100", "gpus: 2, gpu_model: h100",
+        ],
+        "wish" => &[
+            "cpus: 0", "cpus: 0", "cpus: 6", "cpus: 40", "memory: 300Gi", "priority: $number",
+            "placement: {spot: prefer}", "placement: {spot: never}", "placement: {within: rack}",
+            "placement: {regions: [east]}", "labels: {team: x}",
+        ],
+        "manner" => &[
+            "retries: 0", "retries: 2", "time_limit: 20s", "time_limit: 1m, retries: 1",
+            "time_limit: 300d", "run_on: first", "checkpoint: {}",
+            "checkpoint: {every: 1m, keep: 1}, retries: 1",
+            "checkpoint: {every: never, grace: 5s}, time_limit: 30s",
+        ],
+        "order" => &[
+            "env: {}", "env: {}", "env: {}", "env: {}", "after_ok: [$job]", "after_any: [$job]",
+            "array: 0-2", "array: 0-3%2", "array: 0-2%1, after_ok: [$job]",
+        ],
+        "rank" => &["", "", "rank=0", "rank=1"],
+        "exit" => &["", "", "finished", "code=1", "code=1", "fault=disk", "damaged=sum", "unstartable=no"],
+        "entry" => &["e1", "e2", "e3", "../e"],
+        "number" => &["1", "1", "2", "3"],
+        "bool" => &["true", "false"],
+        "action" => &["cancel", "suspend", "resume"],
+        "selection" => &["", "label=team=x", "key=k$number", "a b", "999 key=k$number"],
+        "pause" => &["1ms", "2s", "10s", "30s", "6m"],
+        "span" => &["0s", "1ms", "5s", "30s", "30s", "25h", "40d", "36500d"],
+        "quirk" => &["slow-start", "slow-upload", "slow-upload", "failing-upload", "none"],
+        "claim" => &[
+            "progress: {step: $number}", "progress: {step: 9223372036854775807, total: 0}",
+            "mark: {entry: $entry, saves_seen: 0}", "mark: {entry: $entry, saves_seen: $number}",
+            "part: {save: $number, result: {failed: lies}}",
+            "exit: {status: $status, stopped: $bool, finished: $bool, tail: x}",
+            "exit: {status: $status, stopped: $bool, finished: $bool, tail: x}",
+        ],
+        "status" => &[
+            "{code: 0}", "{code: -1}", "{signal: 2147483647}", "not_run", "{node_fault: x}",
+            "{checkpoint_damaged: x}",
+        ],
+        other => panic!("${other} has no choices"),
+    }
+}
+
+/// A command, and the draws that will fill it in. Which jobs there are is known only later.
+type Sketch = (&'static str, [Index; 12]);
+
+fn sketch() -> impl Strategy<Value = Sketch> {
+    let commands = COMMANDS.iter().map(|(weight, command)| (*weight, Just(*command)));
+    (prop::strategy::Union::new_weighted(commands.collect()), any::<[Index; 12]>())
+}
+
+fn fill_in((command, draws): &Sketch, cluster: &Cluster) -> String {
+    let (mut line, mut draws) = (command.to_string(), draws.iter());
+    while let Some((before, rest)) = line.split_once('$') {
+        let end = rest.find(|c: char| !c.is_ascii_lowercase()).unwrap_or(rest.len());
+        let draw = draws.next().expect("a command has few blanks");
+        let job = |is_wanted: fn(&JobView) -> bool| {
+            let jobs: Vec<_> = cluster.jobs().into_iter().filter(is_wanted).collect();
+            if jobs.is_empty() { "1".into() } else { draw.get(&jobs).id.to_string() }
+        };
+        let choice = match &rest[..end] {
+            "job" => job(|_| true),
+            "running" => job(|job| job.attempts.last().is_some_and(|a| a.ended_at.is_none())),
+            word => draw.get(choices(word)).to_string(),
+        };
+        line = format!("{before}{choice}{}", &rest[end..]);
+    }
+    line
+}
+
+/// Keeps the commands that were run, for the message of a failure.
+struct Run {
+    cluster: Cluster,
+    script: Vec<String>,
+}
+
+impl Run {
+    fn command(&mut self, line: String) {
+        self.script.push(line);
+        // Many random commands are refused, and `step` checks that those leave no event.
+        let _refusal = self.cluster.run(&self.script[self.script.len() - 1]);
+        checks::every_wait_is_explained_and_needed(&self.cluster);
+    }
+
+    fn play(&mut self, hardware: [Index; 3], sketches: &[Sketch], cut: Index) {
+        for draw in hardware {
+            self.command(format!("nodes 1x4 {}", draw.get(choices("hardware"))));
+        }
+        for sketch in sketches {
+            self.command(fill_in(sketch, &self.cluster));
+        }
+        self.heal();
+        let totals = self.cluster.state.totals();
+        assert_eq!((totals.jobs.unfinished(), totals.gpus_used), (0, 0));
+        assert!(self.cluster.jobs().iter().all(|job| job.state.is_finished()));
+        assert!(self.cluster.agents.values().all(|agent| agent.members.is_empty()));
+        checks::history_gives_the_live_state(&self.cluster, cut.index(self.cluster.log.len()));
+    }
+
+    /// Mends every node, adds room for any job, and lets all that runs finish.
+    fn heal(&mut self) {
+        for node in choices("node") {
+            self.command(format!("quirk {node} none"));
+            self.command(format!("rejoin {node}"));
+            self.command(format!("uncordon {node}"));
+        }
+        self.command("nodes 3x16 model=h100,a100 rack=spare".into());
+        for _ in 0..100 {
+            let mut jobs = self.cluster.jobs();
+            jobs.retain(|job| !job.state.is_finished() && job.tasks.is_none());
+            if jobs.is_empty() {
+                return;
+            }
+            for job in jobs {
+                match job.state {
+                    JobState::Suspended => self.command(format!("resume {}", job.id)),
+                    JobState::Running => self.command(format!("exit {} finished", job.id)),
+                    _ => {}
+                }
+            }
+            self.command("advance 10s".into());
+        }
+    }
+}
+
+fn config() -> ProptestConfig {
+    let mut config = ProptestConfig { failure_persistence: None, ..ProptestConfig::default() };
+    if std::env::var_os("PROPTEST_CASES").is_none() {
+        config.cases = 24;
+    }
+    if config.rng_seed == RngSeed::Random {
+        config.rng_seed = RngSeed::Fixed(1);
+    }
+    config
+}
+
+proptest! {
+    #![proptest_config(config())]
+
+    #[test]
+    fn whatever_happens_the_state_stays_sound_and_every_job_can_finish(
+        hardware in any::<[Index; 3]>(),
+        sketches in prop::collection::vec(sketch().no_shrink(), 0..60),
+        cut in any::<Index>(),
+    ) {
+        let mut run = Run { cluster: Cluster::new(), script: Vec::new() };
+        let outcome = panic::catch_unwind(AssertUnwindSafe(|| run.play(hardware, &sketches, cut)));
+        prop_assert!(outcome.is_ok(), "this script fails:\n{}\n", run.script.join("\n"));
+    }
+}

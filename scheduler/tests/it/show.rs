@@ -1,0 +1,173 @@
+//! Events and views, a line each. `train#2` is an attempt, and `train#2[1]` its rank 1.
+
+use std::collections::BTreeMap;
+
+use godwit_events::api::{Explanation, JobView, NodeView};
+use godwit_events::units::Span;
+use godwit_events::{
+    AttemptOutcome, Event, HoldKind, JobId, JobOutcome, Key, StopManner, Timestamp,
+};
+
+use crate::cluster::START;
+
+/// Remembers the name of every job that it has seen submitted.
+#[derive(Default)]
+pub(crate) struct Narrator(BTreeMap<JobId, String>);
+
+impl Narrator {
+    pub(crate) fn tell(&mut self, event: &Event) -> String {
+        if let Event::JobSubmitted { job, spec, .. } = event {
+            let name = spec.display_name();
+            let tasks = spec.array.iter().flat_map(|array| array.indexes());
+            let names = [name.into()].into_iter().chain(tasks.map(|i| format!("{name}_{i}")));
+            self.0.extend((job.0..).map(JobId).zip(names));
+        }
+        let subject = match (event.attempt(), event.job(), event.node()) {
+            (Some(attempt), ..) => format!("{}#{}", self.0[&attempt.job], attempt.number),
+            (_, Some(job), _) => self.0[&job].clone(),
+            (.., Some(node)) => node.to_string(),
+            _ => String::new(),
+        };
+        let predicate = self.predicate(event);
+        let gap = if subject.is_empty() || predicate.starts_with('[') { "" } else { " " };
+        format!("{subject}{gap}{predicate}")
+    }
+
+    fn predicate(&self, event: &Event) -> String {
+        match event {
+            Event::NodeJoined { .. } => "joined".into(),
+            Event::NodeLost { .. } => "lost".into(),
+            Event::NodeReturned { .. } => "returned".into(),
+            Event::NodeDrained { deadline, .. } => {
+                format!("draining{}", optional(" until ", deadline.map(time)))
+            }
+            Event::NodeNoticed { deadline, .. } => format!("noticed, goes at {}", time(*deadline)),
+            Event::NodeClosing { .. } => "closing".into(),
+            Event::NodeReclaimed { .. } => "reclaimed".into(),
+            Event::NodeUncordoned { .. } => "uncordoned".into(),
+            Event::NodeCooledDown { until: Some(at), .. } => format!("faulty until {}", time(*at)),
+            Event::NodeCooledDown { until: None, .. } => "ready again".into(),
+            Event::NodeRemoved { .. } => "removed".into(),
+
+            Event::JobSubmitted { job, .. } => format!("submitted as job {job}"),
+            Event::JobReleased { .. } => "released".into(),
+            Event::JobBackedOff { until, .. } => format!("backs off until {}", time(*until)),
+            Event::JobSuspended { .. } => "suspended".into(),
+            Event::JobResumed { .. } => "resumed".into(),
+            Event::JobCancelling { .. } => "cancelling".into(),
+            Event::JobFinished { outcome, .. } => match outcome {
+                JobOutcome::Succeeded => "SUCCEEDED".into(),
+                JobOutcome::Failed { reason } => format!("FAILED: {reason}"),
+                JobOutcome::Cancelled { reason } => format!("CANCELLED: {reason}"),
+            },
+            Event::JobsForgotten { jobs } => {
+                format!("forgot {}", joined(jobs.iter().map(|job| &self.0[job])))
+            }
+            Event::KeyCancelled { key, .. } => format!("{} cancelled", key_name(key)),
+            Event::KeysExpired { keys } => {
+                format!("{} expired", joined(keys.iter().map(|(_, key)| key_name(key))))
+            }
+            Event::HoldPlaced { hold, .. } => {
+                let verb = if hold.kind == HoldKind::Reservation { "reserves" } else { "holds" };
+                let shares = hold.shares.iter().map(|s| format!("{} on {}", s.gpus, s.node));
+                format!("{verb} {}", joined(shares))
+            }
+            Event::HoldReleased { .. } => "gives up its hold".into(),
+
+            Event::AttemptPlaced { seats, resume, .. } => {
+                let seats = seats.iter().map(|seat| format!("{}{}", seat.node, gpus(&seat.gpus)));
+                format!("placed on {}{}", joined(seats), optional(" from checkpoint ", *resume))
+            }
+            Event::MemberStarted { rank, .. } => format!("[{rank}] started"),
+            Event::ProgressReported { progress, .. } => format!("at step {}", progress.step),
+            Event::StopRequested { order, .. } => {
+                let verb = if order.manner == StopManner::Save { "save and stop" } else { "end" };
+                format!("told to {verb} by {}: {}", time(order.deadline), order.reason)
+            }
+            Event::MemberExited { rank, exit, .. } => {
+                format!("[{rank}] {}{}", exit.status, if exit.finished { ", finished" } else { "" })
+            }
+            Event::MemberLost { rank, .. } => format!("[{rank}] lost"),
+            Event::AttemptSilenced { .. } => "silent".into(),
+            Event::AttemptRecovered { .. } => "recovered".into(),
+            Event::AttemptEnded { outcome, .. } => match outcome {
+                AttemptOutcome::Succeeded => "succeeded".into(),
+                AttemptOutcome::Failed { rank } => format!("failed at rank {rank}"),
+                AttemptOutcome::Interrupted(cause) => format!("interrupted: {cause}"),
+                AttemptOutcome::TimedOut => "timed out".into(),
+                AttemptOutcome::Cancelled => "cancelled".into(),
+            },
+
+            Event::SaveScheduled { at, .. } => format!("next saves at {}", time(*at)),
+            Event::SaveRequested { .. } => "asked to save".into(),
+            Event::CheckpointStarted { entry, .. } => format!("uploading {entry}"),
+            Event::PartUploaded { rank, .. } => format!("[{rank}] uploaded its part"),
+            Event::CheckpointCommitted { checkpoint, .. } => {
+                format!("committed {} as checkpoint {}", checkpoint.entry, checkpoint.id)
+            }
+            Event::CheckpointAbandoned { reason, .. } => format!("abandoned its upload: {reason}"),
+            Event::CheckpointDamaged { checkpoint, reason, .. } => {
+                format!("drops checkpoint {checkpoint}: {reason}")
+            }
+            other => format!("{other:?}"),
+        }
+    }
+}
+
+pub(crate) fn why(why: &Explanation) -> Vec<String> {
+    let reason = optional(", ", why.reason.map(|reason| format!("{reason:?}")));
+    let expected = optional(", expected at ", why.expected_at.map(time));
+    [vec![format!("({}{reason}{expected})", why.state.as_str())], why.lines.clone()].concat()
+}
+
+pub(crate) fn status(job: &JobView) -> Vec<String> {
+    let JobView { failures, interruptions, running_s, .. } = job;
+    let mut lines = vec![format!(
+        "{}{}; failures {failures}, interruptions {interruptions}, ran {running_s}s{}",
+        job.state.as_str(),
+        optional(": ", job.reason.as_ref()),
+        optional(", exit code ", job.exit_code),
+    )];
+    lines.extend(job.attempts.iter().map(|attempt| {
+        let tail = attempt.failure.as_ref().map(|f| &f.tail).filter(|tail| !tail.is_empty());
+        let (reason, tail) = (optional(": ", attempt.reason.as_ref()), optional("; tail: ", tail));
+        format!("#{} {:?}{reason}{tail}", attempt.number, attempt.state)
+    }));
+    lines.extend(job.checkpoints.iter().map(|kept| {
+        format!("checkpoint {} is {}{}", kept.id, kept.entry, optional(", step ", kept.step))
+    }));
+    lines
+}
+
+pub(crate) fn usage(node: &NodeView) -> String {
+    let used = node.gpus.iter().filter(|gpu| gpu.job.is_some()).count();
+    format!("{} {}, {used} of {} GPUs used", node.name, node.state.as_str(), node.gpus.len())
+}
+
+pub(crate) fn time(at: Timestamp) -> Span {
+    at.since(START)
+}
+
+fn key_name(key: &Key) -> String {
+    match key {
+        Key::User(key) => format!("key {key}"),
+        Key::Request(id) => format!("request {}", id.as_u128()),
+    }
+}
+
+/// `:0-3,6`, or nothing for none.
+fn gpus(indexes: &[u8]) -> String {
+    let runs = indexes.chunk_by(|a, b| a + 1 == *b).map(|run| match run {
+        [first, .., last] => format!("{first}-{last}"),
+        _ => run[0].to_string(),
+    });
+    optional(":", runs.reduce(|all, run| format!("{all},{run}")))
+}
+
+fn optional(prefix: &str, value: Option<impl ToString>) -> String {
+    value.map_or(String::new(), |value| format!("{prefix}{}", value.to_string()))
+}
+
+fn joined(items: impl Iterator<Item = impl ToString>) -> String {
+    items.map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
+}
