@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_nats::connection::State;
-use async_nats::{ConnectOptions, Event, HeaderMap, ServerAddr, Subscriber};
+use async_nats::{ConnectOptions, Event, HeaderMap, ReconnectToServer, ServerAddr, Subscriber};
 use bytes::Bytes;
 use futures_util::StreamExt;
 use godwit_events::limits::MAX_MESSAGE_BYTES;
@@ -121,6 +121,11 @@ impl Bus {
             .ping_interval(PING_INTERVAL)
             .reconnect_delay_callback(|tries| {
                 Duration::from_millis(25 * tries.saturating_sub(1).min(20) as u64)
+            })
+            // The client's own choice of server sleeps for a timer tick even before the first try.
+            .reconnect_to_server_callback(|pool, _| async move {
+                let [only] = pool.as_slice() else { return None };
+                Some(ReconnectToServer { addr: only.addr.clone(), delay: None })
             })
             .event_callback(move |event| {
                 observe(&link_sender, &event);
