@@ -216,6 +216,11 @@ fn plain(text: &str, path: &str) -> Value {
 
 fn syntax_error(path: &str, error: &ScanError) -> SpecError {
     let info = error.info();
+    // The scanner reads ahead, and may meet its own limit before ours is checked.
+    if info.contains("recursion limit") {
+        let message = format!("is nested more than {MAX_NESTING} deep");
+        return SpecError::at(path, message).on_line(error.marker().line());
+    }
     let advice = if info.contains("tab") {
         "indent with spaces"
     } else {
