@@ -48,6 +48,9 @@ pub(super) async fn execute(args: Args) -> Result<()> {
 }
 
 fn describe(past: &Replayed) -> String {
+    if past.seq == 0 {
+        return "That is before the cluster's first event.\n".into();
+    }
     let mut sections = vec![facts([
         ("After event", cell(past.seq)),
         ("At", cell(text::local(past.time))),

@@ -18,7 +18,7 @@ use crate::failure::{CANCELLED, FAILED, TIMED_OUT, usage};
 use crate::show::{self, Format, jobs, progress, text};
 
 /// The least time allowed for a first answer, so that `--timeout 0` means "look once".
-const FIRST_LOOK: Duration = Duration::from_secs(1);
+const FIRST_LOOK: Duration = Duration::from_secs(2);
 /// Long polls in flight. Other jobs take their turn as these finish, since all must.
 const WATCHED_AT_ONCE: usize = 32;
 

@@ -39,8 +39,8 @@ fn in_words(view: &EventView) -> Option<String> {
         Event::JobBackedOff { until, .. } => format!("next try {}", relative(until, view.time)),
         Event::JobFinished { outcome, .. } => match outcome {
             JobOutcome::Succeeded => "succeeded".into(),
-            JobOutcome::Failed { reason } => format!("failed: {reason}"),
-            JobOutcome::Cancelled { reason } => format!("cancelled: {reason}"),
+            JobOutcome::Failed { reason } => jobs::with_reason("failed", &reason),
+            JobOutcome::Cancelled { reason } => jobs::with_reason("cancelled", &reason),
         },
         Event::HoldPlaced { hold, .. } => {
             let shares = hold.shares.iter().map(|share| gpus_on(share.gpus as usize, &share.node));

@@ -38,9 +38,19 @@ pub(crate) fn reference(job: &JobView) -> JobRef {
 /// `job 12 (train.py) failed: exited with status 7`.
 pub(crate) fn headline(job: &JobView) -> String {
     let noun = if job.tasks.is_some() { "array" } else { "job" };
-    let detail = job.tasks.map(counts).or_else(|| job.reason.clone());
-    let detail = detail.map(|detail| format!(": {detail}")).unwrap_or_default();
-    format!("{noun} {} ({}) {}{detail}", reference(job), job.name, predicate(job.state))
+    let verdict = match job.reason.clone().or_else(|| job.tasks.map(counts)) {
+        Some(reason) => with_reason(predicate(job.state), &reason),
+        None => predicate(job.state).into(),
+    };
+    format!("{noun} {} ({}) {verdict}", reference(job), job.name)
+}
+
+/// `failed: REASON`, but `was cancelled on request` where the reason repeats the verdict.
+pub(crate) fn with_reason(verdict: &str, reason: &str) -> String {
+    match verdict.rsplit(' ').next().and_then(|word| reason.strip_prefix(word)) {
+        Some(rest) => format!("{verdict}{rest}"),
+        None => format!("{verdict}: {reason}"),
+    }
 }
 
 /// What follows a job's name to say its state.
