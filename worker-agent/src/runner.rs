@@ -206,7 +206,12 @@ pub fn stop_jobs(data_dir: &Path, grace: Duration) -> anyhow::Result<()> {
     folders.retain(|folder| folder.launch().exists());
     for folder in &folders {
         // This fails where the supervisor is already gone.
-        let _ = Order::Shutdown { within: grace.into() }.send(folder);
+        if (Order::Shutdown { within: grace.into() }).send(folder).is_ok() {
+            // One that was frozen along with its agent would never read the order.
+            if let Some(supervisor) = Fate::read(&folder.fate()).main.and_then(|id| id.parent()) {
+                supervisor.signal(Signal::CONT);
+            }
+        }
     }
     let give_up = Instant::now() + grace + KILL_PATIENCE;
     for folder in &folders {

@@ -61,10 +61,13 @@ fn with_no_dir_the_command_line_finds_it_unaided() {
 #[test]
 fn it_stops_every_process_in_time_although_children_are_dead_or_frozen() {
     let mut cluster = Cluster::start("--coordinators 3");
-    cluster.submit(json!({"gpus": 16, "run": format!(
-        "{DAEMONIZE}; trap '' TERM; note pids $$; gate never"
+    let job = cluster.submit(json!({"gpus": 16, "run": format!(
+        "{DAEMONIZE}; trap '' TERM; note pids $$; note supervisors $PPID; gate never"
     )}));
     let pids = cluster.job_pids(4);
+    let supervisor = cluster.notes("supervisors", 2)[0].parse().unwrap();
+    cluster.running(&job, 1);
+    signal(supervisor, Signal::STOP);
     cluster.kill("node-1");
     for name in ["node-2", "coordinator-2", "nats"] {
         signal(cluster.pid(name), Signal::STOP);
@@ -73,7 +76,7 @@ fn it_stops_every_process_in_time_although_children_are_dead_or_frozen() {
     let asked = Instant::now();
     assert!(cluster.stop("dev", Signal::INT).success());
     assert!(asked.elapsed() < Duration::from_secs(15), "took {:?}", asked.elapsed());
-    assert!(!pids.into_iter().chain(cluster.dev_pids()).any(is_alive));
+    assert!(!pids.into_iter().chain([supervisor]).chain(cluster.dev_pids()).any(is_alive));
     assert!(!cluster.dir().join("client.toml").exists());
 }
 

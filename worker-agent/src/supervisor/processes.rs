@@ -49,6 +49,11 @@ impl ProcessId {
         Process::read(self.pid).is_some_and(|now| now.id == self && !now.is_dead)
     }
 
+    pub(crate) fn parent(self) -> Option<Self> {
+        let process = Process::read(self.pid).filter(|now| now.id == self)?;
+        Some(Process::read(process.parent)?.id)
+    }
+
     /// Whether the signal was sent.
     pub(crate) fn signal(self, signal: Signal) -> bool {
         self.is_alive()
