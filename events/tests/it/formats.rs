@@ -107,6 +107,8 @@ fn events() -> Vec<(Event, String)> {
         CheckpointCommitted: r#"{"checkpoint_committed": {"job": 300, "checkpoint": {"id": {"attempt": 2, "save": 5}, "epoch": 1, "entry": "e", "step": 10, "taken_at": TIME, "parts": [{"bytes": "1Gi", "manifest": DIGEST}]}, "keep": 3}}"# => "22fb2c010205010165010afd87d65778b901000001fc00000040d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d103",
         CheckpointAbandoned: r#"{"checkpoint_abandoned": {ATTEMPT, "save": 5, "reason": "x"}}"# => "23fb2c0102050178",
         CheckpointDamaged: r#"{"checkpoint_damaged": {"job": 300, "checkpoint": {"attempt": 2, "save": 5}, "reason": "x"}}"# => "24fb2c0102050178",
+        SaveScheduled: r#"{"save_scheduled": {ATTEMPT, "at": TIME}}"# => "25fb2c0102fd87d65778b9010000",
+        NodeClosing: r#"{"node_closing": {"node": "n"}}"# => "26016e",
     })
     .into()
 }
