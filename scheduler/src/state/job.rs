@@ -162,12 +162,16 @@ impl Job {
         Some(attempt.started_at? + (self.spec.time_limit? - attempt.ran_before))
     }
 
-    /// When the job is sure to have left its nodes, if it runs from now on and anything tells.
+    /// When the job should have left its nodes, if it runs from now on and anything tells.
+    ///
+    /// A start or a kill that drags on does not put this off. Each job let in by such a delay
+    /// could add its own, and the job that they all passed would starve.
     pub(crate) fn gone_by(&self, now: Timestamp) -> Option<Timestamp> {
-        match self.running().and_then(|attempt| attempt.stop.as_ref()) {
-            Some(order) => Some(order.deadline),
-            None => Some(now + (self.demand().longest_stay? - self.running_time(now))),
-        }
+        let attempt = self.running();
+        let from = attempt.filter(|a| a.started_at.is_none()).map_or(now, |a| a.placed_at);
+        let planned = self.demand().longest_stay.map(|stay| from + (stay - self.running_time(now)));
+        let ordered = attempt.and_then(|attempt| Some(attempt.stop.as_ref()?.deadline));
+        planned.into_iter().chain(ordered).min()
     }
 
     /// The next moment at which something is due for this job.

@@ -6,8 +6,12 @@ use godwit_events::agent::{
     Assignment, AssignmentSet, Join, Mark, MemberReport, PartReport, PartResult, Report, Stamp,
 };
 use godwit_events::spec::RunOn;
-use godwit_events::units::ByteSize;
-use godwit_events::{AttemptId, Digest, Exit, ExitStatus, JobId, Part, Progress, Timestamp};
+use godwit_events::units::{ByteSize, Cpus};
+use godwit_events::{
+    AttemptId, Digest, Exit, ExitStatus, Gpu, JobId, Locality, NodeInfo, Part, Progress, Timestamp,
+};
+
+use crate::words::Words;
 
 pub(crate) struct Agent {
     pub join: Join,
@@ -122,5 +126,40 @@ impl Member {
             part: self.part.clone(),
             exit: self.exit.clone(),
         }
+    }
+}
+
+/// A simulated machine, as a script describes it.
+pub(crate) fn hardware(gpus: u16, words: &mut Words) -> NodeInfo {
+    let models = words.option("model").unwrap_or("h100".to_owned());
+    let island: Option<u16> = words.option("nvlink");
+    let gpu = |(index, model): (u16, &str)| Gpu {
+        uuid: format!("GPU-{index}"),
+        model: model.into(),
+        memory: ByteSize(80 << 30),
+        locality: Locality { nvlink: island.map(|size| index / size), ..Locality::default() },
+    };
+    NodeInfo {
+        address: words.option("address").unwrap_or("127.0.0.1".into()),
+        region: words.option("region").unwrap_or("east".into()),
+        zone: words.option("zone"),
+        rack: words.option("rack"),
+        spot: words.flag("spot"),
+        cpus: words.option("cpus").unwrap_or(Cpus(64_000)),
+        memory: words.option("memory").unwrap_or(ByteSize(512 << 30)),
+        gpus: (0..gpus).zip(models.split(',').cycle()).map(gpu).collect(),
+        simulated: true,
+        version: "test".into(),
+        ..NodeInfo::default()
+    }
+}
+
+pub(crate) fn quirk(word: &str) -> Option<Quirk> {
+    match word {
+        "slow-start" => Some(Quirk::SlowStart),
+        "slow-upload" => Some(Quirk::SlowUpload),
+        "failing-upload" => Some(Quirk::FailingUpload),
+        "none" => None,
+        other => panic!("there is no quirk {other:?}"),
     }
 }

@@ -16,6 +16,7 @@
 //! | `forge NODE {...}` | the agent sends this member report, true or not |
 //! | `advance 60s`, `jump 60s` | time passes, with the leader awake or asleep |
 //! | `forget` | finished jobs that are due leave live state |
+//! | `hold JOB NODE 8` | the log holds these h100 GPUs as the job's destination |
 //! | `orphan` | a deposed leader's second batch reaches the log without its first |
 //! | `why JOB`, `status JOB`, `usage` | what a user is shown |
 //!
@@ -25,14 +26,15 @@
 use godwit_events::agent::{Join, Report};
 use godwit_events::api::{ApiError, ErrorCode, Selection};
 use godwit_events::spec::{self, JobSpec};
-use godwit_events::units::{ByteSize, Cpus, Span};
+use godwit_events::units::Span;
 use godwit_events::{
-    ExitStatus, Gpu, Incarnation, JobId, Key, Locality, NodeInfo, NodeName, Progress, Rank,
+    Batch, Event, ExitStatus, Hold, HoldKind, Incarnation, JobId, Key, NodeInfo, NodeName,
+    Progress, Rank, Share,
 };
 use godwit_scheduler::{Action, Answer, Draft, Input, State};
 use uuid::Uuid;
 
-use crate::agent::{Agent, Member, Quirk};
+use crate::agent::{Agent, Member, hardware, quirk};
 use crate::cluster::Cluster;
 use crate::show;
 use crate::words::Words;
@@ -92,6 +94,7 @@ impl Cluster {
                 let due = self.state.forgettable(&self.settings, self.now, usize::MAX);
                 self.tell(Input::Forget(due))?;
             }
+            "hold" => self.hold(words)?,
             "orphan" => return self.orphan(),
             "why" => return Ok(show::why(&self.state.why(self.job(words)?, self.now).unwrap())),
             "status" => {
@@ -215,6 +218,18 @@ impl Cluster {
         self.tell(Input::Report { node, report })
     }
 
+    fn hold(&mut self, words: &mut Words) -> Result<(), ApiError> {
+        let job = self.job(words)?;
+        let shares = vec![Share { node: words.next(), gpus: words.next() }];
+        let expires = self.now + Span::from_secs(300);
+        let hold = Hold { kind: HoldKind::Destination, model: "h100".into(), shares, expires };
+        let events = vec![Event::HoldPlaced { job, hold }];
+        let batch = Batch { author: self.author, after: self.state.head(), at: self.now, events };
+        assert!(self.state.apply(&batch) && self.follower.apply(&batch));
+        self.log.push(batch);
+        Ok(())
+    }
+
     fn orphan(&mut self) -> Said {
         let submit = |state: State, author| {
             let mut draft = Draft::new(state, &self.settings, self.now);
@@ -237,39 +252,5 @@ impl Cluster {
         let applied = self.follower.apply(&orphan);
         self.step(None)?;
         Ok(vec![format!("the orphan was {}", if applied { "applied" } else { "dropped" })])
-    }
-}
-
-fn hardware(gpus: u16, words: &mut Words) -> NodeInfo {
-    let models = words.option("model").unwrap_or("h100".to_owned());
-    let island: Option<u16> = words.option("nvlink");
-    let gpu = |(index, model): (u16, &str)| Gpu {
-        uuid: format!("GPU-{index}"),
-        model: model.into(),
-        memory: ByteSize(80 << 30),
-        locality: Locality { nvlink: island.map(|size| index / size), ..Locality::default() },
-    };
-    NodeInfo {
-        address: words.option("address").unwrap_or("127.0.0.1".into()),
-        region: words.option("region").unwrap_or("east".into()),
-        zone: words.option("zone"),
-        rack: words.option("rack"),
-        spot: words.flag("spot"),
-        cpus: words.option("cpus").unwrap_or(Cpus(64_000)),
-        memory: words.option("memory").unwrap_or(ByteSize(512 << 30)),
-        gpus: (0..gpus).zip(models.split(',').cycle()).map(gpu).collect(),
-        simulated: true,
-        version: "test".into(),
-        ..NodeInfo::default()
-    }
-}
-
-fn quirk(word: &str) -> Option<Quirk> {
-    match word {
-        "slow-start" => Some(Quirk::SlowStart),
-        "slow-upload" => Some(Quirk::SlowUpload),
-        "failing-upload" => Some(Quirk::FailingUpload),
-        "none" => None,
-        other => panic!("there is no quirk {other:?}"),
     }
 }
