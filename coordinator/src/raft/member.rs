@@ -149,9 +149,7 @@ impl Member {
 
     /// If this member leads, passes the office on, so that the group need not wait for a timeout.
     pub(crate) async fn hand_over(&self) {
-        let followers = self.group().into_iter().filter(|peer| peer.reachable && !peer.leader);
-        let heir = followers.min_by_key(|peer| peer.lag).filter(|_| self.raft.is_leader());
-        let Some(CoordinatorView { name: heir, .. }) = heir else { return };
+        let Some(heir) = self.heir() else { return };
         tracing::info!("handing over to {heir}");
         if self.raft.trigger().transfer_leader(heir).await.is_ok() {
             // The heir may need this member's vote.
@@ -159,6 +157,19 @@ impl Member {
                 self.watch_for(|now| now.current_leader.clone().filter(|l| *l != now.id));
             let _ = timeout(self.election_time(), succeeded).await;
         }
+    }
+
+    /// The follower with the longest log. Among equals, the one heard last is the least likely to
+    /// have just stopped too.
+    fn heir(&self) -> Option<CoordinatorName> {
+        let metrics = self.raft.metrics().borrow_watched().clone();
+        let (heard, stored) = (metrics.heartbeat?, metrics.replication?);
+        let followers = heard.into_iter().filter(|(name, _)| *name != metrics.id);
+        let candidates = followers.filter_map(|(name, at)| {
+            let at = at.filter(|at| at.elapsed() < self.election_time())?;
+            Some((*stored.get(&name)?, *at, name))
+        });
+        candidates.max().map(|(_, _, name)| name)
     }
 
     pub(crate) async fn stop(&self) {

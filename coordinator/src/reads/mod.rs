@@ -31,7 +31,7 @@ const MAX_PROMPT: usize = 1_024;
 const MAX_COMPUTING: usize = 4;
 /// A page ends early at about this size. NATS drops a reader that falls 64 MiB behind, which a
 /// full page of the largest specs would cause.
-const PAGE_BYTES: usize = 4 << 20;
+const PAGE_BYTES: usize = 1 << 20;
 
 pub(crate) trait Read: Operation<Response: Send> + Send + 'static {
     /// How long the caller would wait for news.

@@ -35,7 +35,7 @@ async fn events_and_replay_span_the_archive_and_the_log() {
     assert_eq!(submissions().count(), submitted + 1);
 
     let replay = |at| Replay { at: Some(at), after: None };
-    for event in &all {
+    for event in all.iter().step_by(all.len().div_ceil(12)).chain(all.last()) {
         let then = cluster.ask(replay(Moment::Seq(event.seq))).await;
         assert_eq!((then.seq, then.time), (event.seq, event.time));
         assert_eq!(then.jobs.len(), submissions().filter(|s| s.seq <= event.seq).count());

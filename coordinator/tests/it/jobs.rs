@@ -69,10 +69,10 @@ async fn a_long_poll_is_capped_and_ends_with_the_news() {
 async fn pages_of_large_jobs_end_early_and_miss_nothing() {
     let cluster = Cluster::of(1).await;
     let large = || submission(json!({"run": "true", "env": {"BULK": "x".repeat(50_000)}}));
-    join_all((0..100).map(|_| cluster.ask(large()))).await;
-    assert!(cluster.ask(ListJobs::default()).await.jobs.len() < 100);
+    join_all((0..25).map(|_| cluster.ask(large()))).await;
+    assert!(cluster.ask(ListJobs::default()).await.jobs.len() < 25);
     assert!(!cluster.ask(ReadEvents::default()).await.caught_up);
-    assert_eq!(cluster.job_names().await.len(), 100);
+    assert_eq!(cluster.job_names().await.len(), 25);
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -93,15 +93,15 @@ async fn a_follower_whose_disk_was_wiped_is_refilled_by_snapshot_and_can_lead() 
     cluster.stop(&wiped).await;
     std::fs::remove_dir_all(cluster.data_dir(&wiped)).unwrap();
 
-    // Until both others have purged their start, and hold a snapshot of several chunks.
+    // Until both others have purged their start, and hold a snapshot that needs more than one chunk.
     let logs = ["c1", "c2", "c3"].into_iter().filter(|name| *name != wiped);
     let logs: Vec<_> = logs.map(|name| cluster.data_dir(name).join("raft")).collect();
     let firsts: Vec<_> = logs.iter().map(|raft| first_segment(raft)).collect();
     let compacted = |(raft, first): (&PathBuf, &PathBuf)| {
-        !first.exists() && raft.join("snapshot").metadata().is_ok_and(|file| file.len() > 1 << 20)
+        !first.exists() && raft.join("snapshot").metadata().is_ok_and(|file| file.len() > 520 << 10)
     };
     eventually(async || {
-        let bulk = uuid::Uuid::new_v4().to_string().repeat(600);
+        let bulk = uuid::Uuid::new_v4().to_string().repeat(220);
         cluster.ask(submission(json!({"run": "true", "env": {"BULK": bulk}}))).await;
         logs.iter().zip(&firsts).all(compacted).then_some(())
     })
@@ -117,13 +117,12 @@ async fn a_follower_whose_disk_was_wiped_is_refilled_by_snapshot_and_can_lead() 
     let others: Vec<_> = cluster.configs.keys().filter(|name| **name != wiped).cloned().collect();
     cluster.stop(&others[0]).await;
     cluster.submit("late").await;
-    let (names, history) =
-        (cluster.job_names().await, events(&cluster.client, ReadEvents::default()).await);
+    let (names, history) = (cluster.job_names().await, cluster.ask(ReadEvents::default()).await);
     cluster.stop(&others[1]).await;
     cluster.start(&others[0]);
     assert_eq!(cluster.leader().await, wiped);
     assert_eq!(cluster.job_names().await, names);
-    assert_eq!(events(&cluster.client, ReadEvents::default()).await, history);
+    assert_eq!(cluster.ask(ReadEvents::default()).await, history);
 }
 
 fn first_segment(raft: &Path) -> PathBuf {
