@@ -4,10 +4,9 @@ use anyhow::Result;
 use console::Style;
 use godwit_events::api::{ClusterStatus, ClusterView, CoordinatorView};
 
-use crate::cluster::Cluster;
-use crate::config::ClusterFlags;
+use super::Common;
 use crate::show::table::{Table, cell, facts};
-use crate::show::{Format, jobs, nodes};
+use crate::show::{jobs, nodes};
 
 #[derive(clap::Subcommand)]
 pub(super) enum Command {
@@ -16,16 +15,11 @@ pub(super) enum Command {
 Examples:
   godwit cluster status
   godwit cluster status --json | jq -r .leader")]
-    Status {
-        #[command(flatten)]
-        format: Format,
-        #[command(flatten)]
-        cluster: ClusterFlags,
-    },
+    Status(Common),
 }
 
-pub(super) async fn execute(Command::Status { format, cluster }: Command) -> Result<()> {
-    format.print(&Cluster::connect(&cluster).await?.call(&ClusterStatus {}).await?, describe)
+pub(super) async fn execute(Command::Status(common): Command) -> Result<()> {
+    common.format.print(&common.connect().await?.call(&ClusterStatus {}).await?, describe)
 }
 
 fn describe(view: &ClusterView) -> String {

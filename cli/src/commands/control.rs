@@ -6,9 +6,8 @@ use godwit_events::JobRef;
 use godwit_events::api::{Cancel, Controlled, Operation, Resume, Selection, Suspend};
 use godwit_events::spec::Selector;
 
-use crate::cluster::Cluster;
-use crate::config::ClusterFlags;
-use crate::show::{self, Format, jobs, text};
+use super::Common;
+use crate::show::{self, jobs, text};
 
 /// The most jobs to name one by one.
 const LISTED: usize = 10;
@@ -23,9 +22,7 @@ pub(super) struct Args {
     #[arg(long, short = 'l', group = "which")]
     selector: Option<Selector>,
     #[command(flatten)]
-    format: Format,
-    #[command(flatten)]
-    cluster: ClusterFlags,
+    common: Common,
 }
 
 #[derive(clap::Args)]
@@ -35,15 +32,15 @@ pub(super) struct CancelArgs {
     #[arg(long, group = "which")]
     key: Option<String>,
     #[command(flatten)]
-    common: Args,
+    args: Args,
 }
 
 pub(super) fn examples(verb: &str) -> String {
     format!("Examples:\n  godwit {verb} 12 ft-8b\n  godwit {verb} -l sweep=lr")
 }
 
-pub(super) async fn cancel(CancelArgs { key, common }: CancelArgs) -> Result<()> {
-    control(common, key, Cancel, "cancelled").await
+pub(super) async fn cancel(CancelArgs { key, args }: CancelArgs) -> Result<()> {
+    control(args, key, Cancel, "cancelled").await
 }
 
 pub(super) async fn suspend(args: Args) -> Result<()> {
@@ -62,8 +59,8 @@ async fn control<O: Operation<Response = Controlled>>(
 ) -> Result<()> {
     let by_key = key.is_some();
     let request = operation(Selection { jobs: args.jobs, selector: args.selector, key });
-    let answer = Cluster::connect(&args.cluster).await?.call(&request).await?;
-    if args.format.json {
+    let answer = args.common.connect().await?.call(&request).await?;
+    if args.common.format.json {
         return show::json(&answer);
     }
     for job in answer.unchanged.iter().take(LISTED) {

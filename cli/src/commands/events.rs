@@ -6,9 +6,9 @@ use godwit_events::limits::MAX_POLL;
 use godwit_events::units::Span;
 use godwit_events::{JobRef, Seq};
 
+use super::Common;
 use crate::cluster::Cluster;
-use crate::config::ClusterFlags;
-use crate::show::{self, Format};
+use crate::show;
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -29,13 +29,11 @@ pub(super) struct Args {
     #[arg(long, value_name = "SEQ", default_value_t = 0)]
     after: Seq,
     #[command(flatten)]
-    format: Format,
-    #[command(flatten)]
-    cluster: ClusterFlags,
+    common: Common,
 }
 
 pub(super) async fn execute(args: Args) -> Result<()> {
-    let cluster = Cluster::connect(&args.cluster).await?;
+    let cluster = args.common.connect().await?;
     show::while_read(print_pages(&cluster, args)).await
 }
 
@@ -50,7 +48,7 @@ async fn print_pages(cluster: &Cluster, args: Args) -> Result<()> {
         }
         request.wait = if follow { MAX_POLL } else { Span::ZERO };
         let page = cluster.call(&request).await?;
-        let line = |event: &EventView| match args.format.json {
+        let line = |event: &EventView| match args.common.format.json {
             true => serde_json::to_string(event).map(|object| object + "\n"),
             false => Ok(show::events::line(event)),
         };

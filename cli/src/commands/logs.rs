@@ -3,11 +3,10 @@
 use anyhow::Result;
 use godwit_events::{JobRef, Rank};
 
-use crate::cluster::Cluster;
-use crate::config::ClusterFlags;
+use super::Common;
 use crate::failure::usage;
 use crate::output::{self, Layout, Request};
-use crate::show::{self, Format, jobs};
+use crate::show::{self, jobs};
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -31,13 +30,11 @@ pub(super) struct Args {
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     attempt: Option<u32>,
     #[command(flatten)]
-    format: Format,
-    #[command(flatten)]
-    cluster: ClusterFlags,
+    common: Common,
 }
 
 pub(super) async fn execute(args: Args) -> Result<()> {
-    let cluster = Cluster::connect(&args.cluster).await?;
+    let cluster = args.common.connect().await?;
     let job = cluster.job(args.job).await?;
     if let Some(array) = job.spec.array.as_ref().filter(|_| job.tasks.is_some()) {
         let (id, first) = (job.id, array.indexes().next().unwrap_or_default());
@@ -46,7 +43,7 @@ pub(super) async fn execute(args: Args) -> Result<()> {
              `godwit ls {id}` lists them"
         )));
     }
-    let layout = if args.format.json { Layout::Json } else { Layout::Together };
+    let layout = if args.common.format.json { Layout::Json } else { Layout::Together };
     let request = Request { follow: args.follow, attempt: args.attempt, rank: args.rank, layout };
     let job = show::while_read(output::print(&cluster, job, &request)).await?;
     if job.attempts.is_empty() {

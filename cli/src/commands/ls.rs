@@ -5,9 +5,9 @@ use godwit_events::JobRef;
 use godwit_events::api::{JobState, ListJobs};
 use godwit_events::spec::Selector;
 
+use super::Common;
 use crate::cluster::Cluster;
-use crate::config::ClusterFlags;
-use crate::show::{self, Format, jobs, text};
+use crate::show::{self, jobs, text};
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -33,18 +33,16 @@ pub(super) struct Args {
     #[arg(long, short, conflicts_with = "json")]
     quiet: bool,
     #[command(flatten)]
-    format: Format,
-    #[command(flatten)]
-    cluster: ClusterFlags,
+    common: Common,
 }
 
 pub(super) async fn execute(args: Args) -> Result<()> {
-    let cluster = Cluster::connect(&args.cluster).await?;
+    let cluster = args.common.connect().await?;
     let every_state = args.state.is_empty() && (args.all || args.array.is_some());
     let states = if every_state { JobState::ALL.into() } else { args.state };
     let only_unfinished = states.is_empty();
     let query = ListJobs { states, selector: args.selector, within: args.array, ..<_>::default() };
-    if args.format.json {
+    if args.common.format.json {
         return print_array(&cluster, query).await;
     }
     if args.quiet {

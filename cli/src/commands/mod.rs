@@ -20,7 +20,10 @@ use std::process::{ExitCode, Termination};
 
 use anyhow::{Context, Result};
 
-use crate::{daemon, dev, show};
+use crate::cluster::Cluster;
+use crate::config::ClusterFlags;
+use crate::show::{self, Format};
+use crate::{daemon, dev};
 
 /// A GPU job scheduler for machines that can vanish
 #[derive(clap::Parser)]
@@ -91,6 +94,21 @@ enum Command {
     Schema,
     /// Print a shell's completion script
     Completions(completions::Args),
+}
+
+// The flags that end most commands' own.
+#[derive(clap::Args)]
+struct Common {
+    #[command(flatten)]
+    format: Format,
+    #[command(flatten)]
+    cluster: ClusterFlags,
+}
+
+impl Common {
+    async fn connect(&self) -> Result<Cluster> {
+        Cluster::connect(&self.cluster).await
+    }
 }
 
 impl Cli {

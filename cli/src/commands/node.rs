@@ -5,9 +5,8 @@ use godwit_events::NodeName;
 use godwit_events::api::{DrainNode, NodeView, Operation, PreemptNode, RemoveNode, UncordonNode};
 use godwit_events::units::Span;
 
-use crate::cluster::Cluster;
-use crate::config::ClusterFlags;
-use crate::show::{Format, text};
+use super::Common;
+use crate::show::text;
 
 #[derive(clap::Subcommand)]
 pub(super) enum Command {
@@ -45,9 +44,7 @@ pub(super) struct Args {
     /// A name from `godwit nodes`
     node: NodeName,
     #[command(flatten)]
-    format: Format,
-    #[command(flatten)]
-    cluster: ClusterFlags,
+    common: Common,
 }
 
 pub(super) async fn execute(command: Command) -> Result<()> {
@@ -69,8 +66,8 @@ impl Args {
         request: impl FnOnce(NodeName) -> O,
         describe: fn(&NodeView) -> String,
     ) -> Result<()> {
-        let node = Cluster::connect(&self.cluster).await?.call(&request(self.node)).await?;
-        self.format.print(&node, describe)
+        let node = self.common.connect().await?.call(&request(self.node)).await?;
+        self.common.format.print(&node, describe)
     }
 }
 

@@ -3,9 +3,8 @@
 use anyhow::Result;
 use godwit_events::api::ListNodes;
 
-use crate::cluster::Cluster;
-use crate::config::ClusterFlags;
-use crate::show::{self, Format, nodes, text};
+use super::Common;
+use crate::show::{self, nodes, text};
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -16,16 +15,14 @@ Examples:
   godwit nodes --json | jq -r '.[] | select(.state == \"lost\") | .name'")]
 pub(super) struct Args {
     #[command(flatten)]
-    format: Format,
-    #[command(flatten)]
-    cluster: ClusterFlags,
+    common: Common,
 }
 
 pub(super) async fn execute(args: Args) -> Result<()> {
-    let all = Cluster::connect(&args.cluster).await?.call(&ListNodes {}).await?;
-    if all.is_empty() && !args.format.json {
+    let all = args.common.connect().await?.call(&ListNodes {}).await?;
+    if all.is_empty() && !args.common.format.json {
         show::remark("no node has joined; run `godwit agent` on each");
         return Ok(());
     }
-    args.format.print(&all, |all| nodes::table(all, text::now()).to_string())
+    args.common.format.print(&all, |all| nodes::table(all, text::now()).to_string())
 }

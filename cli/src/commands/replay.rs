@@ -7,10 +7,9 @@ use godwit_events::units::Span;
 use jiff::ZonedDateTime;
 use jiff::civil::{DateTime, Time};
 
-use crate::cluster::Cluster;
-use crate::config::ClusterFlags;
+use super::Common;
 use crate::show::table::{cell, facts};
-use crate::show::{Format, jobs, nodes, text};
+use crate::show::{jobs, nodes, text};
 
 const FORMS: &str = "write an event's number, or a time such as 14:20, \"2030-01-31 14:20\", \
                      2030-01-31T14:20:00Z or \"10m ago\"";
@@ -30,13 +29,11 @@ pub(super) struct Args {
     #[arg(long, value_name = "SEQ|TIME", value_parser = moment_from_now)]
     at: Option<Moment>,
     #[command(flatten)]
-    format: Format,
-    #[command(flatten)]
-    cluster: ClusterFlags,
+    common: Common,
 }
 
 pub(super) async fn execute(args: Args) -> Result<()> {
-    let cluster = Cluster::connect(&args.cluster).await?;
+    let cluster = args.common.connect().await?;
     let mut past = cluster.call(&Replay { at: args.at, after: None }).await?;
     while past.next.is_some() {
         let rest = Replay { at: Some(Moment::Seq(past.seq)), after: past.next };
@@ -44,7 +41,7 @@ pub(super) async fn execute(args: Args) -> Result<()> {
         past.jobs.extend(page.jobs);
         past.next = page.next;
     }
-    args.format.print(&past, describe)
+    args.common.format.print(&past, describe)
 }
 
 fn describe(past: &Replayed) -> String {

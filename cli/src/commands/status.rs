@@ -5,11 +5,10 @@ use godwit_events::api::{AttemptView, CheckpointView, JobState, JobView};
 use godwit_events::spec::Run;
 use godwit_events::{JobRef, Timestamp};
 
-use crate::cluster::Cluster;
-use crate::config::ClusterFlags;
+use super::Common;
+use crate::show::jobs;
 use crate::show::table::{Cell, Table, cell, facts, maybe};
 use crate::show::text::{self, relative};
-use crate::show::{Format, jobs};
 
 const LONGEST_COMMAND: usize = 200;
 
@@ -22,14 +21,12 @@ pub(super) struct Args {
     /// An id, a task such as 12_3, or a name
     job: JobRef,
     #[command(flatten)]
-    format: Format,
-    #[command(flatten)]
-    cluster: ClusterFlags,
+    common: Common,
 }
 
 pub(super) async fn execute(args: Args) -> Result<()> {
-    let job = Cluster::connect(&args.cluster).await?.job(args.job).await?;
-    args.format.print(&job, |job| describe(job, text::now()))
+    let job = args.common.connect().await?.job(args.job).await?;
+    args.common.format.print(&job, |job| describe(job, text::now()))
 }
 
 fn describe(job: &JobView, now: Timestamp) -> String {

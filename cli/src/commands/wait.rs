@@ -12,10 +12,10 @@ use godwit_events::units::Span;
 use indicatif::ProgressBar;
 use tokio::time::{Instant, timeout};
 
+use super::Common;
 use crate::cluster::{self, Cluster};
-use crate::config::ClusterFlags;
 use crate::failure::{CANCELLED, FAILED, TIMED_OUT, usage};
-use crate::show::{self, Format, jobs, progress, text};
+use crate::show::{self, jobs, progress, text};
 
 /// The least time allowed for a first answer, so that `--timeout 0` means "look once".
 const FIRST_LOOK: Duration = Duration::from_secs(2);
@@ -41,16 +41,14 @@ pub(super) struct Args {
     #[arg(long, value_name = "TIME")]
     timeout: Option<Span>,
     #[command(flatten)]
-    format: Format,
-    #[command(flatten)]
-    cluster: ClusterFlags,
+    common: Common,
 }
 
 pub(super) async fn execute(args: Args) -> Result<ExitCode> {
     let started = Instant::now();
     let allowed = args.timeout.map_or(Duration::MAX, Span::as_duration);
     let Ok(found) = timeout(allowed.max(FIRST_LOOK), find(&args)).await else {
-        let target = args.cluster.resolve()?;
+        let target = args.common.cluster.resolve()?;
         let silence = format!("no leader answered through {} before --timeout", target.servers);
         return Err(cluster::unreachable(&target, &silence));
     };
@@ -61,7 +59,7 @@ pub(super) async fn execute(args: Args) -> Result<ExitCode> {
     }
 
     let line = |job| text::printable(&jobs::headline(job)) + "\n";
-    show::even_if_unread(args.format.print(&jobs, |_| jobs.iter().map(line).collect()))?;
+    show::even_if_unread(args.common.format.print(&jobs, |_| jobs.iter().map(line).collect()))?;
     if !jobs.iter().all(|job| job.state.is_finished()) {
         show::remark(format!("timed out after {}", Span::from(allowed)));
         return Ok(TIMED_OUT.into());
@@ -74,7 +72,7 @@ pub(super) async fn execute(args: Args) -> Result<ExitCode> {
 
 /// Looks every job up first, so that a mistyped one is refused at once, and a name keeps its job.
 async fn find(args: &Args) -> Result<(Cluster, Vec<JobView>)> {
-    let cluster = Cluster::connect(&args.cluster).await?;
+    let cluster = args.common.connect().await?;
     let named = stream::iter(args.jobs.clone()).map(|job| cluster.job(job));
     let mut jobs: Vec<_> = named.buffered(WATCHED_AT_ONCE).try_collect().await?;
     if let Some(selector) = &args.selector {

@@ -4,9 +4,8 @@ use anyhow::Result;
 use godwit_events::JobRef;
 use godwit_events::api::Why;
 
-use crate::cluster::Cluster;
-use crate::config::ClusterFlags;
-use crate::show::{Format, text};
+use super::Common;
+use crate::show::text;
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -17,12 +16,12 @@ pub(super) struct Args {
     /// An id, a task such as 12_3, or a name
     job: JobRef,
     #[command(flatten)]
-    format: Format,
-    #[command(flatten)]
-    cluster: ClusterFlags,
+    common: Common,
 }
 
 pub(super) async fn execute(args: Args) -> Result<()> {
-    let why = Cluster::connect(&args.cluster).await?.call(&Why { job: args.job }).await?;
-    args.format.print(&why, |why| why.lines.iter().map(|l| text::printable(l) + "\n").collect())
+    let why = args.common.connect().await?.call(&Why { job: args.job }).await?;
+    args.common
+        .format
+        .print(&why, |why| why.lines.iter().map(|l| text::printable(l) + "\n").collect())
 }
