@@ -1,18 +1,15 @@
 //! `godwit agent`: its settings, and their way into [`Config`].
 
-use std::path::PathBuf;
-
 use anyhow::Result;
 use clap::ArgAction;
 use clap::builder::{BoolishValueParser, NonEmptyStringValueParser};
-use godwit_bus::Servers;
 use godwit_events::limits::MAX_NODE_GPUS;
 use godwit_events::units::{ByteSize, Cpus};
 use godwit_events::{NodeInfo, NodeName};
 use godwit_worker_agent::{Config, Simulated};
 
+use super::common::Common;
 use super::layers::{Layered, Settings};
-use super::logging::LogLevel;
 use crate::failure::usage;
 
 pub(crate) const DEFAULT_GPU_MODEL: &str = "h100-80gb";
@@ -28,15 +25,8 @@ pub(crate) type AgentArgs = Layered<AgentSettings>;
 #[derive(Clone, Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub(crate) struct AgentSettings {
-    /// This node's name [default: the host name]
-    #[arg(long, env = "GODWIT_NAME")]
-    name: Option<NodeName>,
-    /// The NATS servers, with commas between
-    #[arg(long, env = "GODWIT_NATS", value_name = "URLS", default_value = super::DEFAULT_NATS)]
-    nats: Servers,
-    /// A folder on a local disk for the jobs' files and output (required)
-    #[arg(long, env = "GODWIT_DATA_DIR", value_name = "DIR")]
-    data_dir: PathBuf,
+    #[command(flatten)]
+    common: Common<NodeName>,
     /// Where this node mounts the cluster's store [default: where the coordinators do]
     #[arg(long, env = "GODWIT_STORE", value_name = "DIR")]
     #[arg(value_parser = NonEmptyStringValueParser::new())]
@@ -78,9 +68,6 @@ pub(crate) struct AgentSettings {
     /// The model of the simulated GPUs [default: h100-80gb]
     #[arg(long, env = "GODWIT_GPU_MODEL", value_name = "MODEL", value_parser = gpu_model)]
     gpu_model: Option<String>,
-    /// off, error, warn, info, debug or trace, with any exceptions: info,godwit_bus=debug
-    #[arg(long, env = "GODWIT_LOG_LEVEL", value_name = "LEVEL", default_value = "info")]
-    log_level: LogLevel,
 }
 
 impl Settings for AgentSettings {
@@ -111,11 +98,11 @@ pub(crate) fn agent(args: AgentArgs) -> Result<()> {
             return Err(usage(advice));
         }
     };
-    let name = settings.name.map_or_else(|| super::host_name().parse(), Ok)?;
+    let name = settings.common.name()?;
     let config = Config {
         name,
-        servers: settings.nats,
-        data_dir: settings.data_dir,
+        servers: settings.common.nats,
+        data_dir: settings.common.data_dir,
         store: settings.store,
         address: settings.address,
         region: settings.region,
@@ -128,5 +115,5 @@ pub(crate) fn agent(args: AgentArgs) -> Result<()> {
         simulate,
         cgroups: settings.cgroups,
     };
-    super::serve(settings.log_level, |shutdown| godwit_worker_agent::run(config, shutdown))
+    super::serve(settings.common.log_level, |shutdown| godwit_worker_agent::run(config, shutdown))
 }

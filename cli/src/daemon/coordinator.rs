@@ -5,13 +5,12 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::ArgAction;
 use clap::builder::NonEmptyStringValueParser;
-use godwit_bus::Servers;
 use godwit_coordinator::{Config, Network};
 use godwit_events::units::{ByteSize, Span};
 use godwit_events::{CoordinatorName, InvalidName};
 
+use super::common::{Common, DEFAULT_NATS};
 use super::layers::{Layered, Settings};
-use super::logging::LogLevel;
 use crate::failure::usage;
 
 const EXAMPLES: &str = "\
@@ -26,19 +25,12 @@ pub(crate) type CoordinatorArgs = Layered<CoordinatorSettings>;
 #[derive(Clone, Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub(crate) struct CoordinatorSettings {
-    /// This coordinator's name [default: the host name]
-    #[arg(long, env = "GODWIT_NAME")]
-    name: Option<CoordinatorName>,
+    #[command(flatten)]
+    common: Common<CoordinatorName>,
     /// All 1, 3 or 5 coordinators, with commas between [default: this one alone]
     #[arg(long, env = "GODWIT_MEMBERS", value_name = "NAMES", value_parser = member)]
     #[arg(value_delimiter = ',', action = ArgAction::Set)]
     members: Vec<CoordinatorName>,
-    /// The NATS servers, with commas between
-    #[arg(long, env = "GODWIT_NATS", value_name = "URLS", default_value = super::DEFAULT_NATS)]
-    nats: Servers,
-    /// A folder on a local disk for the Raft log and snapshots (required)
-    #[arg(long, env = "GODWIT_DATA_DIR", value_name = "DIR")]
-    data_dir: PathBuf,
     /// The folder for checkpoints, logs and history, shared by all machines (required)
     #[arg(long, env = "GODWIT_STORE", value_name = "DIR")]
     #[arg(value_parser = NonEmptyStringValueParser::new())]
@@ -78,9 +70,6 @@ pub(crate) struct CoordinatorSettings {
     #[arg(long, env = "GODWIT_MAX_FINISHED_JOBS", value_name = "N")]
     #[arg(default_value_t = defaults().scheduling.max_finished_jobs)]
     max_finished_jobs: usize,
-    /// off, error, warn, info, debug or trace, with any exceptions: info,openraft=debug
-    #[arg(long, env = "GODWIT_LOG_LEVEL", value_name = "LEVEL", default_value = "info")]
-    log_level: LogLevel,
 }
 
 impl Settings for CoordinatorSettings {
@@ -94,14 +83,15 @@ fn member(text: &str) -> Result<CoordinatorName, InvalidName> {
 /// The library's defaults, so that `--help` cannot drift from them.
 fn defaults() -> Config {
     let name = "unnamed".parse().expect("a valid name");
-    let servers = super::DEFAULT_NATS.parse().expect("a valid address");
+    let servers = DEFAULT_NATS.parse().expect("a valid address");
     Config::new(name, servers, PathBuf::new(), String::new())
 }
 
 pub(crate) fn coordinator(args: CoordinatorArgs) -> Result<()> {
     let settings = args.resolve()?;
-    let name = settings.name.map_or_else(|| super::host_name().parse(), Ok)?;
-    let mut config = Config::new(name, settings.nats, settings.data_dir, settings.store);
+    let name = settings.common.name()?;
+    let mut config =
+        Config::new(name, settings.common.nats, settings.common.data_dir, settings.store);
     if !settings.members.is_empty() {
         config.members = settings.members;
     }
@@ -115,5 +105,5 @@ pub(crate) fn coordinator(args: CoordinatorArgs) -> Result<()> {
     config.scheduling.max_retry_backoff = settings.max_retry_backoff;
     config.scheduling.fault_cooldown = settings.fault_cooldown;
     let config = config.checked().map_err(usage)?;
-    super::serve(settings.log_level, |shutdown| godwit_coordinator::run(config, shutdown))
+    super::serve(settings.common.log_level, |shutdown| godwit_coordinator::run(config, shutdown))
 }

@@ -1,0 +1,63 @@
+//! The settings that every daemon has.
+
+use std::path::PathBuf;
+use std::str::FromStr;
+
+use godwit_bus::Servers;
+use godwit_events::InvalidName;
+use godwit_events::limits::MAX_NAME_BYTES;
+
+use super::logging::LogLevel;
+
+/// Where a nats-server listens when it is given no settings.
+pub(super) const DEFAULT_NATS: &str = "nats://127.0.0.1:4222";
+
+pub(super) trait Name: FromStr<Err = InvalidName> + Clone + Send + Sync + 'static {}
+
+impl<N: FromStr<Err = InvalidName> + Clone + Send + Sync + 'static> Name for N {}
+
+#[derive(Clone, Debug, clap::Args)]
+pub(super) struct Common<N: Name> {
+    /// Its name in the cluster [default: the host name]
+    #[arg(long, env = "GODWIT_NAME", value_parser = N::from_str)]
+    name: Option<N>,
+    /// The NATS servers, with commas between
+    #[arg(long, env = "GODWIT_NATS", value_name = "URLS", default_value = DEFAULT_NATS)]
+    pub(super) nats: Servers,
+    /// A folder of its own on a local disk (required)
+    #[arg(long, env = "GODWIT_DATA_DIR", value_name = "DIR")]
+    pub(super) data_dir: PathBuf,
+    /// off, error, warn, info, debug or trace, with any exceptions: info,openraft=debug
+    #[arg(long, env = "GODWIT_LOG_LEVEL", value_name = "LEVEL", default_value = "info")]
+    pub(super) log_level: LogLevel,
+}
+
+impl<N: Name> Common<N> {
+    pub(super) fn name(&self) -> Result<N, InvalidName> {
+        let of_host = || valid_name(&rustix::system::uname().nodename().to_string_lossy()).parse();
+        self.name.clone().map_or_else(of_host, Ok)
+    }
+}
+
+/// Dots become dashes rather than ending the name, since `gpu1.east` and `gpu1.west` differ.
+fn valid_name(host: &str) -> String {
+    let fit = |c: char| if c.is_ascii_alphanumeric() || c == '_' { c } else { '-' };
+    let name: String = host.chars().map(fit).take(MAX_NAME_BYTES).collect();
+    match name.trim_matches('-') {
+        "" => "localhost".to_owned(),
+        name => name.to_owned(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::valid_name;
+
+    #[test]
+    fn any_host_name_becomes_a_valid_name() {
+        assert_eq!(valid_name("gpu1.east.example"), "gpu1-east-example");
+        assert_eq!(valid_name("(none)"), "none");
+        assert_eq!(valid_name(""), "localhost");
+        assert_eq!(valid_name(&"x".repeat(200)).len(), 63);
+    }
+}
