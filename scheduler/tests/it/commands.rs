@@ -191,7 +191,7 @@ impl Cluster {
             .or(words.option("unstartable").map(ExitStatus::CannotStart))
             .unwrap_or(ExitStatus::Code(words.option("code").unwrap_or(0)));
         let (finished, tail) =
-            (words.flag("finished"), words.option("tail").unwrap_or(String::new()));
+            (words.flag("finished"), words.option::<String>("tail").unwrap_or_default());
         for member in self.processes(words)? {
             member.end(status.clone(), finished, &tail);
         }

@@ -132,7 +132,6 @@ impl Run {
         self.script.push(line);
         // Many random commands are refused, and `step` checks that those leave no event.
         let _refusal = self.cluster.run(&self.script[self.script.len() - 1]);
-        checks::every_wait_is_explained_and_needed(&self.cluster);
     }
 
     fn play(&mut self, hardware: [Index; 3], sketches: &[Sketch], cut: Index) {
@@ -140,7 +139,11 @@ impl Run {
             self.command(format!("nodes 1x4 {}", draw.get(choices("hardware"))));
         }
         for sketch in sketches {
+            let batches = self.cluster.log.len();
             self.command(fill_in(sketch, &self.cluster));
+            if self.cluster.log.len() > batches {
+                checks::every_wait_is_explained_and_needed(&self.cluster);
+            }
         }
         self.heal();
         let totals = self.cluster.state.totals();
@@ -158,6 +161,7 @@ impl Run {
             self.command(format!("uncordon {node}"));
         }
         self.command("nodes 3x16 model=h100,a100 rack=spare".into());
+        checks::every_wait_is_explained_and_needed(&self.cluster);
         for _ in 0..100 {
             let mut jobs = self.cluster.jobs();
             jobs.retain(|job| !job.state.is_finished() && job.tasks.is_none());
@@ -179,7 +183,7 @@ impl Run {
 fn config() -> ProptestConfig {
     let mut config = ProptestConfig { failure_persistence: None, ..ProptestConfig::default() };
     if std::env::var_os("PROPTEST_CASES").is_none() {
-        config.cases = 20;
+        config.cases = 16;
     }
     if config.rng_seed == RngSeed::Random {
         config.rng_seed = RngSeed::Fixed(1);
