@@ -1,0 +1,41 @@
+//! `godwit coordinator` and `godwit agent`: settings in, a long-running process out.
+
+mod agent;
+mod common;
+mod coordinator;
+mod layers;
+mod logging;
+mod signals;
+
+use std::pin::Pin;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+
+pub(crate) use agent::{AgentArgs, DEFAULT_GPU_MODEL, agent, gpu_model, place_name};
+pub(crate) use coordinator::{CoordinatorArgs, coordinator};
+pub(crate) use signals::StopSignals;
+
+/// How long a daemon that has finished waits for threads that are stuck in I/O.
+const LAST_IO: Duration = Duration::from_secs(1);
+
+type Shutdown = Pin<Box<dyn Future<Output = ()> + Send>>;
+
+/// Runs a daemon until it fails, or has wound up after a signal.
+fn serve<F>(log: logging::LogLevel, run: impl FnOnce(Shutdown) -> F) -> Result<()>
+where
+    F: Future<Output = Result<()>>,
+{
+    logging::start(log);
+    let runtime = tokio::runtime::Runtime::new().context("cannot start threads")?;
+    let result = runtime.block_on(async {
+        let mut signals = StopSignals::listen()?;
+        run(Box::pin(async move {
+            let signal = signals.next().await;
+            tracing::info!("stopping on {signal}");
+        }))
+        .await
+    });
+    runtime.shutdown_timeout(LAST_IO);
+    result
+}
