@@ -25,10 +25,16 @@ impl Draft<'_> {
         if self.state.policy().name != PolicyName::Goodput {
             return;
         }
-        if let Some(hold) = &job.hold {
+        if let Some(hold) = &self.state.job(job.id).hold {
             claimed.insert(self.line_of(hold));
             return;
         }
+        let holders = self.state.index.holders.iter().map(|id| self.state.job(*id));
+        let ahead = holders.filter(|other| other.turn() < job.turn());
+        let reservations = ahead.flat_map(|other| &other.hold);
+        let reservations = reservations.filter(|hold| hold.kind == HoldKind::Reservation);
+        claimed.extend(reservations.map(|hold| self.line_of(hold)));
+
         let demand = job.demand();
         let line = |domain: &Domain| (domain.model.to_owned(), domain.region.to_owned());
         let mut open = domains(&self.state, demand);

@@ -27,7 +27,7 @@ enum Supposing<'a> {
     Empty,
     /// Nothing is held for anyone.
     NoHolds,
-    /// Things are as they are, for this job. The map caches [`Outlook::not_before`] by holder.
+    /// Things are as they are, for this job. The map caches when each hold comes due.
     Actual { job: &'a Job, now: Timestamp, windows: RefCell<BTreeMap<JobId, Timestamp>> },
 }
 
@@ -160,9 +160,13 @@ impl<'a> Room<'a> {
 
     /// What is free now, and will not be missed when the node's holds come due.
     fn spare(&self, node: &Node, cards: GpuSet, now: Timestamp) -> Resources {
-        let mut spare = node.free(cards);
+        let holds = self.binding_holds(node);
+        let mut spare = self.beside_destinations(node, cards, &holds);
+        if holds.iter().all(|(_, hold, _)| hold.kind == HoldKind::Destination) {
+            return spare;
+        }
         let mut held: BTreeMap<&str, Resources> = BTreeMap::new();
-        for (holder, hold, gpus) in self.binding_holds(node) {
+        for (holder, hold, gpus) in holds {
             let total = held.entry(&hold.model).or_default();
             *total = *total + holder.demand().member(gpus);
         }
@@ -175,6 +179,30 @@ impl<'a> Room<'a> {
             spare = spare.least(surplus);
         }
         spare
+    }
+
+    /// A destination is a promise, so it counts only on what is free or is being given up.
+    fn beside_destinations(
+        &self,
+        node: &Node,
+        cards: GpuSet,
+        holds: &[(&Job, &Hold, u32)],
+    ) -> Resources {
+        let free = node.free(cards);
+        let arrivals = holds.iter().filter(|(_, hold, _)| hold.kind == HoldKind::Destination);
+        let promised = arrivals.fold(Resources::default(), |sum, (holder, hold, gpus)| {
+            sum + holder.demand().member(if node.cards(&hold.model) == cards { *gpus } else { 0 })
+        });
+        if free.covers(promised) {
+            return free - promised;
+        }
+        let leaving = node.usage.members.iter().filter_map(|(id, rank)| {
+            let job = self.state.job(*id);
+            let member = job.current().filter(|attempt| attempt.stop.is_some())?.member(*rank);
+            let gpus = cards.among(member.seat.gpus.iter().copied().collect()).len();
+            member.is_active().then(|| job.demand().member(gpus))
+        });
+        free.least(leaving.fold(free, |sum, frees| sum + frees) - promised)
     }
 
     /// The holds on a node that this job must respect, each with its holder and its GPUs there.
@@ -196,72 +224,5 @@ impl<'a> Room<'a> {
             HoldKind::Reservation => holder.turn() < job.turn() && !is_gone_in_time(holder),
         };
         holds.filter(binds).collect()
-    }
-}
-
-/// When some capacity will be free, going by the time limits of the jobs that use it.
-#[derive(Clone, Copy)]
-pub(crate) struct Outlook {
-    /// What will be free then.
-    pub room: Resources,
-    /// The latest end among the awaited jobs that have one.
-    pub not_before: Timestamp,
-    /// The job that ends last.
-    pub last: Option<JobId>,
-    /// How many of the awaited jobs have no time limit.
-    pub unlimited: u32,
-}
-
-impl State {
-    /// Counts a node's jobs off in the order they should end, until `need` would be free.
-    pub(crate) fn outlook(
-        &self,
-        node: &Node,
-        cards: GpuSet,
-        need: Resources,
-        now: Timestamp,
-    ) -> Outlook {
-        let members = node.usage.members.iter().filter_map(|(id, rank)| {
-            let (job, attempt) = (self.job(*id), self.job(*id).current()?);
-            let member = attempt.member(*rank);
-            let gpus = cards.among(member.seat.gpus.iter().copied().collect()).len();
-            let order = (job.gone_by(now).unwrap_or(Timestamp::MAX), attempt.placed_at, *id);
-            member.is_active().then(|| (order, job.demand().member(gpus)))
-        });
-        let mut members: Vec<_> = members.collect();
-        members.sort_by_key(|(order, _)| *order);
-
-        let mut outlook =
-            Outlook { room: node.free(cards), not_before: now, last: None, unlimited: 0 };
-        for ((end, _, id), frees) in members {
-            let missing = need - outlook.room;
-            if missing.least(frees) == Resources::default() {
-                continue;
-            }
-            outlook.room = outlook.room + frees;
-            outlook.last = Some(id);
-            match end {
-                Timestamp::MAX => outlook.unlimited += 1,
-                end => outlook.not_before = outlook.not_before.max(end),
-            }
-        }
-        outlook
-    }
-
-    /// The outlook of a job's hold, over all its nodes.
-    pub(crate) fn hold_outlook(&self, holder: &Job, now: Timestamp) -> Outlook {
-        let mut whole =
-            Outlook { room: Resources::default(), not_before: now, last: None, unlimited: 0 };
-        let Some(hold) = &holder.hold else { return whole };
-        for share in &hold.shares {
-            let (node, need) = (self.node(&share.node), holder.demand().member(share.gpus));
-            let here = self.outlook(node, node.cards(&hold.model), need, now);
-            whole.room = whole.room + here.room;
-            whole.unlimited += here.unlimited;
-            if here.last.is_some() && here.not_before >= whole.not_before {
-                (whole.not_before, whole.last) = (here.not_before, here.last);
-            }
-        }
-        whole
     }
 }

@@ -30,7 +30,12 @@ impl Round<'_> {
         victims.sort_by_cached_key(|other| {
             (other.spec.priority, self.surplus(other) == 0, self.price(other))
         });
-        self.clear_way(job, line, gpus, &victims).map(|(board, _)| board)
+        let (board, victims) = self.clear_way(job, line, gpus, &victims)?;
+        let survives = || {
+            let at_floor = |other: &Job| self.before.floor(other);
+            self.place_again(&mut board.clone(), victims, at_floor).is_none()
+        };
+        (must_have || survives()).then_some(board)
     }
 
     /// The board with the job placed and those that were in its way placed elsewhere, if the
@@ -47,27 +52,37 @@ impl Round<'_> {
         }
         let length = self.before.contender(job, &line?.0, self.now).curve.remaining(gpus);
         let gain = length.min(seconds(WAIT_AVOIDED)) * f64::from(gpus);
-        let mut movers: Vec<_> = self.undisturbed().filter(|other| other.can_save()).collect();
+        let may_move =
+            |other: &&Arc<Job>| other.can_save() && other.spec.priority <= job.spec.priority;
+        let mut movers: Vec<_> = self.undisturbed().filter(may_move).collect();
         movers.sort_by_cached_key(|other| self.price(other));
 
         for _ in 0..TRIES {
-            let (mut board, mut moved) = self.clear_way(job, line, gpus, &movers)?;
+            let (mut board, moved) = self.clear_way(job, line, gpus, &movers)?;
             if moved.iter().map(|other| seconds(self.price(other))).sum::<f64>() >= gain {
                 return None;
             }
-            moved.sort_by_key(|other| std::cmp::Reverse(size_of(other)));
-            let stranded = moved.iter().find(|other| {
-                let line = other.running().map(|attempt| self.before.line_of(attempt));
-                let layout =
-                    self.room(&board, other, line.as_ref()).find(other.demand(), size_of(other));
-                layout.map(|layout| board.occupy(other.id, layout)).is_none()
-            });
-            match stranded {
+            match self.place_again(&mut board, moved, size_of) {
                 None => return Some(board),
                 Some(stranded) => movers.retain(|other| other.id != stranded.id),
             }
         }
         None
+    }
+
+    /// Places jobs that were taken off the board, largest first. Returns the first with no room.
+    fn place_again<'j>(
+        &self,
+        board: &mut Board,
+        mut jobs: Vec<&'j Arc<Job>>,
+        size: impl Fn(&Job) -> u32,
+    ) -> Option<&'j Arc<Job>> {
+        jobs.sort_by_key(|job| std::cmp::Reverse(size(job)));
+        jobs.into_iter().find(|job| {
+            let line = job.running().map(|attempt| self.before.line_of(attempt));
+            let layout = self.room(board, job, line.as_ref()).find(job.demand(), size(job));
+            layout.map(|layout| board.occupy(job.id, layout)).is_none()
+        })
     }
 
     /// Removes candidates in order until the job fits, then spares, last first, all that it can.

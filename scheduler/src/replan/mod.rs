@@ -7,6 +7,7 @@
 //! [`Proposal`], which the leader checks again before it acts.
 
 mod board;
+mod carry_out;
 mod evict;
 mod forecast;
 mod proposal;

@@ -1,20 +1,22 @@
-//! The moves that a re-optimisation asks for, and how the leader carries them out.
-//!
-//! The cluster has moved on since the snapshot. So the moves are split into groups that share no
-//! node, and each group is checked against the present and then made whole or dropped whole. A
-//! dropped group changes nothing: nobody is stopped for a job that can no longer start.
+//! The moves that a re-optimisation asks for. They are split into groups that share no node, so
+//! that one which has gone stale does not hold up the others.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
-use godwit_events::{AttemptId, Interruption, JobId, NodeName, StopReason};
+use godwit_events::codec::Json;
+use godwit_events::policy::PolicySettings;
+use godwit_events::{AttemptId, JobId, NodeInfo, NodeName};
 
 use super::Board;
+use crate::State;
 use crate::plan::domain::Layout;
-use crate::{Draft, State};
 
 #[derive(Clone, Debug, Default)]
 pub struct Proposal {
     pub(super) groups: Vec<Vec<Move>>,
+    /// What it took for granted: the policy, and the machines that jobs are to go to.
+    pub(super) policy: PolicySettings,
+    pub(super) machines: BTreeMap<NodeName, Json<NodeInfo>>,
 }
 
 #[derive(Clone, Debug)]
@@ -26,11 +28,11 @@ pub(super) struct Move {
 }
 
 impl Move {
-    fn old_nodes(&self) -> impl Iterator<Item = &NodeName> {
+    pub(super) fn old_nodes(&self) -> impl Iterator<Item = &NodeName> {
         self.from.iter().flat_map(|(_, nodes, _)| nodes)
     }
 
-    fn new_nodes(&self) -> impl Iterator<Item = &NodeName> + Clone {
+    pub(super) fn new_nodes(&self) -> impl Iterator<Item = &NodeName> + Clone {
         self.to.iter().flat_map(|layout| &layout.shares).map(|share| &share.node)
     }
 }
@@ -53,7 +55,9 @@ impl Proposal {
         let mut groups = split(moves.collect());
         // A policy may leave a job out for one that then lands elsewhere. Nothing is gained by that.
         groups.retain(|group| group.iter().any(|step| step.to.is_some()));
-        Self { groups }
+        let nodes = groups.iter().flatten().flat_map(Move::new_nodes);
+        let machines = nodes.map(|name| (name.clone(), before.node(name).info.clone())).collect();
+        Self { groups, policy: before.policy().clone(), machines }
     }
 }
 
@@ -79,74 +83,4 @@ fn split(moves: Vec<Move>) -> Vec<Vec<Move>> {
         group
     };
     (0..count).map(group_of).filter(|group| !group.is_empty()).collect()
-}
-
-impl Draft<'_> {
-    pub(crate) fn carry_out(&mut self, proposal: Proposal) {
-        for group in proposal.groups {
-            if !self.still_holds(&group) {
-                continue;
-            }
-            for step in &group {
-                if let Some((attempt, _, gpus)) = &step.from {
-                    let cause = cause_of(step, *gpus, &group);
-                    self.stop(*attempt, StopReason::Interrupted(cause), None);
-                }
-            }
-            for step in group {
-                if let Some(layout) = step.to {
-                    self.hold_destination(step.job, layout);
-                }
-            }
-        }
-    }
-
-    fn still_holds(&self, group: &[Move]) -> bool {
-        let is_as_it_was = |step: &Move| {
-            self.state.jobs.get(&step.job).is_some_and(|job| match &step.from {
-                Some((id, ..)) => job.running().is_some_and(|a| a.id == *id && a.stop.is_none()),
-                None => job.is_queued(),
-            })
-        };
-        if !group.iter().all(is_as_it_was) {
-            return false;
-        }
-        let leaving: BTreeSet<JobId> = group.iter().map(|step| step.job).collect();
-        let mut board = Board::new(&self.state, self.now);
-        let nodes = group.iter().flat_map(Move::new_nodes).filter_map(|n| self.state.nodes.get(n));
-        let residents = nodes.clone().flat_map(|node| node.usage.members.keys());
-        let is_stopping =
-            |id: &JobId| self.state.job(*id).running().is_some_and(|a| a.stop.is_some());
-        residents.filter(|id| is_stopping(id)).chain(&leaving).for_each(|id| board.vacate(*id));
-
-        // Room that is promised to others is promised node by node, whatever becomes of the rest.
-        let mut arrivals = BTreeMap::new();
-        for id in nodes.flat_map(|node| node.usage.holds.keys()) {
-            let Some(mut layout) = self.state.job(*id).destination().map(Layout::of) else {
-                continue;
-            };
-            layout
-                .shares
-                .retain(|share| group.iter().flat_map(Move::new_nodes).any(|n| *n == share.node));
-            arrivals.insert(*id, layout);
-        }
-        arrivals.extend(group.iter().filter_map(|step| Some((step.job, step.to.clone()?))));
-        arrivals.into_iter().all(|(id, layout)| {
-            board.vacate(id);
-            board.has_room(id, &layout).then(|| board.occupy(id, layout)).is_some()
-        })
-    }
-}
-
-fn cause_of(step: &Move, from: u32, group: &[Move]) -> Interruption {
-    match step.to.as_ref().map(Layout::gpus) {
-        Some(to) if to == from => Interruption::Migrated,
-        Some(to) => Interruption::Resized { from, to },
-        None => {
-            let takes_over =
-                |other: &&Move| other.new_nodes().any(|n| step.old_nodes().any(|o| o == n));
-            let heir = group.iter().filter(takes_over).min_by_key(|other| other.from.is_some());
-            Interruption::Preempted { by: heir.map(|other| other.job) }
-        }
-    }
 }

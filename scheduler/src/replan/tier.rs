@@ -19,6 +19,20 @@ struct Entry {
     floor: u32,
 }
 
+impl Entry {
+    /// The most to allow it once `failed` has found no place, when `fits` would on free room.
+    fn next_try(&self, failed: u32, fits: u32, yielding: Yielding) -> u32 {
+        let Contender { current, step, .. } = self.contender;
+        // Other jobs may yet make way for a size that free room would not hold.
+        let by_force = match failed.checked_sub(self.floor + step) {
+            None => 0,
+            Some(_) if yielding.lower_surplus == 0 => self.floor,
+            Some(span) => self.floor + span / step * 3 / 4 * step,
+        };
+        fits.max(by_force).max(current.min(failed - 1))
+    }
+}
+
 impl Round<'_> {
     /// `tier` is oldest first.
     pub(super) fn plan_tier(&mut self, tier: &[Arc<Job>]) {
@@ -31,8 +45,9 @@ impl Round<'_> {
         let mut lines: BTreeMap<Line, Vec<Entry>> = BTreeMap::new();
         for job in tier {
             let stays = self.is_undisturbed(job.id);
+            let was_moved_aside = !stays && self.board.job(job.id).running().is_some();
             // Among equals, nobody's unsaved work is thrown away.
-            if stays && !(job.can_save() && job.demand().wants_gpus()) {
+            if was_moved_aside || (stays && !(job.can_save() && job.demand().wants_gpus())) {
                 continue;
             }
             if !job.demand().wants_gpus() {
@@ -81,7 +96,7 @@ impl Round<'_> {
             self.board = start.clone();
             for (index, fits) in misfits {
                 entries[index].contender.max =
-                    fits.max(entries[index].contender.current.min(sizes[index] - 1));
+                    entries[index].next_try(sizes[index], fits, yielding);
                 let Entry { job, contender, floor } = &entries[index];
                 if contender.max < *floor && contender.current == 0 {
                     // Those like it would fail in the same way, one ask after another.

@@ -27,9 +27,14 @@ impl State {
             job.running()?.members.iter().filter_map(|member| self.nodes.get(&member.seat.node));
         let (notice, pool) =
             nodes.filter_map(|node| Some((self.notice_of(node)?, node.pool()))).min()?;
-        (save > notice).then(|| format!(
-     "its saves take {}, but pool {pool} gives {} of notice, so a reclaim loses the work since its last checkpoint; save less, or set `placement: {{spot: never}}`",
-     save.rounded(), notice.rounded()))
+        (save > notice).then(|| {
+            format!(
+                "its saves take {}, but pool {pool} gives {} of notice, so a reclaim loses the \
+                 work since its last checkpoint; save less, or set `placement: {{spot: never}}`",
+                save.rounded(),
+                notice.rounded()
+            )
+        })
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use godwit_events::api::{Explanation, JobState, WaitReason};
 use godwit_events::spec::Within;
-use godwit_events::{HoldKind, JobId, JobOutcome, Timestamp};
+use godwit_events::{JobId, JobOutcome, Timestamp};
 
 use super::{counted, listed};
 use crate::State;
@@ -107,8 +107,11 @@ impl State {
     }
 
     fn lack_of_room(&self, job: &Job, now: Timestamp) -> (WaitReason, String) {
-        let demand = job.demand();
-        if let Some(hold) = job.hold.as_ref().filter(|hold| hold.kind == HoldKind::Destination) {
+        // The policy may not run it at its minimum.
+        let mut demand = Demand::clone(job.demand());
+        demand.gpus.min = self.floor(job);
+        let demand = &demand;
+        if let Some(hold) = job.destination() {
             let nodes = listed(hold.shares.iter().map(|share| &share.node));
             return (
                 WaitReason::Moving,
@@ -131,11 +134,10 @@ impl State {
                 );
             }
         }
-        (WaitReason::Resources, format!("Needs {need}. {}", self.free_now(job)))
+        (WaitReason::Resources, format!("Needs {need}. {}", self.free_now(demand)))
     }
 
-    fn free_now(&self, job: &Job) -> String {
-        let demand = job.demand();
+    fn free_now(&self, demand: &Demand) -> String {
         if !demand.wants_gpus() {
             return "No node has room.".into();
         }
