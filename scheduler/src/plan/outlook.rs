@@ -55,6 +55,11 @@ impl State {
         outlook
     }
 
+    /// The jobs that are on their way to a node, and whose stay no outlook covers yet.
+    pub(crate) fn arrivals<'s>(&'s self, node: &'s Node) -> impl Iterator<Item = JobId> + 's {
+        node.usage.holds.keys().copied().filter(|id| self.job(*id).destination().is_some())
+    }
+
     /// The outlook of a job's hold, over all its nodes.
     pub(crate) fn hold_outlook(&self, holder: &Job, now: Timestamp) -> Outlook {
         let mut whole =

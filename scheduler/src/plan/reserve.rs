@@ -70,7 +70,7 @@ impl Draft<'_> {
             let node = self.state.node(offer.name);
             let need = demand.member(demand.per_node.unwrap_or(gpus).min(offer.gpus));
             let outlook = self.state.outlook(node, node.cards(domain.model), need, self.now);
-            (outlook.unlimited, outlook.not_before)
+            (outlook.unlimited + self.state.arrivals(node).count() as u32, outlook.not_before)
         };
         let mut offers = Room::if_empty(&self.state).offers(domain, demand);
         offers.sort_by_cached_key(wait);

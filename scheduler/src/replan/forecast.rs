@@ -77,6 +77,11 @@ impl State {
             }
         }
         forecast.expected_at = Some(at + state.policy().interval + longest_stop);
+        if let Some(why) = &mut forecast.waiting {
+            // The rest is about its place in line, which it would not wait out.
+            why.lines.truncate(1);
+            why.expected_at = forecast.expected_at;
+        }
         Ok(forecast)
     }
 }

@@ -1,7 +1,7 @@
 //! Where a job's GPU-time went.
 
 use godwit_events::api::Receipt;
-use godwit_events::{AttemptOutcome, Timestamp};
+use godwit_events::{AttemptOutcome, StopManner, Timestamp};
 
 use crate::learn::seconds;
 use crate::state::{Attempt, Job};
@@ -23,7 +23,8 @@ pub(super) fn receipt(job: &Job, now: Timestamp) -> Receipt {
 fn add_attempt(receipt: &mut Receipt, attempt: &Attempt, now: Timestamp) {
     let end = attempt.until(now);
     let working = attempt.working_since.or(attempt.started_at).unwrap_or(end).min(end);
-    let stopping = attempt.stopping_since.unwrap_or(end).clamp(working, end);
+    let may_save = attempt.stop.as_ref().is_some_and(|order| order.manner == StopManner::Save);
+    let stopping = attempt.stopping_since.filter(|_| may_save).unwrap_or(end).clamp(working, end);
     let is_lost = matches!(
         attempt.outcome(),
         Some(AttemptOutcome::Interrupted(_) | AttemptOutcome::Failed { .. })

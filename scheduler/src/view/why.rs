@@ -186,6 +186,14 @@ impl State {
             };
         };
         let nodes = listed(hold.shares.iter().map(|share| &share.node));
+        if let Some(other) =
+            hold.shares.iter().find_map(|s| self.arrivals(self.node(&s.node)).next())
+        {
+            return (
+                format!("Next in line, with room held on {nodes}; job {other} goes there first."),
+                None,
+            );
+        }
         let outlook = self.hold_outlook(job, now);
         match outlook.last {
             Some(last) if outlook.unlimited == 0 => {
