@@ -11,8 +11,10 @@ use godwit_events::{
     AttemptId, Digest, Exit, ExitStatus, Gpu, JobId, Locality, NodeInfo, Part, Progress, Timestamp,
 };
 
+use crate::trainer::{Trainer, Trainers};
 use crate::words::Words;
 
+#[derive(Clone)]
 pub(crate) struct Agent {
     pub join: Join,
     /// While this is false, nothing reaches the agent or comes from it.
@@ -31,12 +33,15 @@ pub(crate) enum Quirk {
     FailingUpload,
 }
 
+#[derive(Clone)]
 pub(crate) struct Member {
     pub assignment: Assignment,
     pub progress: Option<Progress>,
     /// The newest complete entry that it has not been asked to upload, and its step.
     pub entry: Option<(String, Option<u64>)>,
     pub exit: Option<Exit>,
+    /// What its processes do unasked, if anything.
+    pub trainer: Option<Trainer>,
     started: bool,
     part: Option<PartReport>,
 }
@@ -65,13 +70,20 @@ impl Agent {
     }
 
     /// Does all that an agent does unasked: starts, uploads, and kills at a deadline.
-    pub(crate) fn work(&mut self, now: Timestamp) {
-        self.members.values_mut().for_each(|member| member.work(self.quirk, now));
+    pub(crate) fn work(&mut self, trainers: &Trainers, now: Timestamp) {
+        for member in self.members.values_mut() {
+            if member.started && member.exit.is_none() && member.has_command() {
+                trainers.work(member, &self.join.info, now);
+            }
+            member.work(self.quirk, now);
+        }
     }
 
-    pub(crate) fn next_kill(&self) -> Option<Timestamp> {
+    /// When it next kills a process, or one finishes starting or saving.
+    pub(crate) fn next_event(&self, now: Timestamp) -> Option<Timestamp> {
         let alive = self.members.values().filter(|member| member.exit.is_none());
-        alive.filter_map(|member| Some(member.assignment.stop.as_ref()?.deadline)).min()
+        let kills = alive.clone().filter_map(|m| Some(m.assignment.stop.as_ref()?.deadline));
+        kills.chain(alive.filter_map(|member| member.trainer.as_ref()?.next_event(now))).min()
     }
 
     pub(crate) fn report(&self) -> Option<Report> {
@@ -82,7 +94,15 @@ impl Agent {
 
 impl Member {
     fn new(assignment: Assignment) -> Self {
-        Self { assignment, progress: None, entry: None, exit: None, started: false, part: None }
+        Self {
+            assignment,
+            progress: None,
+            entry: None,
+            exit: None,
+            trainer: None,
+            started: false,
+            part: None,
+        }
     }
 
     pub(crate) fn is_running(&self, job: JobId) -> bool {

@@ -3,8 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use godwit_events::api::{JobState, JobView, ListJobs, NodeState, NodeView, WaitReason};
+use godwit_events::policy::PolicyName;
 use godwit_events::spec::{JobSpec, Spot, model_matches};
-use godwit_events::{Batch, Event, NodeName, Timestamp};
+use godwit_events::{Batch, Event, Hold, JobId, Timestamp};
 use godwit_scheduler::{Decided, State};
 
 use crate::cluster::Cluster;
@@ -40,7 +41,8 @@ pub(crate) fn changed_sets_are_stamped_and_sent(before: &State, decided: &Decide
 
 pub(crate) fn every_wait_is_explained_and_needed(cluster: &Cluster) {
     let (state, now) = (&cluster.state, cluster.now);
-    let (jobs, nodes, held) = (cluster.jobs(), state.node_views(), held_nodes(&cluster.log));
+    let (jobs, nodes, holds) = (cluster.jobs(), state.node_views(), holds(&cluster.log));
+    let held: BTreeSet<_> = holds.values().flat_map(|hold| &hold.shares).map(|s| &s.node).collect();
     let unheld = nodes.iter().filter(|n| n.state == NodeState::Ready && !held.contains(&n.name));
     let unheld: Vec<&NodeView> = unheld.collect();
     for job in &jobs {
@@ -51,7 +53,10 @@ pub(crate) fn every_wait_is_explained_and_needed(cluster: &Cluster) {
         assert!(!waits || why.reason == job.waiting);
         if let Some(WaitReason::Resources | WaitReason::Held | WaitReason::NeverFits) = job.waiting
         {
-            assert!(!plainly_fits(&job.spec, &unheld), "job {} fits, yet {why:?}", job.id);
+            let is_tiresias = state.policy().name == PolicyName::Tiresias;
+            let preferred = job.spec.gpus_preferred.filter(|_| is_tiresias);
+            let gpus = preferred.unwrap_or(job.spec.gpu_range().min);
+            assert!(!plainly_fits(&job.spec, gpus, &unheld), "job {} fits, yet {why:?}", job.id);
         }
     }
     let everything = ListJobs { states: JobState::ALL.into(), ..ListJobs::default() };
@@ -61,22 +66,40 @@ pub(crate) fn every_wait_is_explained_and_needed(cluster: &Cluster) {
     assert!(listed.iter().map(brief).eq(runnable.map(brief)), "the list differs from the jobs");
 }
 
-fn held_nodes(log: &[Batch]) -> BTreeSet<&NodeName> {
+/// The holds that the log leaves standing.
+pub(crate) fn holds(log: &[Batch]) -> BTreeMap<JobId, &Hold> {
     let mut holds = BTreeMap::new();
     for event in log.iter().flat_map(|batch| &batch.events) {
         match event {
-            Event::HoldPlaced { job, hold } => holds.insert(job, hold),
+            Event::HoldPlaced { job, hold } => holds.insert(*job, hold),
             Event::HoldReleased { job } | Event::JobFinished { job, .. } => holds.remove(job),
             Event::AttemptPlaced { attempt, .. } => holds.remove(&attempt.job),
             _ => None,
         };
     }
-    holds.values().flat_map(|hold| &hold.shares).map(|share| &share.node).collect()
+    holds
+}
+
+/// Every GPU-second of every attempt is in just one part of the receipt.
+pub(crate) fn receipts_add_up(cluster: &Cluster) {
+    let events = cluster.log.iter().flat_map(|batch| &batch.events);
+    let silences = events.filter(|event| matches!(event, Event::AttemptSilenced { .. }));
+    // No view says when an attempt fell silent, which is where its count ends.
+    let silenced: BTreeSet<JobId> = silences.filter_map(Event::job).collect();
+    for JobView { id, attempts, receipt, .. } in cluster.jobs() {
+        let held = attempts.iter().map(|attempt| {
+            let span = attempt.ended_at.unwrap_or(cluster.now).since(attempt.placed_at);
+            span.as_duration().as_secs_f64() * f64::from(attempt.gpus)
+        });
+        let missing = held.sum::<f64>()
+            - (receipt.useful_gpu_s + receipt.redone_gpu_s)
+            - (receipt.saving_gpu_s + receipt.restarting_gpu_s);
+        assert!(missing > -0.01 && (missing < 0.01 || silenced.contains(&id)), "{id}: {receipt:?}");
+    }
 }
 
 /// Judges only what needs no packing: one node, or equal shares anywhere in a region.
-fn plainly_fits(spec: &JobSpec, nodes: &[&NodeView]) -> bool {
-    let gpus = spec.gpu_range().min;
+fn plainly_fits(spec: &JobSpec, gpus: u32, nodes: &[&NodeView]) -> bool {
     let each = spec.gpus_per_node.unwrap_or(gpus);
     let count = gpus.checked_div(each).unwrap_or(1);
     let (place, wanted) = (&spec.placement, spec.gpu_models());

@@ -5,15 +5,17 @@ use std::collections::BTreeMap;
 use godwit_events::api::{ApiError, JobView};
 use godwit_events::units::Span;
 use godwit_events::{Batch, ClusterId, JobId, NodeName, TenantName, Timestamp, codec};
-use godwit_scheduler::{Answer, Draft, Input, Settings, State};
+use godwit_scheduler::{Answer, Draft, Input, Proposal, Settings, State};
 use uuid::Uuid;
 
 use crate::agent::Agent;
-use crate::checks;
+use crate::trainer::Trainers;
+use crate::{checks, moves};
 
 /// The start of 2030. Scripts show times as spans from here.
 pub(crate) const START: Timestamp = Timestamp(1_893_456_000_000);
 
+#[derive(Clone)]
 pub(crate) struct Cluster {
     pub state: State,
     pub settings: Settings,
@@ -24,6 +26,9 @@ pub(crate) struct Cluster {
     pub follower: State,
     /// The leader's mark on its batches.
     pub author: u64,
+    pub trainers: Trainers,
+    /// Worked out, and not yet handed to the leader.
+    pub proposal: Proposal,
 }
 
 impl Cluster {
@@ -37,6 +42,8 @@ impl Cluster {
             log: Vec::new(),
             follower: State::default(),
             author: 1,
+            trainers: Trainers::default(),
+            proposal: Proposal::default(),
         };
         cluster.step(Some(Input::FormCluster(ClusterId(Uuid::nil())))).unwrap();
         cluster
@@ -55,7 +62,9 @@ impl Cluster {
             assert_eq!(decided.state.audit(), Ok(()), "after {batch:?}");
             checks::nothing_is_given_out_twice(&decided.state);
             checks::changed_sets_are_stamped_and_sent(&self.state, &decided);
+            moves::sizes_are_legal(&decided.state, batch);
             self.log.push(stored);
+            moves::destinations_are_sound(&decided.state, &self.log, self.now);
         }
         assert!(self.follower == decided.state, "the follower differs after {:?}", decided.batch);
         let deadline = decided.state.next_deadline();
@@ -74,7 +83,7 @@ impl Cluster {
                 if agent.connected && !is_back {
                     self.state.assignments(name, self.now).into_iter().for_each(|s| agent.apply(s));
                 }
-                agent.work(self.now);
+                agent.work(&self.trainers, self.now);
                 let report = agent.report();
                 if agent.connected && report != agent.reported {
                     agent.reported.clone_from(&report);
@@ -94,8 +103,8 @@ impl Cluster {
     pub(crate) fn advance(&mut self, span: Span) {
         let end = self.now + span;
         while self.now < end {
-            let kills = self.agents.values().filter_map(Agent::next_kill);
-            let next = kills.chain(self.state.next_deadline()).fold(end, Timestamp::min);
+            let events = self.agents.values().filter_map(|agent| agent.next_event(self.now));
+            let next = events.chain(self.state.next_deadline()).fold(end, Timestamp::min);
             self.jump(next);
         }
     }

@@ -16,9 +16,11 @@
 //! | `forge NODE {...}` | the agent sends this member report, true or not |
 //! | `advance 60s`, `jump 60s` | time passes, with the leader awake or asleep |
 //! | `forget` | finished jobs that are due leave live state |
-//! | `hold JOB NODE 8` | the log holds these h100 GPUs as the job's destination |
+//! | `failover` | a new leader takes over, with the state from a snapshot |
 //! | `orphan` | a deposed leader's second batch reaches the log without its first |
 //! | `why JOB`, `status JOB`, `usage` | what a user is shown |
+//!
+//! Those for policies, resizing and moving are in [`crate::elastic`].
 //!
 //! `HARDWARE` is any of `model=h100,a100` (dealt out in turn), `region=`, `zone=`, `rack=`, `spot`,
 //! `cpus=`, `memory=`, `address=` and `nvlink=4` (GPUs to an island).
@@ -27,10 +29,7 @@ use godwit_events::agent::{Join, Report};
 use godwit_events::api::{ApiError, ErrorCode, Selection};
 use godwit_events::spec::{self, JobSpec};
 use godwit_events::units::Span;
-use godwit_events::{
-    Batch, Event, ExitStatus, Hold, HoldKind, Incarnation, JobId, Key, NodeInfo, NodeName,
-    Progress, Rank, Share,
-};
+use godwit_events::{ExitStatus, Incarnation, JobId, Key, NodeInfo, NodeName, Progress, Rank};
 use godwit_scheduler::{Action, Answer, Draft, Input, State};
 use uuid::Uuid;
 
@@ -40,7 +39,7 @@ use crate::show;
 use crate::words::Words;
 
 /// What a command has to say, apart from its events.
-type Said = Result<Vec<String>, ApiError>;
+pub(crate) type Said = Result<Vec<String>, ApiError>;
 
 impl Cluster {
     /// Runs one command, and then lets the agents react.
@@ -94,23 +93,27 @@ impl Cluster {
                 let due = self.state.forgettable(&self.settings, self.now, usize::MAX);
                 self.tell(Input::Forget(due))?;
             }
-            "hold" => self.hold(words)?,
+            "failover" => {
+                self.state = State::from_snapshot(&self.state.to_snapshot()).unwrap();
+                self.author += 1;
+                self.step(None)?;
+            }
             "orphan" => return self.orphan(),
             "why" => return Ok(show::why(&self.state.why(self.job(words)?, self.now).unwrap())),
             "status" => {
                 return Ok(show::status(&self.state.job_view(self.job(words)?, self.now).unwrap()));
             }
             "usage" => return Ok(self.state.node_views().iter().map(show::usage).collect()),
-            other => panic!("there is no command {other:?}"),
+            other => return self.dispatch_elastic(other, words),
         }
         Ok(Vec::new())
     }
 
-    fn tell(&mut self, input: Input) -> Result<(), ApiError> {
+    pub(crate) fn tell(&mut self, input: Input) -> Result<(), ApiError> {
         self.step(Some(input)).map(drop)
     }
 
-    fn job(&self, words: &mut Words) -> Result<JobId, ApiError> {
+    pub(crate) fn job(&self, words: &mut Words) -> Result<JobId, ApiError> {
         self.state.resolve(&self.tenant, &words.next())
     }
 
@@ -145,8 +148,7 @@ impl Cluster {
     fn submit(&mut self, words: &mut Words) -> Said {
         let request = words.option("request").map(|n| Key::Request(Uuid::from_u128(n)));
         let key = words.option("key").map(Key::User).or(request);
-        let file = format!("{{name: {}, run: work, {}}}", words.next::<String>(), words.map);
-        let spec = JobSpec::parse(file.as_bytes()).unwrap();
+        let spec = job_file(words);
         let (tenant, known) = (self.tenant.clone(), self.state.head().seq);
         let input = Input::Submit { tenant, spec, key, workdir: None };
         let Answer::Submitted(job) = self.step(Some(input))? else { panic!("another answer") };
@@ -168,7 +170,7 @@ impl Cluster {
     }
 
     /// The job's live processes: of any attempt, unless `attempt=` or `rank=` narrows them.
-    fn processes(&mut self, words: &mut Words) -> Result<Vec<&mut Member>, ApiError> {
+    pub(crate) fn processes(&mut self, words: &mut Words) -> Result<Vec<&mut Member>, ApiError> {
         let (rank, attempt) = (words.option::<Rank>("rank"), words.option::<u32>("attempt"));
         let job = self.job(words)?;
         let members = self.agents.values_mut().flat_map(|agent| agent.members.values_mut());
@@ -218,18 +220,6 @@ impl Cluster {
         self.tell(Input::Report { node, report })
     }
 
-    fn hold(&mut self, words: &mut Words) -> Result<(), ApiError> {
-        let job = self.job(words)?;
-        let shares = vec![Share { node: words.next(), gpus: words.next() }];
-        let expires = self.now + Span::from_secs(300);
-        let hold = Hold { kind: HoldKind::Destination, model: "h100".into(), shares, expires };
-        let events = vec![Event::HoldPlaced { job, hold }];
-        let batch = Batch { author: self.author, after: self.state.head(), at: self.now, events };
-        assert!(self.state.apply(&batch) && self.follower.apply(&batch));
-        self.log.push(batch);
-        Ok(())
-    }
-
     fn orphan(&mut self) -> Said {
         let submit = |state: State, author| {
             let mut draft = Draft::new(state, &self.settings, self.now);
@@ -253,4 +243,9 @@ impl Cluster {
         self.step(None)?;
         Ok(vec![format!("the orphan was {}", if applied { "applied" } else { "dropped" })])
     }
+}
+
+pub(crate) fn job_file(words: &mut Words) -> JobSpec {
+    let file = format!("{{name: {}, run: work, {}}}", words.next::<String>(), words.map);
+    JobSpec::parse(file.as_bytes()).unwrap()
 }

@@ -3,14 +3,14 @@
 use godwit_events::api::{JobState, JobView};
 use godwit_events::units::Span;
 
-use crate::cluster::Cluster;
+use crate::cluster::{Cluster, START};
 
 impl Cluster {
-    fn must(&mut self, line: &str) {
+    pub(crate) fn must(&mut self, line: &str) {
         self.run(line).unwrap();
     }
 
-    fn view(&self, name: &str) -> JobView {
+    pub(crate) fn view(&self, name: &str) -> JobView {
         let id = self.state.resolve(&self.tenant, &name.parse().unwrap()).unwrap();
         self.state.job_view(id, self.now).unwrap()
     }
@@ -73,4 +73,54 @@ fn a_stream_of_small_jobs_delays_a_large_one_by_one_time_limit() {
 #[test]
 fn a_stream_of_small_jobs_without_limits_cannot_starve_a_large_one() {
     assert_eq!(wait_at_the_head("{}"), Span::from_secs(60));
+}
+
+/// Submits `stream` every 20 s, which is more than the nodes can serve, and `large` after a
+/// minute. Returns when that one first started.
+fn start_against_a_stream(cluster: &mut Cluster, stream: &str, large: &str) -> Span {
+    for tick in 0..40 {
+        if tick == 3 {
+            cluster.must(&format!("submit large {large}"));
+        }
+        cluster.must(&format!("submit stream {stream}"));
+        cluster.must("run 20s");
+        if let Some(started) = (tick >= 3).then(|| cluster.view("large").started_at).flatten() {
+            assert!(cluster.state.totals().jobs.pending > 0, "the stream had run dry");
+            return started.since(START);
+        }
+    }
+    panic!("the large job starved");
+}
+
+#[test]
+fn elastic_jobs_that_keep_arriving_cannot_starve_a_large_one() {
+    let mut cluster = Cluster::new();
+    cluster.must("nodes 2x4");
+    cluster.must("trainer stream curve=good steps=200 save=2s");
+    let stream = "{gpus: 1..4, checkpoint: {every: never}}";
+    let started = start_against_a_stream(&mut cluster, stream, "{gpus: 8}");
+    // The three jobs before it need 200 s each at the very worst.
+    assert!(started <= Span::from_secs(260), "{started}");
+}
+
+#[test]
+fn short_jobs_pass_a_long_one_only_until_it_is_overdue() {
+    let mut cluster = Cluster::new();
+    cluster.must("nodes 1x1");
+    cluster.must("policy goodput max_wait=4m restart_cost=2s");
+    cluster.must("trainer stream curve=linear steps=30 save=1s");
+    cluster.must("trainer large curve=linear steps=100000 save=1s");
+    // An earlier job of its kind shows that it is long.
+    cluster.must("submit large {}");
+    cluster.must("run 20s");
+    cluster.must("cancel large");
+    let savable = "{checkpoint: {every: never}}";
+    let started = start_against_a_stream(&mut cluster, savable, savable);
+    let overdue = Span::from_secs(20 + 60 + 240);
+    assert!(overdue <= started && started <= overdue + Span::from_secs(15), "{started}");
+
+    // It keeps the GPU for a quarter of `max_wait`, and then the short jobs have it again.
+    cluster.must("run 90s");
+    let turn = &cluster.view("large").attempts[0];
+    assert_eq!(turn.ended_at.unwrap().since(turn.placed_at).0 / 10_000, 6);
 }

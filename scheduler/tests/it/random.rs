@@ -10,11 +10,11 @@ use proptest::prelude::*;
 use proptest::sample::Index;
 use proptest::test_runner::RngSeed;
 
-use crate::checks;
 use crate::cluster::Cluster;
+use crate::{checks, moves};
 
 /// Commands with their weights. `$word` is drawn from [`choices`].
-const COMMANDS: &[(u32, &str)] = &[
+const UPHEAVAL: &[(u32, &str)] = &[
     (16, "submit $name $key {$size, $wish, $manner, $order}"),
     (10, "exit $running $rank $exit"),
     (6, "save $running $entry $rank step=$number"),
@@ -36,6 +36,35 @@ const COMMANDS: &[(u32, &str)] = &[
     (1, "forget"),
     (1, "orphan"),
     (5, "forge $node {attempt: {job: $running, number: $number}, started: $bool, $claim}"),
+    (5, "replan"),
+    (2, "propose"),
+    (2, "accept"),
+    (2, "policy $policy $setting"),
+    (2, "migrate $running $target"),
+];
+
+/// A calmer cluster, whose jobs live long enough to be resized, preempted and moved.
+const CONTENTION: &[(u32, &str)] = &[
+    (14, "submit $name {$range, $rival, $saving}"),
+    (2, "submit $name {$size, $wish, $manner}"),
+    (8, "run $while"),
+    (5, "advance $while"),
+    (8, "replan"),
+    (4, "propose"),
+    (4, "accept"),
+    (3, "policy $policy $setting"),
+    (3, "exit $running $rank $exit"),
+    (2, "progress $running $number"),
+    (2, "migrate $running $target"),
+    (2, "$action $job"),
+    (1, "plan $name {$range, $rival}"),
+    (1, "silent $node"),
+    (2, "hear $node"),
+    (1, "notice $node 30s"),
+    (1, "drain $node"),
+    (2, "uncordon $node"),
+    (1, "replace $node $gpus $hardware"),
+    (1, "failover"),
 ];
 
 #[rustfmt::skip]
@@ -51,7 +80,8 @@ fn choices(word: &str) -> &'static [&'static str] {
         "key" => &["", "", "", "", "", "", "key=k$number", "request=$number"],
         "size" => &[
             "gpus: 0", "gpus: 1", "gpus: 1", "gpus: 2", "gpus: 3", "gpus: 4", "gpus: 6", "gpus: 8",
-            "gpus: 2..8", "nodes: 2, gpus_per_node: 1", "nodes: 2, gpus_per_node: 2",
+            "gpus: 2..8", "gpus: 1..4, gpus_preferred: 2",
+            "nodes: 2, gpus_per_node: 1", "nodes: 2, gpus_per_node: 2",
             "nodes: 3, gpus_per_node: 1", "gpus: 1, gpu_model: a100", "gpus: 2, gpu_model: h100",
         ],
         "wish" => &[
@@ -69,6 +99,25 @@ fn choices(word: &str) -> &'static [&'static str] {
             "env: {}", "env: {}", "env: {}", "env: {}", "after_ok: [$job]", "after_any: [$job]",
             "array: 0-2", "array: 0-3%2", "array: 0-2%1, after_ok: [$job]",
         ],
+        "range" => &[
+            "gpus: 1..4", "gpus: 1..8", "gpus: 2..12", "gpus: 1..8, gpus_preferred: 3", "gpus: 1",
+            "gpus: 2", "gpus: 3", "gpus: 4", "nodes: 1..3, gpus_per_node: 2",
+        ],
+        "rival" => &["cpus: 0", "cpus: 0", "priority: $number", "priority: $number", "$wish"],
+        "saving" => &[
+            "checkpoint: {}", "checkpoint: {every: never}", "checkpoint: {grace: 5s}",
+            "checkpoint: {every: 1m}, time_limit: 2m", "retries: 1",
+        ],
+        "policy" => &[
+            "goodput", "goodput", "goodput", "fifo", "elastic-fifo", "srjf", "elastic-srjf",
+            "tiresias", "elastic-tiresias", "ffdl", "afs-l",
+        ],
+        "setting" => &[
+            "", "", "min_run_factor=0", "min_run_factor=1", "node_settle=0s", "max_wait=1m",
+            "scatter=$bool", "defragment=$bool", "tiresias_threshold=1m", "interval=0s",
+        ],
+        "target" => &["", "force", "to=$node", "to=$node force"],
+        "while" => &["5s", "10s", "35s"],
         "rank" => &["", "", "rank=0", "rank=1"],
         "exit" => &["", "", "finished", "code=1", "code=1", "fault=disk", "damaged=sum", "unstartable=no"],
         "entry" => &["e1", "e2", "e3", "../e"],
@@ -97,9 +146,10 @@ fn choices(word: &str) -> &'static [&'static str] {
 /// A command, and the draws that will fill it in. Which jobs there are is known only later.
 type Sketch = (&'static str, [Index; 12]);
 
-fn sketch() -> impl Strategy<Value = Sketch> {
-    let commands = COMMANDS.iter().map(|(weight, command)| (*weight, Just(*command)));
-    (prop::strategy::Union::new_weighted(commands.collect()), any::<[Index; 12]>())
+fn sketches(commands: &[(u32, &'static str)]) -> impl Strategy<Value = Vec<Sketch>> + use<> {
+    let commands = commands.iter().map(|(weight, command)| (*weight, Just(*command)));
+    let sketch = (prop::strategy::Union::new_weighted(commands.collect()), any::<[Index; 12]>());
+    prop::collection::vec(sketch.no_shrink(), 0..60)
 }
 
 fn fill_in((command, draws): &Sketch, cluster: &Cluster) -> String {
@@ -134,10 +184,7 @@ impl Run {
         let _refusal = self.cluster.run(&self.script[self.script.len() - 1]);
     }
 
-    fn play(&mut self, hardware: [Index; 3], sketches: &[Sketch], cut: Index) {
-        for draw in hardware {
-            self.command(format!("nodes 1x4 {}", draw.get(choices("hardware"))));
-        }
+    fn play<'s>(&mut self, sketches: impl Iterator<Item = &'s Sketch>, cut: Index) {
         for sketch in sketches {
             let batches = self.cluster.log.len();
             self.command(fill_in(sketch, &self.cluster));
@@ -145,7 +192,9 @@ impl Run {
                 checks::every_wait_is_explained_and_needed(&self.cluster);
             }
         }
+        moves::replanning_comes_to_rest(&self.cluster);
         self.heal();
+        checks::receipts_add_up(&self.cluster);
         let totals = self.cluster.state.totals();
         assert_eq!((totals.jobs.unfinished(), totals.gpus_used), (0, 0));
         assert!(self.cluster.jobs().iter().all(|job| job.state.is_finished()));
@@ -191,17 +240,45 @@ fn config() -> ProptestConfig {
     config
 }
 
+/// Fails with the script that was run.
+fn check(opening: &[Sketch], sketches: &[Sketch], cut: Index) -> Result<(), TestCaseError> {
+    let mut run = Run { cluster: Cluster::new(), script: Vec::new() };
+    let play = AssertUnwindSafe(|| run.play(opening.iter().chain(sketches), cut));
+    let outcome = panic::catch_unwind(play);
+    prop_assert!(outcome.is_ok(), "this script fails:\n{}\n", run.script.join("\n"));
+    Ok(())
+}
+
+/// These commands, in this order.
+fn opening(commands: &[&'static str]) -> impl Strategy<Value = Vec<Sketch>> + use<> {
+    let sketch = |command: &&'static str| (Just(*command), any::<[Index; 12]>());
+    commands.iter().map(sketch).collect::<Vec<_>>().no_shrink()
+}
+
 proptest! {
     #![proptest_config(config())]
 
     #[test]
     fn whatever_happens_the_state_stays_sound_and_every_job_can_finish(
-        hardware in any::<[Index; 3]>(),
-        sketches in prop::collection::vec(sketch().no_shrink(), 0..60),
+        opening in opening(&["nodes 1x4 $hardware"; 3]),
+        sketches in sketches(UPHEAVAL),
         cut in any::<Index>(),
     ) {
-        let mut run = Run { cluster: Cluster::new(), script: Vec::new() };
-        let outcome = panic::catch_unwind(AssertUnwindSafe(|| run.play(hardware, &sketches, cut)));
-        prop_assert!(outcome.is_ok(), "this script fails:\n{}\n", run.script.join("\n"));
+        check(&opening, &sketches, cut)?;
+    }
+
+    #[test]
+    fn under_any_policy_moves_are_sound_and_come_to_an_end(
+        opening in opening(&[
+            "nodes 2x4",
+            "nodes 1x4 $hardware",
+            "policy $policy $setting",
+            "trainer a curve=good steps=2000 save=2s",
+            "trainer b curve=poor steps=150 save=8s start=3s",
+        ]),
+        sketches in sketches(CONTENTION),
+        cut in any::<Index>(),
+    ) {
+        check(&opening, &sketches, cut)?;
     }
 }

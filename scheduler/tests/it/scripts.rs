@@ -3,6 +3,8 @@
 //! A script is comments and [commands](crate::commands). Indented under each command are the events
 //! that it led to, then its answer after a `>`. `UPDATE=1 cargo test -p godwit-scheduler scripts`
 //! writes those lines afresh: read the difference as carefully as code.
+//!
+//! After a line that says `brief`, only decisions are shown, and not each step of carrying them out.
 
 use std::path::Path;
 use std::{env, fs, panic};
@@ -40,23 +42,27 @@ fn check(path: &Path) -> Option<String> {
 
 fn play(script: &str) -> String {
     let (mut cluster, mut narrator) = (Cluster::new(), Narrator::default());
-    let mut lines = Vec::new();
+    let (mut lines, mut is_brief) = (Vec::new(), false);
     for line in script.lines().filter(|line| !line.starts_with(' ')) {
         lines.push(line.to_owned());
-        if line.is_empty() || line.starts_with('#') {
+        is_brief |= line == "brief";
+        if line.is_empty() || line == "brief" || line.starts_with('#') {
             continue;
         }
         let (told, mut clock) = (cluster.log.len(), cluster.now);
         let said = cluster.run(line).unwrap_or_else(|e| vec![format!("{:?}: {e}", e.code)]);
         for batch in &cluster.log[told..] {
-            if std::mem::replace(&mut clock, batch.at) != batch.at {
+            let told = batch.events.iter().map(|event| (event, narrator.tell(event)));
+            let shown: Vec<_> = told.filter(|(e, _)| !(is_brief && show::is_detail(e))).collect();
+            if !shown.is_empty() && std::mem::replace(&mut clock, batch.at) != batch.at {
                 lines.push(format!("{INDENT}at {}:", show::time(batch.at)));
             }
-            lines.extend(batch.events.iter().map(|e| format!("{INDENT}{}", narrator.tell(e))));
+            lines.extend(shown.iter().map(|(_, text)| format!("{INDENT}{text}")));
         }
         lines.extend(said.iter().map(|said| format!("{INDENT}> {said}")));
         checks::every_wait_is_explained_and_needed(&cluster);
     }
+    checks::receipts_add_up(&cluster);
     checks::history_gives_the_live_state(&cluster, cluster.log.len() / 2);
     lines.join("\n") + "\n"
 }

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use godwit_events::api::{Explanation, JobView, NodeView};
+use godwit_events::api::{Explanation, Forecast, JobView, NodeView};
+use godwit_events::policy::PolicySettings;
 use godwit_events::units::Span;
 use godwit_events::{
-    AttemptOutcome, Event, HoldKind, JobId, JobOutcome, Key, StopManner, Timestamp,
+    AttemptOutcome, Event, HoldKind, JobId, JobOutcome, Key, Share, StopManner, Timestamp,
 };
 
 use crate::cluster::START;
@@ -69,8 +70,7 @@ impl Narrator {
             }
             Event::HoldPlaced { hold, .. } => {
                 let verb = if hold.kind == HoldKind::Reservation { "reserves" } else { "holds" };
-                let shares = hold.shares.iter().map(|s| format!("{} on {}", s.gpus, s.node));
-                format!("{verb} {}", joined(shares))
+                format!("{verb} {}", shares(&hold.shares))
             }
             Event::HoldReleased { .. } => "gives up its hold".into(),
 
@@ -109,6 +109,7 @@ impl Narrator {
             Event::CheckpointDamaged { checkpoint, reason, .. } => {
                 format!("drops checkpoint {checkpoint}: {reason}")
             }
+            Event::PolicySet { policy } => format!("policy is {}", settings(policy)),
             other => format!("{other:?}"),
         }
     }
@@ -136,7 +137,67 @@ pub(crate) fn status(job: &JobView) -> Vec<String> {
     lines.extend(job.checkpoints.iter().map(|kept| {
         format!("checkpoint {} is {}{}", kept.id, kept.entry, optional(", step ", kept.step))
     }));
+    let receipt = &job.receipt;
+    let parts = [
+        ("useful", receipt.useful_gpu_s),
+        ("redone", receipt.redone_gpu_s),
+        ("saving", receipt.saving_gpu_s),
+        ("restarting", receipt.restarting_gpu_s),
+        ("queued", receipt.queued_gpu_s),
+    ];
+    let spent = parts.iter().filter(|(_, seconds)| *seconds > 0.0);
+    let spent = joined(spent.map(|(part, seconds)| format!("{seconds} {part}")));
+    lines.extend((!spent.is_empty()).then(|| format!("GPU-seconds: {spent}")));
+    lines.extend(job.warnings.iter().map(|warning| format!("warning: {warning}")));
     lines
+}
+
+pub(crate) fn forecast(forecast: &Forecast) -> Vec<String> {
+    let when = match forecast.expected_at {
+        _ if forecast.starts_now => "starts now".into(),
+        Some(at) => format!("starts by {}", time(at)),
+        None => "no start in sight".into(),
+    };
+    let place = (!forecast.shares.is_empty()).then(|| shares(&forecast.shares));
+    let mut lines = vec![format!("{when}{}", optional(": ", place))];
+    lines.extend(forecast.displaces.iter().map(|job| {
+        let (name, cost) = (optional(", ", job.name.as_ref()), job.cost_gpu_s);
+        let (before, after) = (job.gpus_before, job.gpus_after);
+        format!("job {}{name}: from {before} GPUs to {after}, at {cost} GPU-seconds", job.id)
+    }));
+    lines.extend(forecast.waiting.iter().flat_map(|why| why.lines.clone()));
+    lines
+}
+
+pub(crate) fn shares(shares: &[Share]) -> String {
+    joined(shares.iter().map(|share| format!("{} on {}", share.gpus, share.node)))
+}
+
+/// Its name, and the settings that are not at their defaults.
+fn settings(policy: &PolicySettings) -> String {
+    let json = |policy| serde_json::to_value(policy).unwrap();
+    let (actual, usual) = (json(policy.clone()), json(PolicySettings::default()));
+    let changed = PolicySettings::KEYS.iter().filter(|(key, _)| actual[key] != usual[key]);
+    let changed = changed.map(|(key, _)| format!("{key}={}", actual[key]).replace('"', ""));
+    joined([policy.name.to_string()].into_iter().chain(changed))
+}
+
+/// The steps of starting, reporting, saving and exiting, which `brief` leaves out.
+pub(crate) fn is_detail(event: &Event) -> bool {
+    matches!(
+        event,
+        Event::JobSubmitted { .. }
+            | Event::NodeJoined { .. }
+            | Event::MemberStarted { .. }
+            | Event::MemberExited { .. }
+            | Event::ProgressReported { .. }
+            | Event::SaveScheduled { .. }
+            | Event::SaveRequested { .. }
+            | Event::CheckpointStarted { .. }
+            | Event::PartUploaded { .. }
+            | Event::CheckpointCommitted { .. }
+            | Event::AttemptEnded { .. }
+    )
 }
 
 pub(crate) fn usage(node: &NodeView) -> String {
