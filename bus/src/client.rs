@@ -44,11 +44,14 @@ impl Client {
         let payload = Bytes::from(codec::to_json(request));
         let extra = request.patience().as_duration();
         let started = Instant::now();
+        // Time that a healthy leader might have taken too, as over a long poll. It is allowed once.
+        let mut excused = Duration::ZERO;
         let mut retry = Retry::new(Duration::from_millis(10), Duration::from_millis(100));
         let (mut tries, mut this_try, mut in_doubt) = (0, FIRST_TRY, false);
         loop {
             tries += 1;
-            let left = self.patience.saturating_sub(started.elapsed()).max(FIRST_TRY);
+            let asked = Instant::now();
+            let left = self.patience.saturating_sub(started.elapsed() - excused).max(FIRST_TRY);
             let wait = this_try.min(left).saturating_add(extra);
             let trouble = match self.bus.request(subject.clone(), payload.clone(), wait).await {
                 Ok(answer) => match read_reply(&answer) {
@@ -67,12 +70,17 @@ impl Client {
                 }
                 Err(other) => other.to_string(),
             };
-            if started.elapsed() >= self.patience {
+            excused = (excused + asked.elapsed()).min(extra);
+            if started.elapsed() - excused >= self.patience {
                 return Err(CallError::Unreachable(format!(
                     "asked {subject} through {} {tries} times in {}: {trouble}{}",
                     self.bus.servers(),
                     Span::from(started.elapsed()).rounded(),
-                    if in_doubt { " (the request may have taken effect)" } else { "" },
+                    if in_doubt && !O::IS_READ {
+                        " (the request may have taken effect)"
+                    } else {
+                        ""
+                    },
                 )));
             }
             retry.pause().await;

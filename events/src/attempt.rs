@@ -209,3 +209,15 @@ pub enum AttemptOutcome {
     TimedOut,
     Cancelled,
 }
+
+impl fmt::Display for AttemptOutcome {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Succeeded => f.write_str("succeeded"),
+            Self::Failed { rank } => write!(f, "failed at rank {rank}"),
+            Self::Interrupted(cause) => write!(f, "interrupted: {cause}"),
+            Self::TimedOut => f.write_str("timed out"),
+            Self::Cancelled => f.write_str("cancelled"),
+        }
+    }
+}

@@ -3,7 +3,10 @@
 use std::time::Duration;
 
 use godwit_bus::{Bus, CallError, Client, Listener};
-use godwit_events::api::{ApiError, ErrorCode, JobPage, ListJobs, MissingBlobs, Reply};
+use godwit_events::api::{
+    ApiError, Cancel, ErrorCode, JobPage, ListJobs, MissingBlobs, Reply, Selection, Status,
+};
+use godwit_events::units::Span;
 use godwit_events::{Digest, JobId, codec, subjects};
 use tokio::task::JoinHandle;
 
@@ -33,6 +36,12 @@ impl Leader {
 
     async fn answer(&mut self, reply: Reply<Vec<Digest>>) {
         self.answer_with_bytes(codec::to_json(&reply)).await;
+    }
+
+    /// Whatever the next request is.
+    async fn refuse(&mut self, error: ApiError) {
+        let inbox = receive(&mut self.requests).await.reply.unwrap();
+        self.bus.publish(inbox, codec::to_json(&Reply::<()>::Error(error)).into()).await.unwrap();
     }
 
     async fn answer_with_bytes(&mut self, reply: Vec<u8>) {
@@ -125,11 +134,33 @@ async fn giving_up_says_what_was_tried_and_hides_the_password() {
 }
 
 #[tokio::test]
-async fn giving_up_after_the_leader_heard_the_request_admits_the_doubt() {
+async fn giving_up_after_the_leader_heard_the_request_admits_the_doubt_unless_it_only_read() {
     let server = Server::start("").await;
     let mut leader = Leader::start(&server).await;
-    let answer = call(server.connect().await, Duration::ZERO);
-    leader.answer(Reply::Error(ApiError::new(ErrorCode::Unavailable, "busy"))).await;
-    let message = unreachable_message(answer.await.unwrap());
-    assert!(message.ends_with("said: busy (the request may have taken effect)"), "{message}");
+    let client = Client::new(server.connect().await, "ml".parse().unwrap(), Duration::ZERO);
+    let (write, read) = (Cancel(Selection::default()), ListJobs::default());
+    let refuse_both = async {
+        for _ in 0..2 {
+            leader.refuse(ApiError::new(ErrorCode::Unavailable, "busy")).await;
+        }
+    };
+    let (write, read, ()) = tokio::join!(client.call(&write), client.call(&read), refuse_both);
+    let (write, read) = (write.unwrap_err().to_string(), read.unwrap_err().to_string());
+    assert!(write.ends_with("said: busy (the request may have taken effect)"), "{write}");
+    assert!(read.ends_with("said: busy"), "{read}");
+}
+
+#[tokio::test]
+async fn a_lost_long_poll_does_not_use_up_the_patience() {
+    let server = Server::start("").await;
+    let mut leader = Leader::start(&server).await;
+    let client = Client::new(server.connect().await, "ml".parse().unwrap(), Duration::from_secs(3));
+    let poll = Status { job: JobId(1).into(), newer_than: Some(1), wait: Span::from_secs(3) };
+    let refusal = ApiError::invalid("job", "no");
+    let answer_the_second = async {
+        receive(&mut leader.requests).await;
+        leader.refuse(refusal.clone()).await;
+    };
+    let (answer, ()) = tokio::join!(client.call(&poll), answer_the_second);
+    assert_eq!(answer, Err(CallError::Refused(refusal)));
 }

@@ -9,7 +9,7 @@ use crate::{ClusterId, CoordinatorName, JobId, NodeName, Seq, Timestamp};
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct ListNodes {}
-operation!(ListNodes, "nodes", Vec<NodeView>);
+operation!(read ListNodes, "nodes", Vec<NodeView>);
 
 /// The node takes no more work, and jobs that can save are moved. The others may finish, or run
 /// for `within` if that is given.
@@ -106,7 +106,7 @@ pub struct GpuView {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct ClusterStatus {}
-operation!(ClusterStatus, "cluster-status", ClusterView);
+operation!(read ClusterStatus, "cluster-status", ClusterView);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ClusterView {

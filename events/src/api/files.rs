@@ -20,7 +20,7 @@ pub struct ReadLog {
     pub wait: Span,
 }
 // The leader may first ask an agent that does not answer.
-operation!(ReadLog, "log", LogChunk, |request| request.wait + Span::from_secs(1));
+operation!(read ReadLog, "log", LogChunk, |request| request.wait + Span::from_secs(1));
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct LogChunk {
@@ -45,7 +45,7 @@ pub enum LogEnd {
 pub struct MissingBlobs {
     pub digests: Vec<Digest>,
 }
-operation!(MissingBlobs, "blobs-missing", Vec<Digest>, |_| Span::from_secs(5));
+operation!(read MissingBlobs, "blobs-missing", Vec<Digest>, |_| Span::from_secs(5));
 
 /// Stores one piece of a workdir under its digest, which is the answer.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

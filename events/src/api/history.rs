@@ -17,7 +17,7 @@ pub struct ReadEvents {
     pub limit: Option<usize>,
     pub wait: Span,
 }
-operation!(ReadEvents, "events", EventPage, |request| request.wait + Span::from_secs(1));
+operation!(read ReadEvents, "events", EventPage, |page| page.wait + Span::from_secs(1));
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct EventPage {
@@ -69,7 +69,7 @@ pub struct Replay {
     /// The `next` of the page before. Ask for later pages at the `seq` of the first.
     pub after: Option<JobId>,
 }
-operation!(Replay, "replay", Replayed, |_| Span::from_secs(20));
+operation!(read Replay, "replay", Replayed, |_| Span::from_secs(20));
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

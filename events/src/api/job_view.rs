@@ -38,8 +38,10 @@ pub struct JobView {
     pub interruptions: u32,
     pub progress: Option<Progress>,
     /// Where its GPU-time went, over all attempts.
+    #[serde(default)]
     pub receipt: Receipt,
     /// What its owner should know, such as that it saves too slowly for its pool's notice.
+    #[serde(default)]
     pub warnings: Vec<String>,
     /// Oldest first.
     pub attempts: Vec<AttemptView>,

@@ -42,7 +42,7 @@ pub struct Status {
     #[serde(default)]
     pub wait: Span,
 }
-operation!(Status, "status", JobView, |request| request.wait);
+operation!(read Status, "status", JobView, |request| request.wait);
 
 /// A page of jobs in order of id. An array appears as its tasks.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -57,7 +57,7 @@ pub struct ListJobs {
     pub after: Option<JobId>,
     pub limit: Option<usize>,
 }
-operation!(ListJobs, "list", JobPage);
+operation!(read ListJobs, "list", JobPage);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct JobPage {
@@ -71,7 +71,7 @@ pub struct JobPage {
 pub struct Why {
     pub job: JobRef,
 }
-operation!(Why, "why", Explanation);
+operation!(read Why, "why", Explanation);
 
 /// Why a job is not running, or where it is if it is.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

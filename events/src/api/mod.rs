@@ -37,6 +37,8 @@ use crate::units::Span;
 pub trait Operation: Serialize + DeserializeOwned {
     /// The last token of the subject.
     const NAME: &'static str;
+    /// Whether it changes nothing, so that a lost answer leaves no doubt.
+    const IS_READ: bool;
     type Response: Serialize + DeserializeOwned;
 
     /// How long a healthy leader may take, beyond the usual, to answer.
@@ -46,9 +48,12 @@ pub trait Operation: Serialize + DeserializeOwned {
 }
 
 macro_rules! operation {
-    ($request:ty, $name:literal, $response:ty $(, |$this:pat_param| $patience:expr)?) => {
+    (read $request:ty, $($rest:tt)*) => { operation!(@true, $request, $($rest)*); };
+    (@$is_read:literal, $request:ty, $name:literal, $response:ty
+        $(, |$this:pat_param| $patience:expr)?) => {
         impl $crate::api::Operation for $request {
             const NAME: &'static str = $name;
+            const IS_READ: bool = $is_read;
             type Response = $response;
 
             $(fn patience(&self) -> $crate::units::Span {
@@ -57,5 +62,6 @@ macro_rules! operation {
             })?
         }
     };
+    ($request:ty, $($rest:tt)*) => { operation!(@false, $request, $($rest)*); };
 }
 use operation;

@@ -12,7 +12,7 @@ use crate::{JobId, JobRef, NodeName, Share, Timestamp};
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct GetPolicy {}
-operation!(GetPolicy, "policy", PolicySettings);
+operation!(read GetPolicy, "policy", PolicySettings);
 
 /// Changes what it names, all or nothing, and leaves the rest.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -53,7 +53,7 @@ pub struct Plan {
     /// A job file, as JSON.
     pub spec: serde_json::Value,
 }
-operation!(Plan, "plan", Forecast, |_| Span::from_secs(5));
+operation!(read Plan, "plan", Forecast, |_| Span::from_secs(5));
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Forecast {

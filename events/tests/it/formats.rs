@@ -109,6 +109,7 @@ fn events() -> Vec<(Event, String)> {
         CheckpointDamaged: r#"{"checkpoint_damaged": {"job": 300, "checkpoint": {"attempt": 2, "save": 5}, "reason": "x"}}"# => "24fb2c0102050178",
         SaveScheduled: r#"{"save_scheduled": {ATTEMPT, "at": TIME}}"# => "25fb2c0102fd87d65778b9010000",
         NodeClosing: r#"{"node_closing": {"node": "n"}}"# => "26016e",
+        PolicySet: r#"{"policy_set": {"policy": {"name": "afs-l", "interval": "5s", "restart_cost": "30s", "min_run_factor": 2, "node_settle": "30s", "max_wait": "1h", "defragment": true, "scatter": false, "tiresias_threshold": "1h", "tiresias_promotion": 8, "tiresias_order": "first-start"}}}"# => "27de7b226e616d65223a226166732d6c222c22696e74657276616c223a223573222c22726573746172745f636f7374223a22333073222c226d696e5f72756e5f666163746f72223a322c226e6f64655f736574746c65223a22333073222c226d61785f77616974223a223168222c226465667261676d656e74223a747275652c2273636174746572223a66616c73652c2274697265736961735f7468726573686f6c64223a223168222c2274697265736961735f70726f6d6f74696f6e223a382c2274697265736961735f6f72646572223a2266697273742d7374617274227d",
     })
     .into()
 }
