@@ -6,9 +6,9 @@ use std::sync::Arc;
 use anyhow::Context;
 use godwit_bus::Incoming;
 use godwit_events::api::{
-    ApiError, Cancel, ClusterStatus, DrainNode, ListJobs, ListNodes, MissingBlobs, Operation,
-    PreemptNode, PutBlob, ReadEvents, ReadLog, RemoveNode, Replay, Resume, Selection, Status,
-    Submit, Suspend, UncordonNode, Why,
+    ApiError, Cancel, ClusterStatus, DrainNode, GetPolicy, ListJobs, ListNodes, Migrate,
+    MissingBlobs, Operation, Plan, PreemptNode, PutBlob, ReadEvents, ReadLog, RemoveNode, Replay,
+    Resume, Selection, SetPolicy, Status, Submit, Suspend, UncordonNode, Why,
 };
 use godwit_events::limits::{MAX_KEY_BYTES, MAX_REQUEST_BYTES};
 use godwit_events::spec::JobSpec;
@@ -52,6 +52,8 @@ async fn route(
         ClusterStatus::NAME => {
             return reads.ask::<ClusterStatus>(tenant, parse(payload), caller).await;
         }
+        GetPolicy::NAME => return reads.ask::<GetPolicy>(tenant, parse(payload), caller).await,
+        Plan::NAME => return reads.ask::<Plan>(tenant, parse(payload), caller).await,
         ReadEvents::NAME => return reads.ask::<ReadEvents>(tenant, parse(payload), caller).await,
         Replay::NAME => return reads.ask::<Replay>(tenant, parse(payload), caller).await,
         ReadLog::NAME => return reads.ask::<ReadLog>(tenant, parse(payload), caller).await,
@@ -64,6 +66,8 @@ async fn route(
         Cancel::NAME => parse(payload).and_then(|jobs| control(tenant, Action::Cancel, jobs)),
         Suspend::NAME => parse(payload).and_then(|jobs| control(tenant, Action::Suspend, jobs)),
         Resume::NAME => parse(payload).and_then(|jobs| control(tenant, Action::Resume, jobs)),
+        Migrate::NAME => parse(payload).map(|request| Input::Migrate { tenant, request }),
+        SetPolicy::NAME => parse(payload).map(Input::AdjustPolicy),
         DrainNode::NAME => {
             parse(payload).map(|DrainNode { node, within }| Input::Drain { node, within })
         }

@@ -51,7 +51,10 @@ impl Queue {
     /// Never waits for room.
     pub(super) async fn push(&self, input: Input, bytes: usize, asker: Asker) {
         let lane = match input {
-            Input::Submit { .. } | Input::Control { .. } | Input::Forget(_) => &self.jobs,
+            Input::Submit { .. }
+            | Input::Control { .. }
+            | Input::Migrate { .. }
+            | Input::Forget(_) => &self.jobs,
             _ => &self.nodes,
         };
         if let Err(refused) = lane.try_send(Request { input, bytes, asker }) {

@@ -14,6 +14,7 @@ mod nodes;
 mod office;
 mod progress;
 mod release;
+mod replanning;
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -75,6 +76,7 @@ async fn serve(
     tasks.spawn(intake::decide(office.clone(), state, author, inputs, rounds));
     tasks.spawn(release::release(office.clone(), decided, checkpointed));
     tasks.spawn(housekeeping::keep_house(office.clone(), to_prune));
+    tasks.spawn(replanning::keep_replanning(office.clone()));
 
     let mut marked = office.store_marked.subscribe();
     let _ = tokio::time::timeout(PATIENCE_FOR_MARKER, marked.wait_for(|marked| *marked)).await;

@@ -103,6 +103,7 @@ fn log(event: &Event) {
             tracing::info!("{node} will be reclaimed at {deadline}");
         }
         Event::NodeRemoved { node } => tracing::info!("{node} was removed"),
+        Event::PolicySet { policy } => tracing::info!("the policy is set to {}", policy.name),
         _ => {}
     }
 }

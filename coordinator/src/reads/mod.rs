@@ -8,6 +8,7 @@ mod cluster;
 mod events;
 mod jobs;
 mod logs;
+mod planning;
 mod replay;
 
 use std::ops::Deref;
@@ -54,6 +55,8 @@ pub(crate) struct Asked {
 struct Shared {
     office: Arc<Office>,
     computing: Semaphore,
+    /// One at a time: each re-optimises the cluster, and many would take every computing thread.
+    forecasting: Semaphore,
     replays: Replays,
 }
 
@@ -85,8 +88,9 @@ pub(crate) struct Reads {
 
 impl Reads {
     pub(crate) fn new(office: Arc<Office>) -> Self {
-        let computing = Semaphore::new(MAX_COMPUTING);
-        let shared = Arc::new(Shared { office, computing, replays: Replays::default() });
+        let (computing, forecasting) = (Semaphore::new(MAX_COMPUTING), Semaphore::new(1));
+        let shared =
+            Arc::new(Shared { office, computing, forecasting, replays: Replays::default() });
         Self { shared, waiting: JoinSet::new(), prompt: JoinSet::new() }
     }
 
