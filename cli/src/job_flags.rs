@@ -1,10 +1,10 @@
-//! The flags that `run` and `submit` share. Each sets the job file's key of the same name, as text,
+//! The flags that `run`, `submit` and `plan` share. Each sets the job file's key of the same name, as text,
 //! so that a flag and a file are read by the same code and accept the same forms.
 
 use std::env;
 
 use godwit_events::spec::{JobSpec, SpecError};
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 #[derive(Debug, Default, clap::Args)]
 #[command(next_help_heading = "Job")]
@@ -12,9 +12,15 @@ pub(crate) struct JobFlags {
     /// A name to use in place of the job's id
     #[arg(long)]
     name: Option<String>,
+    /// Jobs of one kind share what is learned about their speed [default: from the name]
+    #[arg(long)]
+    kind: Option<String>,
     /// GPUs in all: 4, 0, 2..8 or H100:8 [default: 1]
     #[arg(long, value_name = "N", allow_negative_numbers = true)]
     gpus: Option<String>,
+    /// The size within an elastic range that the job was tuned for
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    gpus_preferred: Option<String>,
     /// GPUs on each node [default: as few nodes as possible]
     #[arg(long, value_name = "N", allow_negative_numbers = true)]
     gpus_per_node: Option<String>,
@@ -24,6 +30,9 @@ pub(crate) struct JobFlags {
     /// The GPU models allowed, such as h100,a100
     #[arg(long, value_name = "MODEL", value_delimiter = ',')]
     gpu_model: Vec<String>,
+    /// Whether to use spot nodes: allow, prefer, never or only [default: allow]
+    #[arg(long, value_name = "WHEN")]
+    spot: Option<String>,
     /// CPUs to reserve on each node
     #[arg(long, value_name = "N", allow_negative_numbers = true)]
     cpus: Option<String>,
@@ -90,10 +99,13 @@ impl JobFlags {
         };
         let keys = [
             ("name", text(&self.name)),
+            ("kind", text(&self.kind)),
             ("gpus", text(&self.gpus)),
+            ("gpus_preferred", text(&self.gpus_preferred)),
             ("gpus_per_node", text(&self.gpus_per_node)),
             ("nodes", text(&self.nodes)),
             ("gpu_model", list(&self.gpu_model)),
+            ("placement", self.spot.as_ref().map(|spot| json!({"spot": spot}))),
             ("cpus", text(&self.cpus)),
             ("memory", text(&self.memory)),
             ("priority", text(&self.priority)),
@@ -125,6 +137,7 @@ fn flag_for(field: &str, keys: &[(&str, Value)]) -> Option<String> {
     let (_, given) = keys.iter().find(|(set, _)| *set == key)?;
     let flag = if key == "labels" { "label".into() } else { key.replace('_', "-") };
     match given {
+        _ if key == "placement" => (within == "spot").then(|| "--spot".into()),
         Value::Object(pairs) => pairs.contains_key(within).then(|| format!("--{flag} {within}")),
         _ => Some(format!("--{flag}")),
     }

@@ -6,8 +6,11 @@ mod control;
 mod events;
 mod logs;
 mod ls;
+mod migrate;
 mod node;
 mod nodes;
+mod plan;
+mod policy;
 mod replay;
 mod run;
 mod status;
@@ -51,11 +54,13 @@ enum Command {
     Run(run::Args),
     /// Submit a job file
     Submit(submit::Args),
+    /// Show where and when a job file would start, and whom it would displace
+    Plan(plan::Args),
     /// Check job files, without a cluster
     Validate(validate::Args),
     /// List jobs
     Ls(ls::Args),
-    /// Show a job, with its attempts and checkpoints
+    /// Show a job, with its attempts, checkpoints and where its GPU-time went
     Status(status::Args),
     /// Explain why a job waits
     Why(why::Args),
@@ -71,6 +76,8 @@ enum Command {
     /// Let suspended jobs run again
     #[command(after_help = control::examples("resume"))]
     Resume(control::Args),
+    /// Move a running job to other nodes, through a checkpoint
+    Migrate(migrate::Args),
     /// List nodes
     Nodes(nodes::Args),
     /// Drain, uncordon, preempt or remove a node
@@ -79,6 +86,9 @@ enum Command {
     /// Show the coordinators and the cluster's totals
     #[command(subcommand)]
     Cluster(cluster::Command),
+    /// List, show or set the scheduling policy
+    #[command(subcommand)]
+    Policy(policy::Command),
     /// Print the history of the cluster, or of one job
     Events(events::Args),
     /// Show the cluster as it was at a past event or time
@@ -116,6 +126,7 @@ impl Cli {
         match self.command {
             Command::Run(args) => online(run::execute(args)),
             Command::Submit(args) => online(submit::execute(args)),
+            Command::Plan(args) => online(plan::execute(args)),
             Command::Validate(args) => validate::execute(&args),
             Command::Ls(args) => online(ls::execute(args)),
             Command::Status(args) => online(status::execute(args)),
@@ -125,9 +136,11 @@ impl Cli {
             Command::Cancel(args) => online(control::cancel(args)),
             Command::Suspend(args) => online(control::suspend(args)),
             Command::Resume(args) => online(control::resume(args)),
+            Command::Migrate(args) => online(migrate::execute(args)),
             Command::Nodes(args) => online(nodes::execute(args)),
             Command::Node(command) => online(node::execute(command)),
             Command::Cluster(command) => online(cluster::execute(command)),
+            Command::Policy(command) => online(policy::execute(command)),
             Command::Events(args) => online(events::execute(args)),
             Command::Replay(args) => online(replay::execute(args)),
             Command::Dev(args) => dev::run(args).map(Termination::report),

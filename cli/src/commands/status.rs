@@ -1,7 +1,7 @@
 //! `godwit status`.
 
 use anyhow::Result;
-use godwit_events::api::{AttemptView, CheckpointView, JobState, JobView};
+use godwit_events::api::{AttemptView, CheckpointView, JobState, JobView, Receipt};
 use godwit_events::spec::Run;
 use godwit_events::{JobRef, Timestamp};
 
@@ -31,6 +31,8 @@ pub(super) async fn execute(args: Args) -> Result<()> {
 
 fn describe(job: &JobView, now: Timestamp) -> String {
     let mut sections = vec![summary(job, now)];
+    let warning = |warning: &String| format!("Warning: {}\n", text::printable(warning));
+    sections.extend(job.warnings.iter().map(warning));
     if !job.attempts.is_empty() {
         let heading = ["ATTEMPT", "STATE", "GPUS", "NODES", "FROM", "PLACED", "RAN", "REASON"];
         let rows = job.attempts.iter().map(|attempt| attempt_row(attempt, now));
@@ -41,6 +43,7 @@ fn describe(job: &JobView, now: Timestamp) -> String {
         let rows = job.checkpoints.iter().map(|checkpoint| checkpoint_row(checkpoint, now));
         sections.push(Table::new(heading).with(rows).to_string());
     }
+    sections.extend(receipt(&job.receipt));
     if job.state != JobState::Succeeded {
         sections.extend(job.attempts.iter().rev().find_map(failure));
     }
@@ -66,7 +69,7 @@ fn summary(job: &JobView, now: Timestamp) -> String {
         ("Exit code", maybe(job.exit_code)),
         ("Tasks", maybe(job.tasks.map(jobs::counts))),
         ("Command", cell(command(&job.spec.run))),
-        ("GPUs", cell(jobs::wanted_gpus(job))),
+        ("GPUs", cell(jobs::gpus(job))),
         ("Priority", maybe(Some(job.priority).filter(|priority| *priority != 0))),
         ("Labels", cell(text::few(labels, usize::MAX))),
         ("Submitted", cell(relative(job.submitted_at, now))),
@@ -111,6 +114,23 @@ fn checkpoint_row(checkpoint: &CheckpointView, now: Timestamp) -> [Cell; 5] {
         cell(relative(checkpoint.taken_at, now)),
         cell(&checkpoint.entry),
     ]
+}
+
+/// Shares are of the time for which it held GPUs, so the queue has none.
+fn receipt(receipt: &Receipt) -> Option<String> {
+    let uses = [
+        ("useful", receipt.useful_gpu_s),
+        ("redone", receipt.redone_gpu_s),
+        ("saving", receipt.saving_gpu_s),
+        ("restarting", receipt.restarting_gpu_s),
+    ];
+    let held: f64 = uses.iter().map(|(_, spent)| spent).sum();
+    let row = |(label, spent): (&str, f64)| {
+        [cell(label), cell(text::seconds(spent)), cell(format!("{:.1}%", 100.0 * spent / held))]
+    };
+    let queued = [cell("queued"), cell(text::seconds(receipt.queued_gpu_s)), cell("")];
+    let table = Table::new(["RECEIPT", "GPU-TIME", "SHARE"]).with(uses.map(row)).with([queued]);
+    (held > 0.0).then(|| table.to_string())
 }
 
 fn failure(attempt: &AttemptView) -> Option<String> {

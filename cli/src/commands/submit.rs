@@ -1,6 +1,6 @@
 //! `godwit submit`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use godwit_events::api::Submitted;
@@ -40,10 +40,7 @@ pub(super) struct Args {
 }
 
 pub(super) async fn execute(args: Args) -> Result<()> {
-    let job = Job::read(&args.file, &args.job).map_err(|error| match &error.field {
-        Some(flag) if flag.starts_with("--") && error.line.is_none() => usage(error),
-        _ => usage(format!("{}: {error}", job_file::name(&args.file))),
-    })?;
+    let job = read(&args.file, &args.job)?;
     let cluster = Cluster::connect(&args.cluster).await?;
     let request = submission::prepare(&cluster, &job, args.key).await?;
     let submitted = submission::send(&cluster, &request).await?;
@@ -51,6 +48,14 @@ pub(super) async fn execute(args: Args) -> Result<()> {
         return show::print(format!("{}\n", submitted.id));
     }
     args.format.print(&submitted, |submitted| describe(submitted, job.spec.display_name()))
+}
+
+/// An error blames the flag or the file, whichever is at fault.
+pub(super) fn read(file: &Path, flags: &JobFlags) -> Result<Job> {
+    Job::read(file, flags).map_err(|error| match &error.field {
+        Some(flag) if flag.starts_with("--") && error.line.is_none() => usage(error),
+        _ => usage(format!("{}: {error}", job_file::name(file))),
+    })
 }
 
 fn describe(&Submitted { id, tasks, existing, .. }: &Submitted, name: &str) -> String {

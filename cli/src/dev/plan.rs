@@ -161,12 +161,16 @@ impl Plan {
         }
 
         let mut regions = self.regions.iter().cycle();
-        for node in self.nodes() {
+        for (index, node) in self.nodes().into_iter().enumerate() {
             let mut settings = toml::toml! { address = "127.0.0.1" };
             if let Some(region) = regions.next() {
                 settings.insert("region".into(), region.as_str().into());
             }
             if let Hardware::Simulated { gpus, model, .. } = &self.hardware {
+                // Two nodes of one region to a rack.
+                let regions = self.regions.len().max(1);
+                let rack = index / (2 * regions) * regions + index % regions + 1;
+                settings.insert("rack".into(), format!("rack-{rack}").into());
                 settings.insert("spot".into(), true.into());
                 settings.insert("simulate_gpus".into(), (*gpus).into());
                 settings.insert("gpu_model".into(), model.as_str().into());

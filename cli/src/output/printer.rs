@@ -8,7 +8,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use console::{Color, style};
 use godwit_events::api::LogEnd;
 use godwit_events::output::{Frame, Stream};
-use godwit_events::{Rank, Timestamp, codec};
+use godwit_events::{ExitStatus, Rank, Timestamp, codec};
 use serde::Serialize;
 
 use super::lines::Lines;
@@ -80,6 +80,11 @@ impl Printer {
 
     pub(super) fn frame(&mut self, rank: Rank, &Frame { stream, at, ref data }: &Frame) {
         if stream == Stream::Note {
+            // `run` says how each attempt ended, and would say this a second time.
+            let cannot_start = format!("the job {}", ExitStatus::CannotStart(String::new()));
+            if self.layout == Layout::Apart && data.starts_with(cannot_start.as_bytes()) {
+                return;
+            }
             return self.line(rank, stream, at, data.clone());
         }
         if self.ranks == 1 && self.layout != Layout::Json {

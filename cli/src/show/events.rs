@@ -3,11 +3,11 @@
 
 use console::style;
 use godwit_events::api::EventView;
-use godwit_events::{AttemptOutcome, Event, JobOutcome, NodeInfo, Seat};
+use godwit_events::{Event, HoldKind, JobOutcome, NodeInfo, Seat, Share};
 use serde_json::{Value, json};
 
-use super::jobs;
-use super::text::{count, few, local, printable, relative};
+use super::text::{count, local, printable, relative};
+use super::{jobs, policy};
 
 /// Fields that the line shows in its subject.
 const SUBJECT_FIELDS: [&str; 3] = ["job", "attempt", "node"];
@@ -42,14 +42,15 @@ fn in_words(view: &EventView) -> Option<String> {
             JobOutcome::Failed { reason } => jobs::with_reason("failed", &reason),
             JobOutcome::Cancelled { reason } => jobs::with_reason("cancelled", &reason),
         },
-        Event::HoldPlaced { hold, .. } => {
-            let shares = hold.shares.iter().map(|share| gpus_on(share.gpus as usize, &share.node));
-            few(shares, 4)
-        }
+        Event::HoldPlaced { hold, .. } => match hold.kind {
+            HoldKind::Reservation => format!("next in line for {}", jobs::shares(&hold.shares)),
+            HoldKind::Destination => format!("bound for {}", jobs::shares(&hold.shares)),
+        },
         Event::AttemptPlaced { seats, resume, .. } => {
-            let seat = |seat: &Seat| gpus_on(seat.gpus.len(), &seat.node);
+            let share = |seat: Seat| Share { gpus: seat.gpus.len() as u32, node: seat.node };
             let resume = resume.map(|checkpoint| format!(", from checkpoint {checkpoint}"));
-            few(seats.iter().map(seat), 4) + &resume.unwrap_or_default()
+            jobs::shares(&Vec::from_iter(seats.into_iter().map(share)))
+                + &resume.unwrap_or_default()
         }
         Event::MemberStarted { rank, .. } | Event::MemberLost { rank, .. } => {
             format!("rank {rank}")
@@ -59,24 +60,16 @@ fn in_words(view: &EventView) -> Option<String> {
             format!("{}; deadline {}", order.reason, relative(order.deadline, view.time))
         }
         Event::MemberExited { rank, exit, .. } => format!("rank {rank} {}", exit.status),
-        Event::AttemptEnded { outcome, .. } => match outcome {
-            AttemptOutcome::Succeeded => "succeeded".into(),
-            AttemptOutcome::Failed { rank } => format!("failed at rank {rank}"),
-            AttemptOutcome::Interrupted(cause) => format!("interrupted: {cause}"),
-            AttemptOutcome::TimedOut => "timed out".into(),
-            AttemptOutcome::Cancelled => "cancelled".into(),
-        },
+        Event::AttemptEnded { outcome, .. } => outcome.to_string(),
+        Event::SaveScheduled { at, .. } => format!("next save {}", relative(at, view.time)),
         Event::CheckpointStarted { entry, .. } => entry,
         Event::PartUploaded { rank, part, .. } => format!("rank {rank}, {}", part.bytes),
         Event::CheckpointCommitted { checkpoint, .. } => {
             format!("{}, as checkpoint {}", checkpoint.entry, checkpoint.id)
         }
+        Event::PolicySet { policy } => policy::in_brief(&policy),
         _ => return None,
     })
-}
-
-fn gpus_on(gpus: usize, node: &impl std::fmt::Display) -> String {
-    format!("{} on {node}", count(gpus, "GPU"))
 }
 
 fn hardware(info: &NodeInfo) -> String {

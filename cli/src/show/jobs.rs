@@ -3,23 +3,22 @@
 use console::Style;
 use godwit_events::api::{AttemptState, AttemptView, JobState, JobView, TaskCounts};
 use godwit_events::units::Span;
-use godwit_events::{JobRef, Progress, Timestamp};
+use godwit_events::{JobRef, Progress, Share, Timestamp};
 
 use super::table::{Cell, Table, cell, maybe};
-use super::text::{few, relative};
+use super::text::{count, few, relative, seconds};
 
 pub(crate) fn table() -> Table<9> {
     Table::new(["ID", "NAME", "STATE", "GPUS", "NODES", "STEP", "RAN", "SUBMITTED", "REASON"])
 }
 
 pub(crate) fn row(job: &JobView, now: Timestamp) -> [Cell; 9] {
-    let placed = job.attempts.last().filter(|_| job.state == JobState::Running);
     [
         cell(reference(job)),
         cell(&job.name),
         state(job.state),
-        cell(placed.map_or_else(|| wanted_gpus(job), |attempt| attempt.gpus.to_string())),
-        maybe(placed.map(short_nodes)),
+        cell(gpus(job)),
+        maybe(placed(job).map(short_nodes)),
         maybe(job.progress.map(step)),
         maybe(running_time(job)),
         cell(relative(job.submitted_at, now)),
@@ -98,12 +97,23 @@ pub(crate) fn counts(mut counts: TaskCounts) -> String {
     Some(few(each, usize::MAX)).filter(|text| !text.is_empty()).unwrap_or_else(|| "none".into())
 }
 
-/// `4`, or `2..8`.
-pub(crate) fn wanted_gpus(job: &JobView) -> String {
-    match job.spec.gpu_range() {
-        range if range.min == range.max => range.min.to_string(),
-        range => format!("{}..{}", range.min, range.max),
+/// `4` or `2..8`, and `4 (2..8)` for an elastic job that runs.
+pub(crate) fn gpus(job: &JobView) -> String {
+    let range = job.spec.gpu_range();
+    match placed(job) {
+        _ if range.min == range.max => range.min.to_string(),
+        Some(attempt) => format!("{} ({}..{})", attempt.gpus, range.min, range.max),
+        None => format!("{}..{}", range.min, range.max),
     }
+}
+
+fn placed(job: &JobView) -> Option<&AttemptView> {
+    job.attempts.last().filter(|_| job.state == JobState::Running)
+}
+
+/// `8 GPUs on node-1, 4 GPUs on node-2`.
+pub(crate) fn shares(shares: &[Share]) -> String {
+    few(shares.iter().map(|share| format!("{} on {}", count(share.gpus, "GPU"), share.node)), 4)
 }
 
 pub(crate) fn nodes(attempt: &AttemptView) -> String {
@@ -124,5 +134,5 @@ pub(crate) fn step(Progress { step, total }: Progress) -> String {
 }
 
 pub(crate) fn running_time(job: &JobView) -> Option<Span> {
-    job.started_at.map(|_| Span::from_millis((job.running_s * 1000.0) as u64).rounded())
+    job.started_at.map(|_| seconds(job.running_s))
 }

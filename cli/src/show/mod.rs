@@ -7,6 +7,7 @@
 pub(crate) mod events;
 pub(crate) mod jobs;
 pub(crate) mod nodes;
+pub(crate) mod policy;
 pub(crate) mod progress;
 pub(crate) mod table;
 pub(crate) mod text;

@@ -44,6 +44,11 @@ pub(crate) fn few<T: Display>(items: impl IntoIterator<Item = T>, most: usize) -
     }
 }
 
+/// Seconds, or GPU-seconds, as a round length of time.
+pub(crate) fn seconds(seconds: f64) -> Span {
+    Span::from_millis((seconds * 1000.0) as u64).rounded()
+}
+
 pub(crate) fn now() -> Timestamp {
     SystemTime::now().into()
 }

@@ -6,6 +6,7 @@ mod bad_input;
 mod checkpoints;
 mod commands;
 mod dev;
+mod elastic;
 mod examples;
 mod failover;
 mod gangs;

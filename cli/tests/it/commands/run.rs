@@ -17,7 +17,9 @@ fn its_streams_arguments_folder_and_status_are_the_jobs() {
     ran.assert_error(42, &["trouble\n"]);
 
     cluster.run(&["run", "--no-workdir", "cat", "here.txt"]).assert_error(1, &["here.txt"]);
-    cluster.run(&["run", "--", "echo no shell"]).assert_error(127, &["sh -c"]);
+    let unstarted = cluster.run(&["run", "--", "echo no shell"]);
+    unstarted.assert_error(127, &["sh -c"]);
+    assert_eq!(unstarted.stderr.matches("could not start").count(), 1, "{unstarted:#?}");
     cluster.run(&["run", "--", "sh", "-c", "kill -KILL $$"]).assert_error(137, &["signal 9"]);
     let array = ["run", "--array", "0-2", "--", "sh", "-c", "exit 9"];
     cluster.run(&array).assert_error(1, &["3 of 3 tasks failed"]);
