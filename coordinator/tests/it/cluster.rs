@@ -1,8 +1,7 @@
 //! A group of coordinators that a test can stop and start.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
-use std::process::Stdio;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use godwit_artifacts::{ClusterStore, Store};
@@ -16,10 +15,11 @@ use godwit_events::units::Span;
 use godwit_events::{JobId, TenantName};
 use serde_json::{Value, json};
 use tempfile::TempDir;
-use tokio::process::{Child, Command};
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 use uuid::Uuid;
+
+use crate::nats::Nats;
 
 pub(crate) const PATIENCE: Duration = Duration::from_secs(60);
 
@@ -29,7 +29,7 @@ pub(crate) struct Cluster {
     /// By name: `c1`, `c2`, ... A change takes effect at the next start.
     pub(crate) configs: BTreeMap<String, Config>,
     running: BTreeMap<String, (oneshot::Sender<()>, JoinHandle<anyhow::Result<()>>)>,
-    _nats: Child,
+    _nats: Nats,
     folder: TempDir,
 }
 
@@ -40,7 +40,8 @@ impl Cluster {
 
     pub(crate) async fn tuned(size: usize, tune: impl Fn(&mut Config)) -> Self {
         let folder = tempfile::tempdir().unwrap();
-        let (nats, servers) = start_nats(folder.path()).await;
+        let nats = Nats::start("").await;
+        let servers: Servers = nats.url.parse().unwrap();
         let names: Vec<_> = (1..=size).map(|number| format!("c{number}")).collect();
         let configure = |name: &String| {
             let store = folder.path().join("store").display().to_string();
@@ -173,22 +174,4 @@ pub(crate) async fn eventually<T>(mut look: impl AsyncFnMut() -> Option<T>) -> T
         }
     };
     tokio::time::timeout(PATIENCE, until_found).await.expect("the condition never held")
-}
-
-async fn start_nats(folder: &Path) -> (Child, Servers) {
-    let in_repository = Path::new(env!("CARGO_MANIFEST_DIR")).join("../.tools/bin/nats-server");
-    let program = if in_repository.exists() { in_repository } else { "nats-server".into() };
-    let nats = Command::new(program)
-        .args(["--addr", "127.0.0.1", "--port", "-1", "--ports_file_dir"])
-        .arg(folder)
-        .stderr(Stdio::null())
-        .kill_on_drop(true)
-        .spawn()
-        .expect("nats-server is on PATH or in .tools/bin");
-    let ports = folder.join(format!("nats-server_{}.ports", nats.id().unwrap()));
-    let servers = eventually(async || {
-        let ports: Value = serde_json::from_slice(&std::fs::read(&ports).ok()?).ok()?;
-        ports["nats"][0].as_str()?.parse().ok()
-    });
-    (nats, servers.await)
 }

@@ -5,5 +5,7 @@ mod bad_input;
 mod cluster;
 mod history;
 mod jobs;
+#[path = "../../../bus/tests/it/nats.rs"]
+mod nats;
 mod nodes;
 mod replication;

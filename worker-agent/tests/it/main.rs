@@ -3,6 +3,8 @@
 
 mod checkpoints;
 mod link;
+#[path = "../../../bus/tests/it/nats.rs"]
+mod nats;
 mod running;
 mod site;
 mod stopping;

@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command as Process, ExitCode, Stdio};
+use std::process::{Child, Command as Process, ExitCode};
 use std::time::{Duration, Instant};
 
 use godwit_artifacts::{ClusterStore, Store};
@@ -17,6 +17,8 @@ use godwit_worker_agent::{Config, Simulated};
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 use uuid::Uuid;
+
+use crate::nats::Nats;
 
 const PATIENCE: Duration = Duration::from_secs(60);
 /// Decades from the node's clock, which must not matter.
@@ -99,25 +101,15 @@ pub(crate) struct Site {
     pub(crate) agent: Option<Owned>,
     pub(crate) bus: Bus,
     inbox: Listener,
-    url: String,
-    _nats: Owned,
+    nats: Nats,
     folder: TempDir,
 }
 
 impl Site {
     pub(crate) async fn new(cgroups: bool) -> Self {
         let folder = tempfile::tempdir().unwrap();
-        let pinned = Path::new(env!("CARGO_MANIFEST_DIR")).join("../.tools/bin/nats-server");
-        let mut nats = Process::new(if pinned.exists() { pinned } else { "nats-server".into() });
-        nats.args(["-a", "127.0.0.1", "-p", "-1", "--ports_file_dir"]).arg(folder.path());
-        let nats = Owned(nats.stderr(Stdio::null()).spawn().expect("nats-server is installed"));
-        let ports = folder.path().join(format!("nats-server_{}.ports", nats.0.id()));
-        let url = eventually("NATS", async || {
-            let ports: serde_json::Value = serde_json::from_slice(&fs::read(&ports).ok()?).ok()?;
-            ports["nats"][0].as_str().map(str::to_owned)
-        })
-        .await;
-        let bus = Bus::connect(&url.parse().unwrap(), "leader").await.unwrap();
+        let nats = Nats::start("").await;
+        let bus = Bus::connect(&nats.url.parse().unwrap(), "leader").await.unwrap();
         let inbox = bus.listen(subjects::all_from_nodes(), usize::MAX).await.unwrap();
         let stamp = Stamp { cluster: ClusterId(Uuid::new_v4()), epoch: 1, seq: 1 };
         let store = Store::open(folder.path().join("store").to_str().unwrap()).unwrap();
@@ -125,8 +117,7 @@ impl Site {
         store.mark().await.unwrap();
         let incarnation = Incarnation { disk: Uuid::nil(), boot: Uuid::nil() };
         let set = AssignmentSet { stamp, incarnation, sent_at: LEADER_TIME, assignments: vec![] };
-        let mut site =
-            Self { cgroups, set, store, agent: None, bus, inbox, url, _nats: nats, folder };
+        let mut site = Self { cgroups, set, store, agent: None, bus, inbox, nats, folder };
         site.restart_agent().await;
         site
     }
@@ -141,7 +132,7 @@ impl Site {
         let mut agent = Process::new("sh");
         agent.args(["-c", r#"trap '' HUP USR1; exec "$0" 9</dev/null"#]);
         agent.arg(std::env::current_exe().unwrap()).env("SITE", self.folder.path());
-        agent.env("GODWIT_TEST_NATS", &self.url).env("GODWIT_TEST_DATA", self.path("data"));
+        agent.env("GODWIT_TEST_NATS", &self.nats.url).env("GODWIT_TEST_DATA", self.path("data"));
         agent.env("GODWIT_TEST_CGROUPS", self.cgroups.to_string());
         Owned(agent.stderr(File::create(self.path("errors")).unwrap()).spawn().unwrap())
     }
