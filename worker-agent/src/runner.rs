@@ -59,6 +59,7 @@ impl Runner {
                 Run::Args(args) => args.clone(),
             },
             env,
+            saves: spec.checkpoint.is_some(),
             signal: spec.checkpoint.as_ref().and_then(|checkpoint| checkpoint.signal),
             cgroup: self.cgroup.as_ref().map(|own| own.join(format!("godwit-{tag}"))),
             tag,
@@ -198,8 +199,8 @@ fn sweep(folder: &Folder, give_up: Option<Instant>) -> Exit {
 }
 
 /// Ends every job under an agent's data folder as a host shutdown would, and waits until all
-/// their processes are gone. Each gets TERM, and KILL after `grace`; to the cluster that is an
-/// interruption. The agent must not be running.
+/// their processes are gone. Each is asked to save or gets TERM, and gets KILL after `grace`; to
+/// the cluster that is an interruption. The agent must not be running.
 pub fn stop_jobs(data_dir: &Path, grace: Duration) -> anyhow::Result<()> {
     let mut folders = Folder::all(&data_dir::attempts_in(data_dir))
         .with_context(|| format!("cannot read {}", data_dir.display()))?;

@@ -81,11 +81,11 @@ fn it_stops_every_process_in_time_although_children_are_dead_or_frozen() {
 }
 
 #[test]
-fn it_resumes_with_the_same_shape_and_port_and_jobs_interrupted_not_failed() {
+fn it_resumes_with_the_same_shape_and_port_and_jobs_carry_on_from_a_last_save() {
     let mut cluster = Cluster::start("--nodes 1 --gpus 2");
     let job = cluster.submit(json!({"checkpoint": true, "run": "
         note resumed $(resumed)
-        if [ $GODWIT_ATTEMPT = 1 ]; then save 5; gate never; fi"}));
+        if [ $GODWIT_ATTEMPT = 1 ]; then save 5; await_stop; save 6; fi"}));
     cluster.committed(&job, "step-5");
     let url = cluster.nats_url();
     assert!(cluster.stop("dev", Signal::TERM).success());
@@ -97,7 +97,7 @@ fn it_resumes_with_the_same_shape_and_port_and_jobs_interrupted_not_failed() {
     assert_eq!(cluster.nodes().iter().map(|node| node.gpus.len()).collect::<Vec<_>>(), [2]);
     let done = cluster.succeeds(&job);
     assert_eq!((done.interruptions, done.failures), (1, 0));
-    assert_eq!(cluster.notes("resumed", 2), ["0", "5"]);
+    assert_eq!(cluster.notes("resumed", 2), ["0", "6"]);
 }
 
 #[test]

@@ -24,6 +24,8 @@ pub(crate) struct Launch {
     pub(crate) args: Vec<String>,
     /// Added to the supervisor's own environment.
     pub(crate) env: BTreeMap<String, String>,
+    /// The job has a `checkpoint` section.
+    pub(crate) saves: bool,
     /// Sent to the ranks when the job is asked to save and stop.
     pub(crate) signal: Option<Signal>,
     pub(crate) tag: String,
@@ -42,7 +44,7 @@ pub(crate) enum Order {
         reason: String,
         within: Span,
     },
-    /// End the job as the node's own doing.
+    /// End the job as the node's own doing. One that can save is asked to.
     Shutdown {
         within: Span,
     },

@@ -16,7 +16,7 @@ use std::fs;
 
 use rustix::process::Signal;
 
-use super::processes::{self, Process};
+use super::processes::{self, Process, ProcessId};
 
 pub(crate) const RANK_VARIABLES: [&str; 6] = [
     "LOCAL_RANK",
@@ -46,13 +46,19 @@ struct Candidate {
     handler: Handler,
 }
 
-/// Whether any rank was found. For a moment there may be none, between a shell's commands.
-pub(super) fn signal_ranks(signal: Signal) -> bool {
-    let family = processes::descendants();
+/// For a moment there may be none, between a shell's commands.
+pub(super) fn find(signal: Signal) -> Vec<Process> {
+    let mut family = processes::descendants();
     let table: Vec<_> = family.iter().filter_map(|process| inspect(process, signal)).collect();
     let ranks = select(&table);
-    let chosen = family.iter().filter(|process| ranks.contains(&process.id.pid));
-    chosen.filter(|process| process.id.signal(signal)).count() > 0
+    family.retain(|process| ranks.contains(&process.id.pid));
+    family
+}
+
+/// Those that would act on the signal. The others die of it or ignore it.
+pub(super) fn handlers(processes: &[Process], signal: Signal) -> Vec<ProcessId> {
+    let handles = |p: &&Process| inspect(p, signal).is_some_and(|c| c.handler != Handler::None);
+    processes.iter().filter(handles).map(|process| process.id).collect()
 }
 
 fn inspect(process: &Process, signal: Signal) -> Option<Candidate> {

@@ -13,7 +13,7 @@ use rustix::io::Errno;
 use rustix::process::{Signal, WaitOptions};
 
 use super::output::Output;
-use super::processes::{self, Process};
+use super::processes::{self, Process, ProcessId};
 use super::protocol::{Fate, Launch, Order, bare_exit};
 use super::signals::{self, Signals};
 use super::{cgroup, ranks, spawn};
@@ -23,7 +23,7 @@ use crate::text::clip;
 
 /// What a job gets when the host sends TERM and does not say how long there is.
 const SHUTDOWN_GRACE: Span = Span::from_secs(10);
-/// Between looks at the process table, while ranks are sought or processes die.
+/// Between looks at the process table, while ranks are sought or processes end.
 const LOOK_AGAIN: Duration = Duration::from_millis(20);
 /// A repeated order gives nearly the same deadline, which is no reason for a new `stop` file.
 const SAME_DEADLINE: Duration = Duration::from_secs(1);
@@ -55,6 +55,8 @@ struct Stop {
     announced: Option<Instant>,
     /// The checkpoint signal, until there is a rank to send it to.
     unsent: Option<Signal>,
+    /// Were signalled, and have a handler. They keep their grace if the first process goes before.
+    winding_down: Vec<ProcessId>,
     terminated: bool,
     ordered: bool,
     shutdown: bool,
@@ -120,13 +122,18 @@ impl<'a> Supervisor<'a> {
             let asked_to_end = self.signals.asks_to_end();
             // Reaping comes before orders, so that a stop which is too late does not count.
             self.reap();
-            if let Some(status) = self.status.take() {
-                self.stop.shutdown |= asked_to_end;
+            if asked_to_end {
+                // The host sends the job TERM as well, so it is too late to ask for a save.
+                self.shut_down(StopManner::Terminate, SHUTDOWN_GRACE);
+            }
+            let winding_down = &self.stop.winding_down;
+            if let Some(status) =
+                self.status.take_if(|_| !winding_down.iter().any(|p| p.is_alive()))
+            {
                 return Ok(status);
             }
-            let shutdown = asked_to_end.then_some(Order::Shutdown { within: SHUTDOWN_GRACE });
-            shutdown.into_iter().chain(read_orders()).for_each(|order| self.obey(order));
-            self.stop.unsent.take_if(|signal| ranks::signal_ranks(*signal));
+            read_orders().into_iter().for_each(|order| self.obey(order));
+            self.signal_ranks();
             if self.stop.deadline.is_some_and(|deadline| deadline <= Instant::now()) {
                 self.output.note("the job did not stop by its deadline, and is being killed");
                 self.kill_everything();
@@ -142,7 +149,9 @@ impl<'a> Supervisor<'a> {
         let mut sources: Vec<_> =
             sources.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
         let left = self.stop.deadline.map(|at| at.saturating_duration_since(Instant::now()));
-        let timeout = left.into_iter().chain(self.stop.unsent.map(|_| LOOK_AGAIN)).min();
+        // Nothing announces a rank's start, or the end of a process that is not a child.
+        let must_look = self.stop.unsent.is_some() || self.status.is_some();
+        let timeout = left.into_iter().chain(must_look.then_some(LOOK_AGAIN)).min();
         match poll(&mut sources, timeout.and_then(|time| time.try_into().ok()).as_ref()) {
             Ok(_) | Err(Errno::INTR) => Ok(()),
             Err(error) => Err(error.into()),
@@ -188,17 +197,12 @@ impl<'a> Supervisor<'a> {
         match order {
             Order::Stop { manner, reason, within } => {
                 self.stop.ordered = true;
-                let deadline = self.end_within(within);
-                match manner {
-                    StopManner::Save => self.ask_to_save(&reason, deadline),
-                    StopManner::Terminate => self.terminate(),
-                }
+                self.end(manner, &reason, within);
             }
-            Order::Shutdown { within } => {
-                self.stop.shutdown = true;
-                self.end_within(within);
-                self.terminate();
+            Order::Shutdown { within } if self.launch.saves => {
+                self.shut_down(StopManner::Save, within);
             }
+            Order::Shutdown { within } => self.shut_down(StopManner::Terminate, within),
             Order::Note(remark) => {
                 self.output.note(&remark);
                 tell_agent();
@@ -206,9 +210,19 @@ impl<'a> Supervisor<'a> {
         }
     }
 
-    fn end_within(&mut self, span: Span) -> Instant {
-        let asked = Instant::now() + span.as_duration();
-        *self.stop.deadline.insert(self.stop.deadline.map_or(asked, |set| set.min(asked)))
+    fn shut_down(&mut self, manner: StopManner, within: Span) {
+        self.stop.shutdown = true;
+        self.end(manner, "shutdown", within);
+    }
+
+    fn end(&mut self, manner: StopManner, reason: &str, within: Span) {
+        let asked = Instant::now() + within.as_duration();
+        let deadline = self.stop.deadline.map_or(asked, |set| set.min(asked));
+        self.stop.deadline = Some(deadline);
+        match manner {
+            StopManner::Save => self.ask_to_save(reason, deadline),
+            StopManner::Terminate => self.terminate(),
+        }
     }
 
     fn ask_to_save(&mut self, reason: &str, deadline: Instant) {
@@ -233,10 +247,24 @@ impl<'a> Supervisor<'a> {
         }
     }
 
+    fn signal_ranks(&mut self) {
+        let Some(signal) = self.stop.unsent else { return };
+        let ranks = ranks::find(signal);
+        // A daemon that has detached may handle the signal without ever meaning to exit.
+        let mut attached = processes::family(|process| Some(process.id.pid) == self.main);
+        attached.retain(|process| ranks.iter().any(|rank| rank.id == process.id));
+        self.stop.winding_down = ranks::handlers(&attached, signal);
+        if ranks.iter().filter(|rank| rank.id.signal(signal)).count() > 0 {
+            self.stop.unsent = None;
+        }
+    }
+
     fn terminate(&mut self) {
         self.stop.unsent = None;
         if !std::mem::replace(&mut self.stop.terminated, true) {
-            for process in processes::descendants() {
+            let everyone = processes::descendants();
+            self.stop.winding_down.extend(ranks::handlers(&everyone, Signal::TERM));
+            for process in everyone {
                 process.id.signal(Signal::TERM);
                 // A suspended process would not act on it.
                 process.id.signal(Signal::CONT);

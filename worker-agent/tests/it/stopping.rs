@@ -6,13 +6,16 @@ use godwit_events::StopManner::{Save, Terminate};
 use godwit_events::units::Span;
 use godwit_events::{Digest, ExitStatus};
 
-use crate::site::{Site, stop};
+use crate::site::{Site, eventually, is_alive, stop};
 
 crate::scenarios![
     each_rank_is_signalled_once_and_no_launcher_or_loader,
     a_script_that_traps_the_signal_gets_it,
     a_deadline_can_come_forward_and_ends_a_job_that_will_not,
     terminate_reaches_every_process,
+    a_program_keeps_its_grace_when_its_wrapper_dies_of_term,
+    a_rank_keeps_its_grace_when_its_launcher_leaves_but_no_daemon_does,
+    a_program_that_outlasts_its_wrapper_is_killed_at_the_deadline,
     a_stop_after_the_exit_does_not_count,
     a_stop_during_set_up_runs_nothing,
     a_member_with_nothing_to_run_waits_for_the_stop,
@@ -75,6 +78,57 @@ async fn terminate_reaches_every_process(mut site: Site) {
     assert_eq!(site.exit().await.status, ExitStatus::Code(7));
 }
 
+/// Starts a script that runs `slow.sh`, which after TERM takes until `go` to finish.
+async fn start_with_slow_program(site: &mut Site, script: &str, more: &str) {
+    let slow = r#"wind_down() {
+            echo > $SITE/told
+            until [ -e $SITE/go ]; do sleep 0.01; done
+            echo wound down; exit
+        }
+        trap wind_down TERM; echo >> $SITE/ready; while :; do sleep 0.01; done"#;
+    fs::write(site.path("slow.sh"), slow).unwrap();
+    site.start(&format!("cd $SITE; echo $$ > first; {script}"), more).await;
+}
+
+async fn assert_it_winds_down_alone(site: &mut Site, status: ExitStatus) {
+    let first = site.pids("first", 1).await[0];
+    eventually("the first process to go", async || (!is_alive(first)).then_some(())).await;
+    site.touch("go");
+    assert_eq!(site.exit().await.status, status);
+    let output = site.stored_output().await.0;
+    assert!(output.ends_with("wound down\n"), "{output}");
+}
+
+async fn a_program_keeps_its_grace_when_its_wrapper_dies_of_term(mut site: Site) {
+    start_with_slow_program(&mut site, "sh slow.sh; echo unreached", "").await;
+    site.lines("ready", 1).await;
+    site.amend(|member| member.stop = stop(Terminate, HOUR)).await;
+    assert_it_winds_down_alone(&mut site, ExitStatus::Signal(15)).await;
+}
+
+async fn a_rank_keeps_its_grace_when_its_launcher_leaves_but_no_daemon_does(mut site: Site) {
+    let script = r#"daemon='echo >> ready; while :; do sleep 0.01; done'
+        LOCAL_RANK=0 sh -c "trap '' TERM; $daemon" &
+        (LOCAL_RANK=1 sh -c "trap : TERM; $daemon" &)
+        echo >> ready
+        LOCAL_RANK=2 sh slow.sh &
+        until [ -e told ]; do sleep 0.01; done; exit 3"#;
+    start_with_slow_program(&mut site, script, "checkpoint: {signal: TERM}").await;
+    site.lines("ready", 4).await;
+    site.amend(|member| member.stop = stop(Save, HOUR)).await;
+    assert_it_winds_down_alone(&mut site, ExitStatus::Code(3)).await;
+}
+
+async fn a_program_that_outlasts_its_wrapper_is_killed_at_the_deadline(mut site: Site) {
+    start_with_slow_program(&mut site, "sh slow.sh; echo unreached", "").await;
+    site.lines("ready", 1).await;
+    site.amend(|member| member.stop = stop(Terminate, HOUR)).await;
+    site.lines("told", 1).await;
+    site.amend(|member| member.stop = stop(Terminate, Span::ZERO)).await;
+    assert_eq!(site.exit().await.status, ExitStatus::Signal(15));
+    assert!(site.stored_output().await.0.contains("did not stop by its deadline"));
+}
+
 async fn a_stop_after_the_exit_does_not_count(mut site: Site) {
     site.start("true", "checkpoint: true").await;
     site.exit().await;
@@ -104,5 +158,6 @@ async fn a_member_with_nothing_to_run_waits_for_the_stop(mut site: Site) {
     assert_eq!(site.member(|member| member.started.then_some(member.exit)).await, None);
     site.amend(|member| member.stop = stop(Terminate, HOUR)).await;
     assert_eq!(site.exit().await.status, ExitStatus::NotRun);
+    eventually("the log's end", async || site.stored_output().await.1.then_some(())).await;
     assert!(!site.path("ran").exists());
 }

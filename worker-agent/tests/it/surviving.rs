@@ -32,7 +32,7 @@ impl Sprawl {
             (setsid sh -c 'trap \"\" TERM; echo $$ >> pids; exec sleep 600' &)
             env -i /bin/sleep 600 & echo $! >> pids
             trap 'exit 0' TERM; echo > ready; until [ -e go ]; do sleep 0.01; done";
-        site.start(script, "checkpoint: true").await;
+        site.start(script, "").await;
         site.lines("ready", 1).await;
         let (pids, supervisor) = (site.pids("pids", 3).await, site.pids("supervisor", 1).await[0]);
         let cgroup = cgroup_of(pids[0]).filter(|job| Some(job) != cgroup_of("self").as_ref());
