@@ -69,7 +69,7 @@ impl Roster {
             let in_the_way = self.leaving.iter().filter(|old| old.intent.blocks(&assignment));
             let duty = Duty {
                 predecessors: in_the_way.map(|old| old.life()).collect(),
-                epoch: set.stamp.epoch,
+                stamp: set.stamp,
                 stop_by: (assignment.stop.as_ref())
                     .map(|stop| now + stop.deadline.since(set.sent_at).as_duration()),
                 assignment,

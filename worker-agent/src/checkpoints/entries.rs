@@ -66,8 +66,8 @@ pub(super) fn natural(a: &str, b: &str) -> Ordering {
 
 /// Deletes those of `spent` in which nothing is newer than the entry `newest`. One that has
 /// changed since is being written again under the same name.
-pub(super) fn discard(folder: &Path, spent: &[String], newest: &str) -> io::Result<()> {
-    let Some(cutoff) = last_change(&folder.join(newest)) else { return Ok(()) };
+pub(super) fn discard(folder: &Path, spent: &[String], newest: &Path) -> io::Result<()> {
+    let Some(cutoff) = last_change(newest) else { return Ok(()) };
     for entry in spent.iter().map(|name| folder.join(name)) {
         if last_change(&entry).is_some_and(|changed| changed <= cutoff) {
             // Renamed first, so that half an entry never looks complete.
@@ -129,7 +129,7 @@ mod tests {
             write(folder, entry, "DONE", second);
         }
         write(folder, "b", "shard", 4);
-        discard(folder, &["a".into(), "b".into()], "c").unwrap();
+        discard(folder, &["a".into(), "b".into()], &folder.join("c")).unwrap();
         assert_eq!(complete(folder), ["b", "c"]);
     }
 }

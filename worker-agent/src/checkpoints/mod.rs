@@ -7,6 +7,7 @@
 mod entries;
 mod ledger;
 mod progress;
+pub(crate) mod shared;
 
 use std::fs::File;
 use std::path::PathBuf;
@@ -135,7 +136,8 @@ impl Watcher<'_> {
                 self.discard_spent(duty, &terms, &found);
                 let mark = self.ledger.offer(&found, self.progress.map(|progress| progress.step));
                 // A shared folder needs one watcher, unless this member's last act was to write.
-                mark.filter(|_| terms.needs != Needs::Nothing || exited)
+                // A member that never started cannot vouch for what is there.
+                mark.filter(|_| life.started && (terms.needs != Needs::Nothing || exited))
             }
             Err(error) => {
                 if let Some(upload) = upload.filter(|upload| self.owes(upload)) {
@@ -204,19 +206,21 @@ impl Watcher<'_> {
     }
 
     /// After each commit, frees the disk of what the store holds or has superseded.
-    fn discard_spent(&mut self, duty: &Duty, terms: &Terms, found: &[Marker]) {
+    fn discard_spent(&mut self, duty: &Arc<Duty>, terms: &Terms, found: &[Marker]) {
         let (kept, upload) = (&duty.assignment.kept_entries, &duty.assignment.upload);
         if *kept == self.kept || terms.needs == Needs::Nothing {
             return;
         }
         self.kept.clone_from(kept);
-        let Some(newest) = kept.last().cloned() else { return };
+        let Some(newest) = kept.last().map(|entry| terms.folder.join(entry)) else { return };
         let mut spent = self.ledger.spent(found);
         let in_use = [upload.as_ref().map(|u| &u.entry), found.last().map(|marker| &marker.entry)];
         spent.retain(|entry| !kept.contains(entry) && !in_use.contains(&Some(entry)));
-        let (member, folder) = (Arc::clone(self.member), terms.folder.clone());
+        let (member, duty, folder) =
+            (Arc::clone(self.member), Arc::clone(duty), terms.folder.clone());
         tokio::task::spawn_blocking(move || {
-            if let Err(error) = entries::discard(&folder, &spent, &newest) {
+            let discarded = entries::discard(&folder, &spent, &newest);
+            if let Err(error) = discarded.and_then(|()| shared::discard_earlier(&duty, &newest)) {
                 member.warn(&format!("cannot delete an old checkpoint: {error}"));
             }
         });
@@ -251,8 +255,8 @@ async fn upload_part(
     };
     let id = CheckpointId { attempt: assignment.attempt.number, save: upload.save };
     let store = member.node.store().await.checkpoints();
-    let (tenant, job) = (&assignment.tenant, assignment.attempt.job);
-    let stored = member.persist(|| store.upload_part(tenant, job, duty.epoch, id, source)).await;
+    let (tenant, job, epoch) = (&assignment.tenant, assignment.attempt.job, duty.stamp.epoch);
+    let stored = member.persist(|| store.upload_part(tenant, job, epoch, id, source)).await;
     let part = stored.map_err(|error| error.to_string())?;
     // The store notices a change while it reads. This notices one between the look and the read.
     let Some(before) = marker.filter(|_| has_files) else { return Ok(part) };

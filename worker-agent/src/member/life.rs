@@ -10,7 +10,7 @@ use godwit_events::{Exit, ExitStatus, StopManner};
 use tokio::time::Instant;
 
 use super::{Duty, Member, Wish, blocking, environment, until};
-use crate::checkpoints::is_entry_name;
+use crate::checkpoints::{is_entry_name, shared};
 use crate::records;
 use crate::runner::Running;
 use crate::supervisor::note_in;
@@ -24,9 +24,9 @@ pub(super) async fn live(member: &Member) {
         mark_started(member);
     }
     tracing::info!("attempt {} {}", member.intent.attempt, exit.status);
-    member.life.send_modify(|life| {
-        (life.exit, life.output_is_whole) = (Some(exit), fate.exit.is_some());
-    });
+    // One that never ran may have had no folder to record that in.
+    let is_whole = fate.exit.is_some() || exit.status == ExitStatus::NotRun;
+    member.life.send_modify(|life| (life.exit, life.output_is_whole) = (Some(exit), is_whole));
     member.printed.send_replace(());
 }
 
@@ -103,8 +103,9 @@ async fn fetch(member: &Member, duty: &Duty) -> Result<Option<PathBuf>, ExitStat
     let (folder, assignment) = (&member.folder, &duty.assignment);
     let (tenant, job) = (&assignment.tenant, assignment.attempt.job);
     let store = member.node.store().await;
-    if let Some(shared) = duty.shared_checkpoints() {
-        let made = blocking(move || fs::create_dir_all(&shared).map_err(|e| (shared, e))).await;
+    if let Some(path) = duty.shared_checkpoints() {
+        let cluster = duty.stamp.cluster;
+        let made = blocking(move || shared::claim(&path, cluster).map_err(|e| (path, e))).await;
         made.map_err(|(path, error)| {
             ExitStatus::CannotStart(clip(format!("checkpoint.path: {path:?}: {error}")))
         })?;

@@ -14,7 +14,7 @@ use std::time::Duration;
 
 use godwit_artifacts::{ClusterStore, StoreError};
 use godwit_bus::Retry;
-use godwit_events::agent::{Assignment, MemberReport};
+use godwit_events::agent::{Assignment, MemberReport, Stamp};
 use godwit_events::spec::RunOn;
 use godwit_events::{AttemptId, Exit, NodeName, Rank, TenantName};
 use serde::{Deserialize, Serialize};
@@ -78,7 +78,7 @@ pub(crate) enum Wish {
 /// An assignment, and what its set implies.
 pub(crate) struct Duty {
     pub(crate) assignment: Assignment,
-    pub(crate) epoch: u32,
+    pub(crate) stamp: Stamp,
     /// The stop order's deadline, by this node's clock.
     pub(crate) stop_by: Option<Instant>,
     pub(crate) predecessors: Vec<watch::Receiver<Life>>,

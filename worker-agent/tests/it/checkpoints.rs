@@ -16,6 +16,7 @@ crate::scenarios![
     a_failed_save_is_explained_and_not_offered_again,
     old_entries_are_deleted_after_a_commit,
     entries_on_a_shared_path_stay_there,
+    a_shared_path_that_another_cluster_used_is_refused,
 ];
 
 const SAVE: &str = "echo $GODWIT_CHECKPOINT_DIR > $SITE/entries; cd $GODWIT_CHECKPOINT_DIR
@@ -122,4 +123,16 @@ async fn entries_on_a_shared_path_stay_there(mut site: Site) {
     assert_eq!(entries(&site).await, shared.join("1/1"));
     assert_eq!(resume(&mut site, checkpoint).await, (ExitStatus::Code(0), "a\na\n".into()));
     assert!(shared.join("1/1/a/state").exists());
+}
+
+async fn a_shared_path_that_another_cluster_used_is_refused(mut site: Site) {
+    let terms = format!("checkpoint: {{path: {:?}}}", site.path("shared"));
+    site.start(&format!("{SAVE} save a"), &terms).await;
+    commit(&mut site).await;
+
+    let mut other = Site::new(false).await;
+    other.start("true", &terms).await;
+    let (status, mark) = other.member(|member| Some((member.exit?.status, member.mark))).await;
+    assert!(matches!(&status, ExitStatus::CannotStart(why) if why.contains("another cluster")));
+    assert_eq!(mark, None);
 }
