@@ -13,3 +13,4 @@ mod gangs;
 mod nodes;
 mod reclaims;
 mod settings;
+mod shards;
