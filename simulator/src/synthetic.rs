@@ -1,5 +1,6 @@
 //! A made-up day on a shared cluster, drawn from a seed, for comparing policies with no download.
 
+use std::iter;
 use std::sync::Arc;
 
 use fastrand::Rng;
@@ -13,15 +14,15 @@ use crate::{Error, Pacing, Summary, parallel};
 
 pub const NODES: u32 = 6;
 pub const GPUS_PER_NODE: u32 = 8;
-/// With the kinds below, this asks for about four fifths of the cluster.
-const MEAN_GAP_S: f64 = 190.0;
+/// With the kinds below, this asks for about all of the cluster.
+const MEAN_GAP_S: f64 = 160.0;
 const STEPS_PER_GPU_SECOND: f64 = 10.0;
 const HORIZON: Span = Span::from_secs(30 * 86_400);
 
 struct Kind {
     name: &'static str,
     /// Of all jobs, in percent.
-    share: u32,
+    share: usize,
     /// The least, the usual and the most.
     gpus: [u32; 3],
     /// The median job's running time at the usual size.
@@ -60,10 +61,17 @@ pub struct Workload {
 impl Workload {
     pub fn new(seed: u64, jobs: u32) -> Self {
         let (mut random, mut arrival) = (Rng::with_seed(seed), Timestamp(0));
+        // Kinds are dealt from a deck, so that no seed misses the rare and large ones.
+        let mut deck = Vec::new();
         let job = |number| {
-            arrival =
-                arrival + engine::span(-MEAN_GAP_S * (1.0 - random.f64_inclusive() * 0.999).ln());
-            draw_job(&mut random, number, arrival)
+            if deck.is_empty() {
+                deck.extend(KINDS.iter().flat_map(|kind| iter::repeat_n(kind, kind.share)));
+                random.shuffle(&mut deck);
+            }
+            let kind = deck.pop().expect("it was just filled");
+            let gaps = -random.f64_inclusive().max(f64::EPSILON).ln();
+            arrival = arrival + engine::span(MEAN_GAP_S * gaps);
+            draw_job(&mut random, kind, number, arrival)
         };
         Self { name: format!("seed-{seed}"), jobs: (1..=jobs).map(job).collect() }
     }
@@ -80,9 +88,7 @@ impl Workload {
     }
 }
 
-fn draw_job(random: &mut Rng, number: u32, arrival: Timestamp) -> Job {
-    let mut by_share = KINDS.iter().flat_map(|kind| (0..kind.share).map(move |_| kind));
-    let kind = by_share.nth(random.u32(..100) as usize).expect("the shares add up to 100");
+fn draw_job(random: &mut Rng, kind: &Kind, number: u32, arrival: Timestamp) -> Job {
     let usual_layout = engine::packed(kind.gpus[1], GPUS_PER_NODE);
     // From a quarter of the median to four times it, and mostly near it.
     let length = 4_f64.powf(random.f64_inclusive() - random.f64_inclusive());

@@ -13,6 +13,7 @@ mod plan;
 mod policy;
 mod replay;
 mod run;
+mod sim;
 mod status;
 mod submit;
 mod validate;
@@ -93,6 +94,9 @@ enum Command {
     Events(events::Args),
     /// Show the cluster as it was at a past event or time
     Replay(replay::Args),
+    /// Try policies in a simulation: on made-up jobs, public traces or this cluster's past
+    #[command(subcommand)]
+    Sim(sim::Command),
     /// Start a whole cluster on this machine
     Dev(dev::DevArgs),
     /// Run a coordinator
@@ -143,6 +147,7 @@ impl Cli {
             Command::Policy(command) => online(policy::execute(command)),
             Command::Events(args) => online(events::execute(args)),
             Command::Replay(args) => online(replay::execute(args)),
+            Command::Sim(command) => sim::execute(command),
             Command::Dev(args) => dev::run(args).map(Termination::report),
             Command::Coordinator(args) => daemon::coordinator(args).map(Termination::report),
             Command::Agent(args) => daemon::agent(args).map(Termination::report),

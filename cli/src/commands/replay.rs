@@ -65,7 +65,7 @@ fn describe(past: &Replayed) -> String {
     sections.join("\n")
 }
 
-fn moment_from_now(text: &str) -> Result<Moment, String> {
+pub(super) fn moment_from_now(text: &str) -> Result<Moment, String> {
     moment(text, &ZonedDateTime::now())
 }
 

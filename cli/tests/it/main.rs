@@ -14,3 +14,4 @@ mod nodes;
 mod reclaims;
 mod settings;
 mod shards;
+mod sim;

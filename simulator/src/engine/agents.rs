@@ -98,7 +98,7 @@ impl<'a> Agents<'a> {
     }
 
     pub(super) fn are_idle(&self) -> bool {
-        self.gangs.is_empty()
+        self.gangs.values().all(|gang| gang.members.iter().all(Option::is_none))
     }
 
     pub(super) fn due(&self) -> Option<Timestamp> {

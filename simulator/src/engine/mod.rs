@@ -207,7 +207,8 @@ impl<'a> Engine<'a> {
         let Scenario { jobs, changes, policy, pacing, horizon, .. } = self.scenario;
         let arrival = jobs.get(self.submitted).map(|job| job.arrival);
         let change = changes.get(self.changed).map(|change| change.at);
-        let is_stuck = self.now.since(self.last_activity) > PATIENCE + policy.max_wait;
+        let round = if let Pacing::Ticks(tick) = *pacing { tick } else { policy.interval };
+        let is_stuck = self.now.since(self.last_activity) > PATIENCE + policy.max_wait + round;
         let is_busy = self.finished < self.submitted && !is_stuck;
         if self.finished == jobs.len() {
             return None;

@@ -20,8 +20,8 @@ pub use trace::Trace;
 pub struct Terms {
     /// The provider's warning. With none, a loss is found when the node's lease runs out.
     pub notice: Span,
-    /// How long the baseline's jobs pause to resize live. With none, as long as they take to start.
-    pub live_resize: Option<Span>,
+    /// How long the baseline's jobs pause to resize, with no save or load.
+    pub live_resize: Span,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -88,7 +88,7 @@ fn adapt(job: &Job, application: &str, side: Side, terms: Terms) -> Job {
     let (habits, every) = match side {
         Side::Godwit => (habits, Every::Auto),
         Side::Baseline => {
-            let on_stop = OnStop::Regroup(terms.live_resize.unwrap_or(job.habits.restart));
+            let on_stop = OnStop::Regroup(terms.live_resize);
             (Habits { saves_each_stretch: true, on_stop, ..habits }, Every::Never)
         }
     };

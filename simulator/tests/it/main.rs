@@ -1,0 +1,9 @@
+//! Small simulations whose results can be worked out by hand. `toy` holds their inputs.
+
+mod toy;
+
+mod history;
+mod inputs;
+mod pollux;
+mod spot;
+mod synthetic;
