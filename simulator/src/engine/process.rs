@@ -1,5 +1,7 @@
 //! The processes of one attempt: what they are truly doing, and where their GPU-time goes.
 
+use std::mem;
+
 use godwit_events::units::Span;
 use godwit_events::{Exit, ExitStatus, Interruption, StopManner, StopOrder, StopReason, Timestamp};
 
@@ -79,6 +81,9 @@ impl<'a> Process<'a> {
             }
         };
         ledger.attempts += 1;
+        // Its node may have vanished after its last step, before the exit was reported.
+        ledger.finished = None;
+        ledger.spent.redone_gpu_s += mem::take(&mut ledger.spent.useful_gpu_s);
         Self {
             job,
             ledger,

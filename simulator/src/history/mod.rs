@@ -152,7 +152,12 @@ impl Reader {
         };
         self.nodes.add(&event, self.now, origin).map_err(|why| refuse(&why))?;
         match event {
-            Event::PolicySet { policy } => self.policy = (*policy).clone(),
+            Event::PolicySet { policy } => {
+                self.policy = (*policy).clone();
+                // A file may hold any interval, and the clock moves by it.
+                let checked = self.policy.set("interval", &policy.interval.to_string());
+                checked.map_err(|error| refuse(&error.to_string()))?;
+            }
             Event::JobSubmitted { job, tenant, spec, .. } => {
                 self.submit(job, &tenant, &spec).map_err(|why| refuse(&why))?;
             }

@@ -147,5 +147,8 @@ fn a_file_of_events_is_read_or_refused_with_its_line() {
     assert_refused(read(format!("{}\n{{", lines[0])), &["past.jsonl:2: ", "events --json"]);
     assert_refused(read(format!("{}\n{}", lines[1], lines[0])), &[":2: ", "in order"]);
     assert_refused(read(lines[1].replace("tenant", "x")), &[":1: ", "tenant"]);
+    let mut hasty = queue();
+    hasty.0.push((1, "policy_set", json!({"policy": {"interval": "0s"}})));
+    assert_refused(Past::from_events(hasty.events(), Window::default()), &["at least 100ms"]);
     assert_refused(read(lines[1..].join("\n")), &["no node joins"]);
 }

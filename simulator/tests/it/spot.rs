@@ -42,6 +42,13 @@ fn a_notice_saves_the_work_if_the_save_fits_in_it() {
 }
 
 #[test]
+fn a_job_whose_node_goes_with_its_last_step_runs_again() {
+    let trace = "0,add,a\n450000,remove,a\n450000,add,b\n86400000,remove,b";
+    let baseline = compare(trace, PolicyName::Fifo, 0).unwrap().baseline.figures;
+    assert_spent(baseline.gpu_time, [1600.0, 4.0 * 200.0, 40.0, 320.0]);
+}
+
+#[test]
 fn the_baseline_ignores_the_notice_and_goes_back_to_its_last_epoch() {
     // Its first epoch ends at 240 s, and is saved by 250 s. The loss is found at 410 s.
     let Comparison { godwit, baseline, waste_ratio, .. } =
