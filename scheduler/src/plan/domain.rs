@@ -30,15 +30,17 @@ impl Layout {
         self.shares.iter().map(|share| share.gpus).sum()
     }
 
-    /// Whether the attempt already has these shares, in any order.
-    pub(crate) fn is_where(&self, attempt: &Attempt) -> bool {
+    /// Whether the attempt already has these shares, in any order, and of this model.
+    pub(crate) fn is_where(&self, state: &State, attempt: &Attempt) -> bool {
         let has = |share: &Share| {
             attempt
                 .members
                 .iter()
                 .any(|m| m.seat.node == share.node && m.seat.gpus.len() == share.gpus as usize)
         };
-        self.shares.len() == attempt.members.len() && self.shares.iter().all(has)
+        self.model == state.model_of(attempt)
+            && self.shares.len() == attempt.members.len()
+            && self.shares.iter().all(has)
     }
 
     /// Chooses the GPUs, which must be free.

@@ -46,7 +46,7 @@ impl Proposal {
         let moves = board.moves().filter_map(|(job, to)| {
             let attempt = before.job(job).running();
             let is_change = match (attempt, to) {
-                (Some(attempt), Some(layout)) => !layout.is_where(attempt),
+                (Some(attempt), Some(layout)) => !layout.is_where(before, attempt),
                 (attempt, to) => attempt.is_some() || to.is_some(),
             };
             let from = attempt.map(|attempt| (attempt.id, attempt.nodes(), attempt.gpus()));
