@@ -45,6 +45,7 @@ impl State {
             is_known: learned.is_some(),
             is_overdue: service::is_overdue(job, self.policy().max_wait, now),
             restart: seconds(restart),
+            tenure: service::tenure(job, now).map(seconds),
             restart_left: seconds(warm_up_left.unwrap_or_default()),
             standing: service::standing(job, self.policy(), now),
             curve: learned.unwrap_or_else(|| self.assumed_curve(job, now)),

@@ -21,6 +21,13 @@ pub(super) fn is_overdue(job: &Job, max_wait: Span, now: Timestamp) -> bool {
     owed > Span::ZERO || (job.running().is_none() && now.since(since) >= max_wait)
 }
 
+/// The mean time between its last few starts, if it has had that many.
+pub(super) fn tenure(job: &Job, now: Timestamp) -> Option<Span> {
+    const RECENT: usize = 4;
+    let first = job.attempts.iter().rev().nth(RECENT - 1)?;
+    Some(now.since(first.placed_at) / RECENT as u64)
+}
+
 /// Tiresias's two queues. A job drops once it has had its threshold of GPU-time, and returns,
 /// with a clean slate, once it has waited a multiple of the time that it ran.
 pub(super) fn standing(job: &Job, policy: &PolicySettings, now: Timestamp) -> Standing {

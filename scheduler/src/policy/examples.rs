@@ -29,7 +29,7 @@ impl Curve for Table {
 }
 
 /// Reads `MIN,PREFERRED,MAX` and then any of `linear`, `good`, `poor`, `work=S`, `started=S`,
-/// `now=GPUS`, `step=GPUS`, `demoted`, `overdue` and `silent`.
+/// `now=GPUS`, `step=GPUS`, `tenure=S`, `demoted`, `overdue` and `silent`.
 fn job(text: &str) -> Contender {
     let words: Vec<&str> = text.split_whitespace().collect();
     let sizes: Vec<u32> = words[0].split(',').map(|size| size.parse().unwrap()).collect();
@@ -46,6 +46,7 @@ fn job(text: &str) -> Contender {
         is_overdue: words.contains(&"overdue"),
         restart: 30.0,
         restart_left: 0.0,
+        tenure: number("tenure=").map(f64::from),
         standing: Standing {
             is_demoted: words.contains(&"demoted"),
             since: number("started=").map_or(Timestamp::MAX, |at| Timestamp(at.into())),

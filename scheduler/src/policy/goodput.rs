@@ -15,16 +15,22 @@ use std::collections::BinaryHeap;
 
 use super::{Contender, Grants, Policy, Supply, order_by};
 
-fn knob(name: &str, default: f64) -> f64 {
-    std::env::var(name).ok().and_then(|v| v.parse().ok()).unwrap_or(default)
-}
-use std::sync::LazyLock as L;
-static WEIGHT_EXPONENT: L<f64> = L::new(|| knob("WE", 0.8));
-static CLUSTER_PRICE: L<f64> = L::new(|| knob("CP", 9.6));
-static HORIZON: L<f64> = L::new(|| knob("HZ", 20.0));
-static RESTART_MARKUP: L<f64> = L::new(|| knob("RM", 4.0 / 3.0));
-static OPTIMISM: L<f64> = L::new(|| knob("OP", 0.0));
-static BASE: L<f64> = L::new(|| knob("BASE", 1.0));
+/// A job's weight is its rank from the largest, to this power. 1 would be pure shortest-first.
+const WEIGHT_EXPONENT: f64 = 0.8;
+/// About how many other jobs would be kept waiting by one that took every GPU.
+const CLUSTER_PRICE: f64 = 9.6;
+/// A restart is charged a third more than it takes, since a change often brings on another.
+const RESTART_MARKUP: f64 = 4.0 / 3.0;
+/// Speeds are tilted by size to this power: 3.5 % for a doubling, which is within the noise of a
+/// report. Where sizes cannot be told apart, GPUs that would be idle are thus put to use.
+const TILT: f64 = 0.05;
+/// A new size is expected to last for this share of the job's recent attempts, within bounds
+/// that are multiples of its restart cost. A job that keeps being resized is then left alone.
+const TENURE_SHARE: f64 = 0.6;
+const HORIZON_RESTARTS: (f64, f64) = (3.0, 100.0);
+/// The tenure, in restart costs, of a job that has had too few attempts to tell.
+const ASSUMED_TENURE: f64 = 20.0;
+const SHORTEST_HORIZON_S: f64 = 60.0;
 
 pub(super) struct Goodput;
 
@@ -57,41 +63,59 @@ fn entitled(jobs: &[Contender], supply: Supply) -> Vec<usize> {
     order.into_iter().filter(|job| by_arrival.sizes[*job] > 0).filter(is_entitled).collect()
 }
 
+/// What a job would do at one size.
+struct Prospect {
+    gpus: u32,
+    rate: f64,
+    /// Seconds until it finishes.
+    left: f64,
+    /// What a second of its life costs: its own wait, plus the waits that its GPUs impose.
+    cost: f64,
+}
+
 /// For each job, its sizes in ascending order, each with its value.
 fn menus(jobs: &[Contender], supply: Supply) -> Vec<Vec<(u32, f64)>> {
-    // A second of a job's life costs its own wait, plus the waits that its GPUs impose on others.
-    let cost =
-        |gpus: u32| 1.0 + *CLUSTER_PRICE * f64::from(gpus) / f64::from(supply.installed.max(1));
-    let least = |values: &mut dyn Iterator<Item = f64>| values.fold(f64::MAX, f64::min);
-    let options: Vec<Vec<(u32, f64, f64)>> = jobs
-        .iter()
-        .map(|job| {
-            let measure = |gpus: u32| {
-                let rate = job.curve.rate(gpus) * f64::from(gpus).powf(*OPTIMISM);
-                (gpus, rate, job.curve.remaining(gpus).max(1.0))
-            };
-            ladder(job, supply).into_iter().map(measure).collect()
-        })
-        .collect();
-    let bulk = |(job, options): (&Contender, &Vec<(u32, f64, f64)>)| {
-        least(&mut options.iter().map(|&(gpus, _, left)| cost(gpus) * (left + job.restart)))
+    let prospects: Vec<Vec<Prospect>> = jobs.iter().map(|job| prospects(job, supply)).collect();
+    let bulk = |(job, sizes): (&Contender, &Vec<Prospect>)| {
+        least(sizes.iter().map(|size| size.cost * (size.left + job.restart)))
     };
-    let bulks: Vec<f64> = jobs.iter().zip(&options).map(bulk).collect();
+    let bulks: Vec<f64> = jobs.iter().zip(&prospects).map(bulk).collect();
     let mut ranked = bulks.clone();
     ranked.sort_by(f64::total_cmp);
 
-    let menu = |((job, options), bulk): ((&Contender, &Vec<(u32, f64, f64)>), &f64)| {
-        let larger = ranked.len() - ranked.partition_point(|other| other <= bulk);
-        let weight = (*BASE + larger as f64).powf(*WEIGHT_EXPONENT);
-        let unit = least(&mut options.iter().map(|&(gpus, rate, _)| cost(gpus) / rate));
-        let value = |&(gpus, rate, left): &(u32, f64, f64)| {
-            let horizon = left.min((*HORIZON * job.restart).max(60.0));
-            let idle = if gpus == job.current { job.restart_left } else { job.restart };
-            (gpus, weight * rate * unit * horizon / (horizon + *RESTART_MARKUP * idle))
-        };
-        options.iter().map(value).collect()
+    let menu = |index: usize| {
+        let (job, sizes) = (&jobs[index], &prospects[index]);
+        let larger = ranked.len() - ranked.partition_point(|other| *other <= bulks[index]);
+        let weight = (1.0 + larger as f64).powf(WEIGHT_EXPONENT);
+        let unit = least(sizes.iter().map(|size| size.cost / size.rate));
+        let value = |size: &Prospect| weight * size.rate * unit * working_share(job, size);
+        sizes.iter().map(|size| (size.gpus, value(size))).collect()
     };
-    jobs.iter().zip(&options).zip(&bulks).map(menu).collect()
+    (0..jobs.len()).map(menu).collect()
+}
+
+fn prospects(job: &Contender, supply: Supply) -> Vec<Prospect> {
+    let prospect = |gpus: u32| Prospect {
+        gpus,
+        rate: job.curve.rate(gpus) * f64::from(gpus).powf(TILT),
+        left: job.curve.remaining(gpus).max(1.0),
+        cost: 1.0 + CLUSTER_PRICE * f64::from(gpus) / f64::from(supply.installed.max(1)),
+    };
+    ladder(job, supply).into_iter().map(prospect).collect()
+}
+
+/// Of the time that the job would keep this size, the share that is not spent restarting.
+fn working_share(job: &Contender, size: &Prospect) -> f64 {
+    let (shortest, longest) = HORIZON_RESTARTS;
+    let tenure = job.tenure.unwrap_or(ASSUMED_TENURE * job.restart);
+    let horizon = (TENURE_SHARE * tenure).clamp(shortest * job.restart, longest * job.restart);
+    let horizon = horizon.max(SHORTEST_HORIZON_S).min(size.left);
+    let idle = if size.gpus == job.current { job.restart_left } else { job.restart };
+    horizon / (horizon + RESTART_MARKUP * idle)
+}
+
+fn least(values: impl Iterator<Item = f64>) -> f64 {
+    values.fold(f64::MAX, f64::min)
 }
 
 /// The sizes worth considering: any within a node, then half and whole nodes, thinning out.
@@ -159,8 +183,9 @@ mod tests {
 
     #[test]
     fn gpus_go_where_they_speed_work_up() {
-        check(&Goodput, 8, "1,1,8 poor work=9000; 1,1,8 linear work=9000", &[1, 7]);
-        check(&Goodput, 8, "1,1,8 poor work=9000", &[4]);
+        check(&Goodput, 8, "1,1,8 poor work=9000; 1,1,8 linear work=90000", &[2, 6]);
+        check(&Goodput, 8, "1,1,8 linear work=9000; 1,1,8 poor work=90000", &[8, 0]);
+        check(&Goodput, 8, "1,1,8 poor work=9000 now=4", &[4]);
     }
 
     #[test]
@@ -173,6 +198,12 @@ mod tests {
         check(&Goodput, 8, "1,4,8 good work=9000 now=4", &[8]);
         check(&Goodput, 8, "1,4,8 good work=9000 now=7", &[7]);
         check(&Goodput, 8, "1,4,8 good work=100 now=4", &[4]);
+    }
+
+    #[test]
+    fn a_job_that_keeps_being_resized_needs_a_larger_gain() {
+        check(&Goodput, 8, "1,4,8 good work=9000 now=5 tenure=3000", &[8]);
+        check(&Goodput, 8, "1,4,8 good work=9000 now=5 tenure=100", &[5]);
     }
 
     #[test]

@@ -73,6 +73,8 @@ pub(crate) struct Contender {
     pub restart: f64,
     /// Seconds of its last restart that are still to pass.
     pub restart_left: f64,
+    /// Seconds from one of its recent starts to the next, once it has had a few.
+    pub tenure: Option<f64>,
     pub standing: Standing,
     pub curve: Rc<dyn Curve>,
 }
