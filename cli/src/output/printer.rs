@@ -146,7 +146,7 @@ impl Printer {
     fn gap(&mut self, rank: Rank) {
         let whose = if self.ranks > 1 { format!("rank {rank} of ") } else { String::new() };
         let mark = format!(
-            "gap: the last output of {whose}attempt {} was lost with its node",
+            "gap: any further output of {whose}attempt {} was lost with its node",
             self.attempt
         );
         match self.layout {

@@ -96,6 +96,7 @@ impl State {
                     hold: None,
                     attempts: Vec::new(),
                     checkpoints: Vec::new(),
+                    abandoned_save: None,
                     finished: None,
                 };
                 self.submit(job);

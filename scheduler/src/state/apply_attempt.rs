@@ -45,6 +45,7 @@ impl State {
             }
             Event::CheckpointCommitted { checkpoint, keep, .. } => {
                 self.edit_job(id.job, |job| {
+                    job.abandoned_save = None;
                     job.checkpoints.push(checkpoint.clone());
                     let surplus = job.checkpoints.len().saturating_sub((*keep).max(1) as usize);
                     job.checkpoints.drain(..surplus);
@@ -55,6 +56,10 @@ impl State {
                     let answered = attempt.asked_to_save.take_if(|at| *at <= checkpoint.taken_at);
                     attempt.save_took = answered.map(|at| now.since(at)).or(attempt.save_took);
                 });
+            }
+            Event::CheckpointAbandoned { reason, .. } => {
+                self.edit_job(id.job, |job| job.abandoned_save = Some(reason.clone()));
+                self.edit_attempt(id, |attempt| attempt.upload = None);
             }
             _ => self.edit_attempt(id, |attempt| match event {
                 Event::ProgressReported { progress, .. } => {
@@ -85,7 +90,7 @@ impl State {
                         upload.parts.insert(*rank, *part);
                     }
                 }
-                Event::CheckpointAbandoned { .. } => attempt.upload = None,
+
                 other => debug_assert!(false, "{other:?} has no way to be applied"),
             }),
         }

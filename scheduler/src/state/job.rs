@@ -40,6 +40,8 @@ pub(crate) struct Job {
     pub attempts: Vec<Arc<Attempt>>,
     /// Oldest first.
     pub checkpoints: Vec<Checkpoint>,
+    /// Why its newest save was abandoned, until a later one commits.
+    pub abandoned_save: Option<String>,
     pub finished: Option<(Timestamp, JobOutcome)>,
 }
 

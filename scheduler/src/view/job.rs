@@ -61,6 +61,8 @@ pub(super) fn describe_job(
         }
         _ => None,
     };
+    let abandoned =
+        (job.abandoned_save.as_ref()).map(|why| format!("its last save could not be kept: {why}"));
     let first_start = job.attempts.iter().find_map(|attempt| attempt.started_at);
     let interruptions = job.outcomes().filter(|end| matches!(end, AttemptOutcome::Interrupted(_)));
     JobView {
@@ -84,7 +86,7 @@ pub(super) fn describe_job(
         attempts: job.attempts.iter().map(|attempt| describe_attempt(attempt)).collect(),
         checkpoints: job.checkpoints.iter().map(describe_checkpoint).collect(),
         receipt: receipt(job, now),
-        warnings: state.slow_save_warning(job).into_iter().collect(),
+        warnings: abandoned.into_iter().chain(state.slow_save_warning(job)).collect(),
         task: job.task(),
         tasks: job.tasks().map(|tasks| tasks.counts),
         spec: job.spec.json().clone(),
