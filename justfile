@@ -33,6 +33,11 @@ fmt:
 demo: build _nats-server
     @PATH="$(scripts/target-dir.sh)/debug:$PATH" examples/demo.sh
 
+# Measure a release build's start latency and failover; use an idle machine
+latency: _nats-server
+    cargo build --locked --release --package godwit
+    python3 scripts/latency.py "$(scripts/target-dir.sh)/release/godwit"
+
 # Write a release archive and its checksum to dist/
 dist:
     scripts/dist.sh dist
