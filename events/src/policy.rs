@@ -127,12 +127,12 @@ impl PolicySettings {
         let wanted = key.trim().to_lowercase().replace('-', "_");
         let keys = || Self::KEYS.iter().map(|(key, _)| *key);
         let Some(key) = keys().find(|key| *key == wanted) else {
-            let nearest = keys().min_by_key(|key| strsim::levenshtein(key, &excerpt(&wanted)));
-            let message = format!(
-                "{:?} is not a setting; did you mean {}?",
-                excerpt(key),
-                nearest.unwrap_or_default()
-            );
+            let distance = |key: &&str| strsim::levenshtein(key, &excerpt(&wanted));
+            let advice = match keys().min_by_key(distance).filter(|key| distance(key) <= 3) {
+                Some(nearest) => format!("did you mean {nearest}?"),
+                None => format!("write one of: {}", keys().collect::<Vec<_>>().join(", ")),
+            };
+            let message = format!("{:?} is not a setting; {advice}", excerpt(key));
             return Err(ApiError::invalid("settings", message));
         };
         let text = text.trim().to_lowercase();

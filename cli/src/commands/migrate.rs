@@ -33,7 +33,10 @@ pub(super) struct Args {
 
 pub(super) async fn execute(Args { job, to, force, wait, common }: Args) -> Result<()> {
     let cluster = common.connect().await?;
-    let migration = cluster.call(&Migrate { job, to, force }).await?;
+    // Naming the attempt keeps a retry from moving the job a second time.
+    let job = cluster.job(job).await?;
+    let attempt = job.attempts.last().filter(|_| job.state == JobState::Running).map(|a| a.number);
+    let migration = cluster.call(&Migrate { job: job.id.into(), attempt, to, force }).await?;
     let describe =
         |Migration { id, to, .. }: &_| format!("moving job {id} to {}\n", jobs::shares(to));
     show::even_if_unread(common.format.print(&migration, describe))?;

@@ -29,6 +29,8 @@ operation!(SetPolicy, "policy-set", PolicySettings);
 #[serde(deny_unknown_fields)]
 pub struct Migrate {
     pub job: JobRef,
+    /// Move it only from this attempt. That makes the request safe to repeat after the move.
+    pub attempt: Option<u32>,
     /// The nodes to choose among. None means any that it is not on.
     #[serde(default)]
     pub to: Vec<NodeName>,

@@ -82,7 +82,7 @@ impl State {
             }
             None => {
                 let assumed = seconds(ASSUMED_RUN) * fit.scaling(job.natural_size(), 0);
-                left[0] = assumed.max(step as f64 / fit.pace(0));
+                left[0] = as_long_again(step as f64 / fit.pace(0), assumed);
             }
         }
         Some(Rc::new(Learned { fit, phase, left }))
@@ -94,11 +94,17 @@ impl State {
         let usual = self.kind_of(job).and_then(|kind| kind.gpu_time).map(|t| t / natural.into());
         let left = match usual {
             Some(usual) if usual > had => usual - had,
-            _ => had.max(ASSUMED_RUN),
+            _ => Span(as_long_again(had.0 as f64, ASSUMED_RUN.0 as f64) as u64),
         };
         let limit = job.spec.time_limit.map(|limit| limit - job.running_time(now));
         Rc::new(Assumed { natural, left: seconds(limit.map_or(left, |limit| left.min(limit))) })
     }
+}
+
+/// `least`, doubled until it covers what a job has had. An estimate that rose smoothly would have
+/// two equal jobs overtake each other at every turn.
+fn as_long_again(had: f64, least: f64) -> f64 {
+    least * (had / least).max(1.0).log2().ceil().exp2()
 }
 
 struct Learned {

@@ -5,9 +5,11 @@ use std::sync::Arc;
 use godwit_events::api::{ApiError, ErrorCode, Migrate, Migration};
 use godwit_events::{Interruption, StopReason, TenantName};
 
+use super::domain::Layout;
 use super::room::Room;
 use crate::Draft;
 use crate::replan::Board;
+use crate::state::Attempt;
 
 impl Draft<'_> {
     pub(crate) fn migrate(
@@ -18,6 +20,15 @@ impl Draft<'_> {
         let job = Arc::clone(self.state.job(self.state.resolve(tenant, &request.job)?));
         let id = job.id;
         let refuse = |why: String| ApiError::new(ErrorCode::Conflict, format!("job {id} {why}"));
+        let running = job.running().map(|attempt| attempt.id.number);
+        let is_over = |from: &u32| Some(*from) != running && *from < job.next_attempt().number;
+        if let Some(attempt) = request.attempt.filter(is_over).filter(|_| job.finished.is_none()) {
+            let to = match job.running() {
+                Some(next) => next.shares(),
+                None => job.destination().map(|hold| hold.shares.clone()).unwrap_or_default(),
+            };
+            return Ok(Migration { id, attempt, to });
+        }
         let Some(attempt) = job.running() else {
             return Err(refuse(match job.tasks() {
                 Some(_) => format!("is an array; name one task, such as {id}_0"),
@@ -27,7 +38,8 @@ impl Draft<'_> {
         match (&attempt.stop, job.destination()) {
             // A repeat of this very request, whose first answer was lost.
             (Some(order), Some(hold))
-                if order.reason == StopReason::Interrupted(Interruption::Migrated) =>
+                if order.reason
+                    == StopReason::Interrupted(move_to(attempt, Layout::of(hold).gpus())) =>
             {
                 return Ok(Migration { id, attempt: attempt.id.number, to: hold.shares.clone() });
             }
@@ -72,8 +84,16 @@ impl Draft<'_> {
             return Err(refuse("is already there".into()));
         }
         let to = layout.shares.clone();
-        self.stop(attempt.id, StopReason::Interrupted(Interruption::Migrated), None);
+        self.stop(attempt.id, StopReason::Interrupted(move_to(attempt, layout.gpus())), None);
         self.hold_destination(id, layout);
         Ok(Migration { id, attempt: attempt.id.number, to })
+    }
+}
+
+/// A move to a smaller place is recorded as the resize that it is.
+fn move_to(attempt: &Attempt, to: u32) -> Interruption {
+    match attempt.gpus() {
+        from if from == to => Interruption::Migrated,
+        from => Interruption::Resized { from, to },
     }
 }

@@ -88,7 +88,16 @@ fn menus(jobs: &[Contender], supply: Supply) -> Vec<Vec<(u32, f64)>> {
         let larger = ranked.len() - ranked.partition_point(|other| *other <= bulks[index]);
         let weight = (1.0 + larger as f64).powf(WEIGHT_EXPONENT);
         let unit = least(sizes.iter().map(|size| size.cost / size.rate));
-        let value = |size: &Prospect| weight * size.rate * unit * working_share(job, size);
+        // A waiting job must start some time, however short it is. So its start weighs no more
+        // against it than a long job's would.
+        let longest = sizes.iter().map(|size| size.left).fold(0.0, f64::max);
+        let unavoidable = match job.current {
+            0 => working_share(job, job.min, longest) / working_share(job, job.min, f64::MAX),
+            _ => 1.0,
+        };
+        let value = |size: &Prospect| {
+            weight * size.rate * unit * working_share(job, size.gpus, size.left) / unavoidable
+        };
         sizes.iter().map(|size| (size.gpus, value(size))).collect()
     };
     (0..jobs.len()).map(menu).collect()
@@ -105,12 +114,12 @@ fn prospects(job: &Contender, supply: Supply) -> Vec<Prospect> {
 }
 
 /// Of the time that the job would keep this size, the share that is not spent restarting.
-fn working_share(job: &Contender, size: &Prospect) -> f64 {
+fn working_share(job: &Contender, gpus: u32, left: f64) -> f64 {
     let (shortest, longest) = HORIZON_RESTARTS;
     let tenure = job.tenure.unwrap_or(ASSUMED_TENURE * job.restart);
     let horizon = (TENURE_SHARE * tenure).clamp(shortest * job.restart, longest * job.restart);
-    let horizon = horizon.max(SHORTEST_HORIZON_S).min(size.left);
-    let idle = if size.gpus == job.current { job.restart_left } else { job.restart };
+    let horizon = horizon.max(SHORTEST_HORIZON_S).min(left);
+    let idle = if gpus == job.current { job.restart_left } else { job.restart };
     horizon / (horizon + RESTART_MARKUP * idle)
 }
 
@@ -191,6 +200,7 @@ mod tests {
     #[test]
     fn a_short_job_goes_before_a_long_one() {
         check(&Goodput, 4, "4,4,4 work=90000 now=4; 4,4,4 work=900", &[0, 4]);
+        check(&Goodput, 1, "1,1,1 work=90000; 1,1,1 work=30", &[0, 1]);
     }
 
     #[test]

@@ -2,12 +2,12 @@
 
 use godwit_events::api::{ApiError, Displaced, Forecast};
 use godwit_events::spec::JobSpec;
-use godwit_events::units::Span;
 use godwit_events::{Share, TenantName, Timestamp};
 
 use super::proposal::Move;
 use super::replan;
 use crate::learn::seconds;
+use crate::state::Job;
 use crate::{Draft, Settings, State};
 
 impl State {
@@ -25,63 +25,71 @@ impl State {
         let (state, now) = (draft.state(), draft.now);
         let job = state.runnables(submitted).next().unwrap_or(state.job(submitted));
         if let Some(attempt) = job.running() {
-            let share = |seat: &godwit_events::Seat| Share {
-                node: seat.node.clone(),
-                gpus: seat.gpus.len() as u32,
-            };
             return Ok(Forecast {
                 starts_now: true,
                 expected_at: Some(now),
-                shares: attempt.members.iter().map(|member| share(&member.seat)).collect(),
+                shares: attempt.shares(),
                 displaces: Vec::new(),
                 waiting: None,
             });
         }
 
-        let waiting = state.why(job.id, now);
-        let mut forecast = Forecast {
-            starts_now: false,
-            expected_at: waiting.as_ref().and_then(|why| why.expected_at),
-            shares: job.hold.iter().flat_map(|hold| hold.shares.clone()).collect(),
-            displaces: Vec::new(),
-            waiting,
+        let way = state.way_in(job, now);
+        let mut waiting = state.why_it_would_wait(job, now);
+        let held = job.hold.iter().flat_map(|hold| hold.shares.clone()).collect();
+        let Some(WayIn { at, shares, displaces }) = way else {
+            let (expected_at, displaces) = (waiting.expected_at, Vec::new());
+            let waiting = Some(waiting);
+            return Ok(Forecast {
+                starts_now: false,
+                expected_at,
+                shares: held,
+                displaces,
+                waiting,
+            });
         };
-        // The jobs in its way may first have to finish their minimum run.
-        let protected = state.index.running.iter().map(|id| state.protected_until(state.job(*id)));
-        let moves = [now, protected.fold(now, Timestamp::max)].into_iter().find_map(|at| {
+        let time_to_stop = |displaced: &Displaced| {
+            let other = state.job(displaced.id);
+            let grace = other.spec.checkpoint.as_ref().map_or(settings.kill_grace, |c| c.grace);
+            state.save_time(other).unwrap_or(grace)
+        };
+        let longest_stop = displaces.iter().map(time_to_stop).max().unwrap_or_default();
+        let expected_at = Some(at + state.policy().interval + longest_stop);
+        // The rest is about changing it to start now, and it need not be changed.
+        waiting.lines.truncate(1);
+        waiting.expected_at = expected_at;
+        Ok(Forecast { starts_now: false, expected_at, shares, displaces, waiting: Some(waiting) })
+    }
+
+    /// How a re-optimisation would make room for a waiting job: now, or else once the running
+    /// jobs have had their minimum run.
+    pub(crate) fn way_in(&self, job: &Job, now: Timestamp) -> Option<WayIn> {
+        let protected = self.index.running.iter().map(|id| self.protected_until(self.job(*id)));
+        let later = protected.max().filter(|later| *later > now);
+        let (at, moves) = [now].into_iter().chain(later).find_map(|at| {
             let places_it =
                 |group: &Vec<Move>| group.iter().any(|m| m.job == job.id && m.to.is_some());
-            Some((at, replan(state, at).groups.into_iter().find(places_it)?))
-        });
-        let Some((at, moves)) = moves else { return Ok(forecast) };
-        let mut longest_stop = Span::ZERO;
-        for step in moves {
-            let other = state.job(step.job);
-            match step.from {
-                Some((_, _, gpus_before)) => {
-                    let grace =
-                        other.spec.checkpoint.as_ref().map_or(settings.kill_grace, |c| c.grace);
-                    longest_stop = longest_stop.max(state.save_time(other).unwrap_or(grace));
-                    forecast.displaces.push(Displaced {
-                        id: other.id,
-                        name: (other.tenant == *tenant).then(|| other.spec.display_name().into()),
-                        gpus_before,
-                        gpus_after: step.to.map_or(0, |layout| layout.gpus()),
-                        cost_gpu_s: seconds(state.price_of_stopping(other, at)),
-                    });
-                }
-                None if step.job == job.id => {
-                    forecast.shares = step.to.map_or(Vec::new(), |l| l.shares)
-                }
-                None => {}
-            }
-        }
-        forecast.expected_at = Some(at + state.policy().interval + longest_stop);
-        if let Some(why) = &mut forecast.waiting {
-            // The rest is about its place in line, which it would not wait out.
-            why.lines.truncate(1);
-            why.expected_at = forecast.expected_at;
-        }
-        Ok(forecast)
+            Some((at, replan(self, at).groups.into_iter().find(places_it)?))
+        })?;
+        let displaced = |step: &Move| {
+            let other = self.job(step.job);
+            Some(Displaced {
+                id: other.id,
+                name: (other.tenant == job.tenant).then(|| other.spec.display_name().into()),
+                gpus_before: other.running()?.gpus(),
+                gpus_after: step.to.as_ref().map_or(0, |layout| layout.gpus()),
+                cost_gpu_s: seconds(self.price_of_stopping(other, at)),
+            })
+        };
+        let displaces = moves.iter().filter_map(displaced).collect();
+        let shares = moves.into_iter().find(|step| step.job == job.id)?.to?.shares;
+        Some(WayIn { at, shares, displaces })
     }
+}
+
+pub(crate) struct WayIn {
+    /// When the jobs in its way may be stopped.
+    pub at: Timestamp,
+    pub shares: Vec<Share>,
+    pub displaces: Vec<Displaced>,
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use godwit_events::units::Span;
 use godwit_events::{
     AttemptId, AttemptOutcome, Checkpoint, Exit, ExitStatus, Interruption, NodeName, Part,
-    Progress, Rank, Seat, StopOrder, Timestamp,
+    Progress, Rank, Seat, Share, StopOrder, Timestamp,
 };
 use serde::{Deserialize, Serialize};
 
@@ -93,6 +93,11 @@ impl Attempt {
 
     pub(crate) fn nodes(&self) -> Vec<NodeName> {
         self.members.iter().map(|member| member.seat.node.clone()).collect()
+    }
+
+    pub(crate) fn shares(&self) -> Vec<Share> {
+        let share = |seat: &Seat| Share { node: seat.node.clone(), gpus: seat.gpus.len() as u32 };
+        self.members.iter().map(|member| share(&member.seat)).collect()
     }
 
     pub(crate) fn outcome(&self) -> Option<&AttemptOutcome> {

@@ -5,6 +5,7 @@ mod job;
 mod list;
 mod misfit;
 mod node;
+mod prospects;
 mod receipt;
 mod remedy;
 mod why;

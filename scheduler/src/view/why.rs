@@ -13,9 +13,6 @@ use crate::plan::domain::domains;
 use crate::plan::room::Room;
 use crate::state::{Gate, Job};
 
-/// Counting the jobs ahead stops here.
-const MAX_COUNTED: usize = 10_000;
-
 #[derive(Clone)]
 pub(super) struct Wait {
     pub reason: WaitReason,
@@ -59,6 +56,19 @@ impl State {
         }
         let reason = wait.map(|wait| wait.reason);
         Some(Explanation { id, state: asked.state(), reason, lines, expected_at })
+    }
+
+    /// The same for a job that is only being considered, and so has neither waited nor a place.
+    pub(crate) fn why_it_would_wait(&self, job: &Job, now: Timestamp) -> Explanation {
+        let wait = self.wait_of(job, now);
+        let remedy = job.is_queued().then(|| self.remedy(job, now)).flatten();
+        Explanation {
+            id: job.id,
+            state: job.state(),
+            reason: wait.as_ref().map(|wait| wait.reason),
+            lines: wait.map(|wait| wait.summary).into_iter().chain(remedy).collect(),
+            expected_at: self.by_time_limits(job, now).1,
+        }
     }
 
     /// An array waits for whatever its first waiting task waits for.
@@ -169,45 +179,6 @@ impl State {
             }
             _ if total < demand.gpus.min => format!("Only {total} free."),
             _ => format!("{total} free, at most {most} on one node."),
-        }
-    }
-
-    /// Its place in line, and when it starts if that can be told.
-    fn prospects(&self, job: &Job, now: Timestamp) -> (String, Option<Timestamp>) {
-        let Some(hold) = &job.hold else {
-            let rivals =
-                self.index.queue.iter().filter(|(demand, _)| self.misfit(demand).is_none());
-            let ahead = rivals.flat_map(|(_, queue)| queue.range(..job.turn()));
-            return match ahead.take(MAX_COUNTED).count() {
-                0 => ("Next in line.".into(), None),
-                MAX_COUNTED => (format!("At least {MAX_COUNTED} jobs are ahead of it."), None),
-                1 => ("1 job is ahead of it.".into(), None),
-                ahead => (format!("{ahead} jobs are ahead of it."), None),
-            };
-        };
-        let nodes = listed(hold.shares.iter().map(|share| &share.node));
-        if let Some(other) =
-            hold.shares.iter().find_map(|s| self.arrivals(self.node(&s.node)).next())
-        {
-            return (
-                format!("Next in line, with room held on {nodes}; job {other} goes there first."),
-                None,
-            );
-        }
-        let outlook = self.hold_outlook(job, now);
-        match outlook.last {
-            Some(last) if outlook.unlimited == 0 => {
-                let wait = outlook.not_before.since(now).rounded();
-                let when = format!("expected within {wait}, when job {last} must have ended");
-                (
-                    format!("Next in line, with room held on {nodes}; {when}."),
-                    Some(outlook.not_before),
-                )
-            }
-            _ => {
-                let when = "a job there has no time limit, so its start cannot be foretold";
-                (format!("Next in line, with room held on {nodes}; {when}."), None)
-            }
         }
     }
 }

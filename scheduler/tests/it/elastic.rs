@@ -8,7 +8,7 @@
 //! | `run 60s` | time passes, with a re-optimisation at every interval |
 //! | `trainer NAME [PROGRAM]` | jobs of this name work, save and stop by themselves |
 //! | `progress JOB 100 [total=]` | the job reports this step |
-//! | `migrate JOB [to=n1,n2] [force]` | as a user would |
+//! | `migrate JOB [to=n1,n2] [attempt=] [force]` | as a user would |
 //! | `plan NAME {gpus: 4}` | what a submission would do |
 //! | `peers JOB` | the addresses that its ranks are given |
 //!
@@ -82,7 +82,9 @@ impl Cluster {
     fn migrate(&mut self, words: &mut Words) -> Said {
         let (to, force) = (words.option::<String>("to"), words.flag("force"));
         let to = to.iter().flat_map(|to| to.split(',')).map(|node| node.parse().unwrap()).collect();
-        let (tenant, request) = (self.tenant.clone(), Migrate { job: words.next(), to, force });
+        let attempt = words.option("attempt");
+        let (tenant, request) =
+            (self.tenant.clone(), Migrate { job: words.next(), attempt, to, force });
         let Answer::Migration(answer) = self.step(Some(Input::Migrate { tenant, request }))? else {
             panic!("another answer")
         };
