@@ -23,10 +23,16 @@ const INDEPENDENT_REPORTS: u32 = 2;
 const DRIFT: f64 = 0.4;
 /// The variance of a deviation, and the distances over which its correlation falls to 1/e.
 const DEVIATION: f64 = 0.16;
-const DOUBLINGS: f64 = 0.7;
-const QUARTERS_APART: f64 = 1.2;
+const DOUBLINGS: f64 = 1.5;
+const CHANGING_QUARTERS: f64 = 0.8;
+const STEADY_QUARTERS: f64 = 20.0;
+/// The logarithm of a ratio of likelihoods.
+const CLEAR_EVIDENCE: f64 = 1.0;
 /// Sizes are pooled in steps of this part of a doubling, which bounds the system's size.
 const KNOTS_PER_DOUBLING: f64 = 4.0;
+
+/// By size and phase.
+type Samples = BTreeMap<(u32, u8), Sample>;
 
 #[derive(Debug)]
 pub(crate) struct Fit {
@@ -36,10 +42,10 @@ pub(crate) struct Fit {
     deviations: Vec<(f64, [f64; QUARTERS])>,
 }
 
-/// Amdahl's law, for a job that its author ran at about 60 % efficiency. It is 1 at that size.
+/// Amdahl's law, for a job that its author ran at about two thirds efficiency. It is 1 at that size.
 pub(super) fn assumed_speed(gpus: u32, natural: u32) -> f64 {
     let gpus = f64::from(gpus);
-    2.5 * gpus / (gpus + 1.5 * f64::from(natural.max(1)))
+    3.0 * gpus / (gpus + 2.0 * f64::from(natural.max(1)))
 }
 
 pub(super) fn quarter_of(phase: usize) -> usize {
@@ -51,7 +57,16 @@ fn knot_of(gpus: u32) -> i32 {
 }
 
 impl Fit {
-    pub(crate) fn to(samples: &BTreeMap<(u32, u8), Sample>, natural_size: u32) -> Self {
+    /// A job that raises its batch size scales better as it goes, and one that does not scales
+    /// the same throughout. Both are tried, and the second is believed only on clear evidence.
+    pub(crate) fn to(samples: &Samples, natural_size: u32) -> Self {
+        let (changing, for_changing) = Self::assuming(CHANGING_QUARTERS, samples, natural_size);
+        let (steady, for_steady) = Self::assuming(STEADY_QUARTERS, samples, natural_size);
+        if for_steady > for_changing + CLEAR_EVIDENCE { steady } else { changing }
+    }
+
+    /// The fit, and the logarithm of the reports' likelihood but for a constant.
+    fn assuming(quarters_apart: f64, samples: &Samples, natural_size: u32) -> (Self, f64) {
         let knots: BTreeSet<i32> = samples.keys().map(|(gpus, _)| knot_of(*gpus)).collect();
         let knots: Vec<i32> = knots.into_iter().collect();
         let doublings: Vec<f64> =
@@ -63,8 +78,10 @@ impl Fit {
             system.observe(&[(phase, 1.0), (phase - 1, -1.0)], 0.0, 1.0 / DRIFT);
         }
         let quarters: Vec<f64> = (0..QUARTERS).map(|quarter| quarter as f64).collect();
+        let mut sharpness = 0.0;
         for by_size in innovations(&doublings, DOUBLINGS) {
-            for by_quarter in innovations(&quarters, QUARTERS_APART) {
+            for by_quarter in innovations(&quarters, quarters_apart) {
+                sharpness += by_quarter[0].1.ln();
                 let pairs = by_size.iter().flat_map(|a| by_quarter.iter().map(move |b| (a, b)));
                 let terms: Vec<_> = pairs.map(|(a, b)| (cell(a.0, b.0), a.1 * b.1)).collect();
                 system.observe(&terms, 0.0, 1.0 / DEVIATION);
@@ -81,12 +98,12 @@ impl Fit {
             );
         }
 
-        let solution = system.solve();
+        let (solution, evidence) = system.solve();
         let deviations = doublings.iter().enumerate().map(|(knot, doubling)| {
             (*doubling, std::array::from_fn(|quarter| solution[cell(knot, quarter)]))
         });
         let pace = solution[..PHASES].iter().map(|pace| pace.exp()).collect();
-        Self { natural_size, pace, deviations: deviations.collect() }
+        (Self { natural_size, pace, deviations: deviations.collect() }, evidence + sharpness)
     }
 
     /// Times [`Self::scaling`], this is steps per second.
@@ -149,8 +166,9 @@ impl System {
         }
     }
 
-    /// By Cholesky's method, in place in the lower triangle.
-    fn solve(self) -> Vec<f64> {
+    /// By Cholesky's method, in place in the lower triangle. Also gives the part of the log
+    /// likelihood that depends on the matrix.
+    fn solve(self) -> (Vec<f64>, f64) {
         let Self { matrix: mut lower, right: mut x } = self;
         let dot = |a: &[f64], b: &[f64]| a.iter().zip(b).map(|(a, b)| a * b).sum::<f64>();
         for index in 0..x.len() {
@@ -162,12 +180,14 @@ impl System {
             row[index] = (row[index] - dot(&row[..index], row)).max(f64::EPSILON).sqrt();
             x[index] = (x[index] - dot(&row[..index], &x)) / row[index];
         }
+        let volume: f64 = lower.iter().enumerate().map(|(index, row)| row[index].ln()).sum();
+        let evidence = dot(&x, &x) / 2.0 - volume;
         for (index, row) in lower.iter().enumerate().rev() {
             let solved = x[index] / row[index];
             x[index] = solved;
             x.iter_mut().zip(&row[..index]).for_each(|(x, factor)| *x -= factor * solved);
         }
-        x
+        (x, evidence)
     }
 }
 
@@ -195,6 +215,17 @@ mod tests {
         assert!((rate(&fit, 2, 3) - 100.0).abs() < 2.0, "{}", rate(&fit, 2, 3));
         assert!((rate(&fit, 8, 3) - 120.0).abs() < 2.0, "{}", rate(&fit, 8, 3));
         assert!((100.0..130.0).contains(&rate(&fit, 4, 3)), "{}", rate(&fit, 4, 3));
+    }
+
+    #[test]
+    fn scaling_is_carried_forward_only_if_it_has_been_steady() {
+        let gain_at_the_end = |second_gain: u64| {
+            let early = [(4, 4, 100), (8, 4, 100), (4, 12, 100), (8, 12, second_gain)];
+            let fit = fit(&[&early[..], &[(4, 20, 100), (8, 20, 100), (4, 28, 100)]].concat());
+            rate(&fit, 8, 28) / rate(&fit, 4, 28)
+        };
+        assert!(gain_at_the_end(100) < 1.05, "{}", gain_at_the_end(100));
+        assert!(gain_at_the_end(200) > 1.2, "{}", gain_at_the_end(200));
     }
 
     #[test]

@@ -19,14 +19,13 @@ use super::{Contender, Grants, Policy, Supply, order_by};
 const WEIGHT_EXPONENT: f64 = 0.8;
 /// About how many other jobs would be kept waiting by one that took every GPU.
 const CLUSTER_PRICE: f64 = 9.6;
-/// A restart is charged a third more than it takes, since a change often brings on another.
-const RESTART_MARKUP: f64 = 4.0 / 3.0;
-/// Speeds are tilted by size to this power: 3.5 % for a doubling, which is within the noise of a
+/// A restart is charged half as much again as it takes, since a change often brings on another.
+const RESTART_MARKUP: f64 = 1.5;
+/// Speeds are tilted by size to this power: 2 % for a doubling, which is within the noise of a
 /// report. Where sizes cannot be told apart, GPUs that would be idle are thus put to use.
-const TILT: f64 = 0.05;
-/// A new size is expected to last for this share of the job's recent attempts, within bounds
+const TILT: f64 = 0.03;
+/// A new size is expected to last as long as the job's recent attempts did, within bounds
 /// that are multiples of its restart cost. A job that keeps being resized is then left alone.
-const TENURE_SHARE: f64 = 0.6;
 const HORIZON_RESTARTS: (f64, f64) = (3.0, 100.0);
 /// The tenure, in restart costs, of a job that has had too few attempts to tell.
 const ASSUMED_TENURE: f64 = 20.0;
@@ -117,7 +116,7 @@ fn prospects(job: &Contender, supply: Supply) -> Vec<Prospect> {
 fn working_share(job: &Contender, gpus: u32, left: f64) -> f64 {
     let (shortest, longest) = HORIZON_RESTARTS;
     let tenure = job.tenure.unwrap_or(ASSUMED_TENURE * job.restart);
-    let horizon = (TENURE_SHARE * tenure).clamp(shortest * job.restart, longest * job.restart);
+    let horizon = tenure.clamp(shortest * job.restart, longest * job.restart);
     let horizon = horizon.max(SHORTEST_HORIZON_S).min(left);
     let idle = if gpus == job.current { job.restart_left } else { job.restart };
     horizon / (horizon + RESTART_MARKUP * idle)
