@@ -11,10 +11,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::codec::Json;
 use crate::spec::JobSpec;
-use crate::units::Span;
+use crate::units::{ByteSize, Span};
 use crate::{
-    AttemptId, Checkpoint, ClusterId, Digest, Exit, Incarnation, JobId, NodeInfo, NodeName, Part,
-    Progress, Rank, Seq, StopOrder, TenantName, Timestamp,
+    AttemptId, Checkpoint, ClusterId, Digest, Exit, Incarnation, Isolation, JobId, NodeInfo,
+    NodeName, Part, Portion, Progress, Rank, Seq, StopOrder, TenantName, Timestamp,
 };
 
 /// An agent's first request, answered with an [`crate::api::Reply`] that holds a [`Welcome`].
@@ -68,6 +68,8 @@ pub struct AssignmentSet {
     /// The leader's clock. Deadlines are measured from this, so the node's clock may be wrong.
     pub sent_at: Timestamp,
     pub assignments: Vec<Assignment>,
+    /// The UUIDs of the node's quarantined GPUs.
+    pub quarantined: Vec<String>,
 }
 
 /// One member of one attempt. It stays in the set until the whole attempt has ended.
@@ -75,12 +77,16 @@ pub struct AssignmentSet {
 pub struct Assignment {
     pub attempt: AttemptId,
     pub tenant: TenantName,
+    /// The account that the tenant's terms name.
+    pub user: Option<String>,
     pub spec: Json<JobSpec>,
     pub task: Option<Task>,
     pub workdir: Option<Digest>,
     pub rank: Rank,
     /// This member's GPUs, by UUID.
     pub gpus: Vec<String>,
+    /// Set if it has only a part of its one GPU.
+    pub portion: Option<Portion>,
     /// Every member, by rank.
     pub gang: Vec<Peer>,
     /// The rendezvous port, on rank 0.
@@ -128,6 +134,32 @@ pub struct Report {
     /// The newest set that the agent has applied.
     pub applied: Stamp,
     pub members: Vec<MemberReport>,
+    /// Each is repeated until a set lists its GPU as quarantined. They are taken before the members,
+    /// so that an exit which a fault caused is not held against the job.
+    pub faults: Vec<GpuFault>,
+}
+
+/// A fatal error of the card itself, and not of a program that ran on it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct GpuFault {
+    /// Its UUID.
+    pub gpu: String,
+    pub reason: String,
+}
+
+/// What a member does with its GPUs. It stays out of the log.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Load {
+    /// The part of the time in which it had a kernel running, as a mean over its GPUs.
+    /// The driver does not tell under MIG.
+    pub busy_percent: Option<u8>,
+    /// The same, over the last few minutes.
+    pub mean_busy_percent: Option<u8>,
+    /// On the GPU where it uses most: now, and at the most so far.
+    pub memory: ByteSize,
+    pub peak_memory: ByteSize,
+    /// How long it has been watched.
+    pub watched: Span,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -135,6 +167,9 @@ pub struct MemberReport {
     pub attempt: AttemptId,
     /// Its command has started, or it is ready and has none to run.
     pub started: bool,
+    /// Set for a part of a GPU, no later than `started`.
+    pub isolation: Option<Isolation>,
+    pub load: Option<Load>,
     pub progress: Option<Progress>,
     /// The newest complete entry that is newer than any this member was asked to upload.
     pub mark: Option<Mark>,

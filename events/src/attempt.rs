@@ -4,13 +4,15 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{CheckpointId, GpuIndex, JobId, NodeName, Rank, Timestamp};
+use crate::{CheckpointId, GpuIndex, JobId, NodeName, Portion, Rank, Timestamp};
 
 /// Where one member of an attempt runs. CPUs and memory are those of the job's spec.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Seat {
     pub node: NodeName,
     pub gpus: Vec<GpuIndex>,
+    /// Set if it has only a part of its one GPU.
+    pub portion: Option<Portion>,
 }
 
 /// What a job wrote to its `progress` file.
@@ -107,6 +109,16 @@ pub enum Interruption {
         to: u32,
     },
     Migrated,
+    /// One of its GPUs was quarantined.
+    GpuFault {
+        node: NodeName,
+        gpu: GpuIndex,
+        detail: String,
+    },
+    /// A job on the same card took more memory than it was given.
+    NeighbourOverran {
+        job: JobId,
+    },
 }
 
 impl Interruption {
@@ -122,6 +134,8 @@ impl Interruption {
             Self::Preempted { .. } => "preempted",
             Self::Resized { .. } => "resized",
             Self::Migrated => "migrated",
+            Self::GpuFault { .. } => "gpu_fault",
+            Self::NeighbourOverran { .. } => "neighbour_overran",
         }
     }
 }
@@ -141,6 +155,10 @@ impl fmt::Display for Interruption {
             Self::Preempted { by: None } => f.write_str("preempted"),
             Self::Resized { from, to } => write!(f, "resized from {from} to {to} GPUs"),
             Self::Migrated => f.write_str("moved to other GPUs"),
+            Self::GpuFault { node, gpu, detail } => {
+                write!(f, "GPU {gpu} of {node} was quarantined: {detail}")
+            }
+            Self::NeighbourOverran { job } => write!(f, "job {job} overran its share of their GPU"),
         }
     }
 }
@@ -170,6 +188,10 @@ pub enum ExitStatus {
     NodeFault(String),
     /// The checkpoint to resume from is missing or fails its checksum.
     CheckpointDamaged(String),
+    /// The job's own fault: it was stopped for using more of something than it was given.
+    Overran(String),
+    /// It failed while this other job was over its share of the same card.
+    NeighbourOverran(JobId),
 }
 
 impl ExitStatus {
@@ -179,7 +201,11 @@ impl ExitStatus {
             Self::Code(code) => Some(*code),
             Self::Signal(signal) => Some(signal.saturating_add(128)),
             Self::CannotStart(_) => Some(127),
-            Self::NotRun | Self::NodeFault(_) | Self::CheckpointDamaged(_) => None,
+            Self::Overran(_) => Some(137),
+            Self::NotRun
+            | Self::NodeFault(_)
+            | Self::CheckpointDamaged(_)
+            | Self::NeighbourOverran(_) => None,
         }
     }
 }
@@ -193,6 +219,10 @@ impl fmt::Display for ExitStatus {
             Self::CannotStart(why) => write!(f, "could not start: {why}"),
             Self::NodeFault(why) => write!(f, "was ended by its node: {why}"),
             Self::CheckpointDamaged(why) => write!(f, "could not restore its checkpoint: {why}"),
+            Self::Overran(why) => write!(f, "was stopped because {why}"),
+            Self::NeighbourOverran(job) => {
+                write!(f, "failed while job {job} overran its share of their GPU")
+            }
         }
     }
 }

@@ -9,9 +9,11 @@ use uuid::Uuid;
 use crate::codec::Json;
 use crate::policy::PolicySettings;
 use crate::spec::JobSpec;
+use crate::tenants::Tenants;
 use crate::{
-    AttemptId, AttemptOutcome, Checkpoint, CheckpointId, ClusterId, Digest, Exit, Incarnation,
-    JobId, NodeInfo, NodeName, Part, Progress, Rank, Seat, Seq, StopOrder, TenantName, Timestamp,
+    Actor, AttemptId, AttemptOutcome, Berth, Checkpoint, CheckpointId, ClusterId, Deed, Digest,
+    Exit, Incarnation, Isolation, JobId, NodeInfo, NodeName, Part, Progress, Rank, Seat, Seq,
+    StopOrder, TenantName, Timestamp,
 };
 
 /// Something that has happened. Applying one never fails and involves no policy.
@@ -128,6 +130,8 @@ pub enum Event {
     MemberStarted {
         attempt: AttemptId,
         rank: Rank,
+        /// Set for a part of a GPU.
+        isolation: Option<Isolation>,
     },
     /// A coarse summary of the job's own reports.
     ProgressReported {
@@ -204,6 +208,24 @@ pub enum Event {
     PolicySet {
         policy: Json<PolicySettings>,
     },
+    TenantsSet {
+        tenants: Json<Tenants>,
+    },
+    /// The card with this UUID takes no work until it is released, even through a reboot.
+    GpuQuarantined {
+        node: NodeName,
+        gpu: String,
+        reason: String,
+    },
+    GpuReleased {
+        node: NodeName,
+        gpu: String,
+    },
+    /// How hard the job was seen to work its part of a card.
+    IntensityMeasured {
+        attempt: AttemptId,
+        heavy: bool,
+    },
 }
 
 impl Event {
@@ -241,6 +263,7 @@ impl Event {
             | Self::SaveRequested { attempt }
             | Self::CheckpointStarted { attempt, .. }
             | Self::PartUploaded { attempt, .. }
+            | Self::IntensityMeasured { attempt, .. }
             | Self::CheckpointAbandoned { attempt, .. } => Some(*attempt),
             Self::CheckpointCommitted { job, checkpoint, .. } => {
                 Some(AttemptId { job: *job, number: checkpoint.id.attempt })
@@ -261,6 +284,8 @@ impl Event {
             | Self::NodeReclaimed { node }
             | Self::NodeUncordoned { node }
             | Self::NodeCooledDown { node, .. }
+            | Self::GpuQuarantined { node, .. }
+            | Self::GpuReleased { node, .. }
             | Self::NodeRemoved { node } => Some(node),
             _ => None,
         }
@@ -299,6 +324,8 @@ pub struct Hold {
     /// The model of the GPUs held; empty for a job that needs none.
     pub model: String,
     pub shares: Vec<Share>,
+    /// For a job that needs part of a card: that part, on the node of its one share.
+    pub berth: Option<Berth>,
     pub expires: Timestamp,
 }
 
@@ -338,6 +365,8 @@ pub struct Batch {
     /// The leader's time, never before that of the batch it follows.
     pub at: Timestamp,
     pub events: Vec<Event>,
+    /// In the order of their events.
+    pub deeds: Vec<Deed>,
 }
 
 impl Batch {
@@ -346,10 +375,10 @@ impl Batch {
     }
 
     pub fn records(&self) -> impl Iterator<Item = Record<'_>> {
-        (self.after.seq + 1..).zip(&self.events).map(|(seq, event)| Record {
-            seq,
-            at: self.at,
-            event,
+        (0..).zip(&self.events).map(|(position, event)| {
+            let deed = self.deeds.get(self.deeds.partition_point(|d| d.events.end <= position));
+            let by = deed.filter(|deed| deed.events.contains(&position)).map(|deed| &deed.by);
+            Record { seq: self.after.seq + 1 + u64::from(position), at: self.at, by, event }
         })
     }
 }
@@ -359,5 +388,6 @@ impl Batch {
 pub struct Record<'a> {
     pub seq: Seq,
     pub at: Timestamp,
+    pub by: Option<&'a Actor>,
     pub event: &'a Event,
 }

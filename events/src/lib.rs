@@ -3,6 +3,7 @@
 //! | module | what it names | encoding |
 //! |---|---|---|
 //! | [`spec`] | what a user asks for | YAML or JSON in, JSON stored |
+//! | [`tenants`] | who may have how much | YAML or JSON in, JSON stored |
 //! | [`Event`] | a fact in the replicated log | bincode stored, JSON shown |
 //! | [`api`] | what clients ask coordinators, and the answers | JSON |
 //! | [`agent`] | what agents and coordinators tell each other | JSON |
@@ -17,16 +18,21 @@ pub mod output;
 pub mod policy;
 pub mod spec;
 pub mod subjects;
+pub mod tenants;
 pub mod units;
 
+mod actor;
 mod attempt;
 mod checkpoint;
 mod event;
 mod ids;
+mod mig;
 mod name;
 mod node;
+mod sharing;
 mod time;
 
+pub use actor::{Actor, Deed};
 pub use attempt::{
     AttemptOutcome, Exit, ExitStatus, Interruption, Progress, Seat, StopManner, StopOrder,
     StopReason,
@@ -36,6 +42,8 @@ pub use event::{
     Batch, BatchId, Dependency, Event, Hold, HoldKind, JobOutcome, Key, Record, Share,
 };
 pub use ids::{AttemptId, ClusterId, JobId, JobRef, Rank, Seq};
-pub use name::{CoordinatorName, InvalidName, NodeName, TenantName};
+pub use mig::{Mig, MigProfile, MigSlice};
+pub use name::{AdminName, CoordinatorName, InvalidName, NodeName, TenantName};
 pub use node::{Gpu, GpuIndex, Incarnation, Locality, NodeInfo};
+pub use sharing::{Berth, Isolation, Portion};
 pub use time::Timestamp;

@@ -22,6 +22,8 @@ pub const MAX_UNFINISHED_JOBS: usize = 2_000_000;
 pub const MAX_NODE_GPUS: usize = 64;
 /// Jobs on one node. Jobs that reserve nothing would otherwise all start at once.
 pub const MAX_NODE_JOBS: usize = 256;
+/// Jobs on one card, which is as many clients as MPS takes.
+pub const MAX_GPU_SHARERS: usize = 48;
 /// A name that is one token of a subject.
 pub const MAX_NAME_BYTES: usize = 63;
 

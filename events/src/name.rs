@@ -80,6 +80,12 @@ name!(
     "coordinator"
 );
 
+name!(
+    /// A person or program that may manage the cluster, and act as any tenant.
+    AdminName,
+    "admin"
+);
+
 impl Default for TenantName {
     fn default() -> Self {
         Self("default".into())

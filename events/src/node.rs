@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
+use crate::Mig;
 use crate::limits::MAX_NODE_GPUS;
 use crate::units::{ByteSize, Cpus};
 
@@ -50,6 +51,8 @@ pub struct Gpu {
     pub memory: ByteSize,
     #[serde(default)]
     pub locality: Locality,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mig: Option<Mig>,
 }
 
 /// GPUs of a node that have the same number at a level are close at that level.
@@ -86,6 +89,8 @@ impl NodeInfo {
         if self.gpus.len() > MAX_NODE_GPUS {
             return Err(format!("gpus: a node may have at most {MAX_NODE_GPUS}"));
         }
+        let mut migs = self.gpus.iter().flat_map(|gpu| &gpu.mig);
+        migs.try_for_each(Mig::validate).map_err(|advice| format!("gpus.mig: {advice}"))?;
         let mut seen = HashSet::new();
         match self.gpus.iter().find(|gpu| !seen.insert(&gpu.uuid)) {
             Some(twice) => Err(format!("gpus: {} is listed twice", twice.uuid)),

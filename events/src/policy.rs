@@ -67,6 +67,7 @@ impl FromStr for PolicyName {
 #[serde(default)]
 pub struct PolicySettings {
     pub name: PolicyName,
+    pub placement: PlacementRule,
     pub interval: Span,
     pub restart_cost: Span,
     pub min_run_factor: u32,
@@ -86,10 +87,23 @@ pub enum TiresiasOrder {
     QueueEntry,
 }
 
+/// How a job that fits on one node chooses among the nodes and cards with room.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum PlacementRule {
+    /// Learns the mix of requests, and loses the least room that those could use.
+    Adaptive,
+    /// The node with the least CPU and GPU left.
+    BestFit,
+    /// Fragmentation gradient descent (Weng et al., ATC 2023).
+    Fgd,
+}
+
 impl Default for PolicySettings {
     fn default() -> Self {
         Self {
             name: PolicyName::Goodput,
+            placement: PlacementRule::Adaptive,
             interval: Span::from_secs(5),
             restart_cost: Span::from_secs(30),
             min_run_factor: 2,
@@ -107,6 +121,7 @@ impl Default for PolicySettings {
 impl PolicySettings {
     /// Each setting's key and meaning.
     pub const KEYS: &[(&str, &str)] = &[
+        ("placement", "How a job of one node chooses it: adaptive, best-fit or fgd."),
         ("interval", "Time between re-optimisations of the whole cluster."),
         ("restart_cost", "A job's restart cost, and its minimum run time, until that is measured."),
         ("min_run_factor", "A job is left alone for this many times its restart cost."),

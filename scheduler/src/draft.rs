@@ -4,13 +4,16 @@ use std::collections::BTreeSet;
 
 use godwit_events::agent::{Join, Report};
 use godwit_events::api::{
-    ApiError, Controlled, Migrate, Migration, NodeView, Selection, SetPolicy, Submitted,
+    ApiError, Controlled, Migrate, Migration, NodeView, QuarantineGpu, ReleaseGpu, Selection,
+    SetPolicy, Submitted, TenantChanges,
 };
 use godwit_events::policy::PolicySettings;
 use godwit_events::spec::JobSpec;
+use godwit_events::tenants::Tenants;
 use godwit_events::units::Span;
 use godwit_events::{
-    Batch, BatchId, ClusterId, Digest, Event, JobId, Key, NodeName, TenantName, Timestamp,
+    Actor, Batch, BatchId, ClusterId, Deed, Digest, Event, JobId, Key, NodeName, TenantName,
+    Timestamp,
 };
 use serde::Serialize;
 
@@ -64,6 +67,13 @@ pub enum Input {
         tenant: TenantName,
         request: Migrate,
     },
+    /// Replaces the tree of tenants, which has been checked as a file.
+    SetTenants {
+        tenants: Tenants,
+        dry_run: bool,
+    },
+    Quarantine(QuarantineGpu),
+    Release(ReleaseGpu),
     /// What [`crate::replan`] made of an earlier state.
     Replan(Proposal),
 }
@@ -85,6 +95,7 @@ pub enum Answer {
     Node(Box<NodeView>),
     Policy(PolicySettings),
     Migration(Migration),
+    Tenants(TenantChanges),
 }
 
 /// Decisions on top of a state, all at one moment.
@@ -103,6 +114,7 @@ pub struct Draft<'a> {
     pub(crate) just_displaced: Vec<JobId>,
     after: BatchId,
     events: Vec<Event>,
+    deeds: Vec<Deed>,
     changed_nodes: BTreeSet<NodeName>,
 }
 
@@ -126,6 +138,7 @@ impl<'a> Draft<'a> {
             just_finished: Vec::new(),
             just_displaced: Vec::new(),
             events: Vec::new(),
+            deeds: Vec::new(),
             changed_nodes: BTreeSet::new(),
         }
     }
@@ -155,10 +168,26 @@ impl<'a> Draft<'a> {
             Input::Migrate { tenant, request } => {
                 answer = Answer::Migration(self.migrate(&tenant, request)?)
             }
+            Input::SetTenants { tenants, dry_run } => {
+                answer = Answer::Tenants(self.set_tenants(tenants, dry_run)?)
+            }
+            Input::Quarantine(request) => answer = node(self.quarantine_by_hand(request)?),
+            Input::Release(request) => answer = node(self.release_gpu(&request)?),
             Input::Replan(proposal) => self.carry_out(proposal),
         }
         self.follow_up();
         Ok(answer)
+    }
+
+    /// As [`Self::decide`], and records who caused the events.
+    pub fn decide_for(&mut self, by: Actor, input: Input) -> Result<Answer, ApiError> {
+        let first = self.events.len() as u32;
+        let answer = self.decide(input);
+        let events = first..self.events.len() as u32;
+        if !events.is_empty() {
+            self.deeds.push(Deed { by, events });
+        }
+        answer
     }
 
     /// Does what has fallen due, then starts every waiting job that can start.
@@ -186,7 +215,13 @@ impl<'a> Draft<'a> {
     pub fn finish(mut self, author: u64) -> Decided {
         let batch = (!self.events.is_empty()).then(|| {
             self.state.sign(author);
-            Batch { author, after: self.after, at: self.now, events: self.events }
+            Batch {
+                author,
+                after: self.after,
+                at: self.now,
+                events: self.events,
+                deeds: self.deeds,
+            }
         });
         let known = |name: &NodeName| self.state.nodes.contains_key(name);
         let changed_nodes = self.changed_nodes.into_iter().filter(known).collect();
@@ -212,6 +247,7 @@ fn leaves_plan_standing(event: &Event) -> bool {
         event,
         Event::MemberStarted { .. }
             | Event::ProgressReported { .. }
+            | Event::IntensityMeasured { .. }
             | Event::SaveScheduled { .. }
             | Event::SaveRequested { .. }
             | Event::CheckpointStarted { .. }

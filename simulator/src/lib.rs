@@ -24,6 +24,7 @@
 //! ```
 
 pub mod history;
+pub mod pack;
 pub mod pollux;
 pub mod report;
 pub mod spot;

@@ -181,7 +181,8 @@ impl Link<'_> {
 
     async fn report(&self, applied: Stamp) {
         let incarnation = self.data.incarnation();
-        let report = Report { incarnation, applied, members: self.roster.reports() };
+        let report =
+            Report { incarnation, applied, members: self.roster.reports(), faults: Vec::new() };
         let subject = subjects::from_node(&self.config.name, subjects::REPORT);
         // Each report says everything, so the next makes up for one that is lost.
         let _ = timeout(REMINDER, self.bus.publish(subject, codec::to_json(&report).into())).await;

@@ -18,6 +18,7 @@ fn batches(numbers: Range<u64>) -> Vec<Batch> {
         after: BatchId { author: 9, seq: 2 * n },
         at: Timestamp(n),
         events: vec![Event::JobSuspended { job: JobId(n) }, Event::JobResumed { job: JobId(n) }],
+        deeds: Vec::new(),
     };
     numbers.map(batch).collect()
 }

@@ -1,9 +1,12 @@
 //! The command line. Each client command is a file with its `Args` and an `execute`.
 
+mod access;
 mod cluster;
 mod completions;
 mod control;
 mod events;
+mod gpu;
+mod init;
 mod logs;
 mod ls;
 mod migrate;
@@ -16,6 +19,9 @@ mod run;
 mod sim;
 mod status;
 mod submit;
+mod tenant;
+mod top;
+mod usage;
 mod validate;
 mod wait;
 mod why;
@@ -63,6 +69,8 @@ enum Command {
     Ls(ls::Args),
     /// Show a job, with its attempts, checkpoints and where its GPU-time went
     Status(status::Args),
+    /// Show how hard each running job works its GPUs
+    Top(top::Args),
     /// Explain why a job waits
     Why(why::Args),
     /// Print a job's output
@@ -84,12 +92,20 @@ enum Command {
     /// Drain, uncordon, preempt or remove a node
     #[command(subcommand)]
     Node(node::Command),
+    /// Quarantine or release a GPU
+    #[command(subcommand)]
+    Gpu(gpu::Command),
     /// Show the coordinators and the cluster's totals
     #[command(subcommand)]
     Cluster(cluster::Command),
+    /// Declare tenants, or list them with their shares
+    #[command(subcommand)]
+    Tenant(tenant::Command),
     /// List, show or set the scheduling policy
     #[command(subcommand)]
     Policy(policy::Command),
+    /// Report GPU-time by tenant, job or model
+    Usage(usage::Args),
     /// Print the history of the cluster, or of one job
     Events(events::Args),
     /// Show the cluster as it was at a past event or time
@@ -99,6 +115,11 @@ enum Command {
     Sim(sim::Command),
     /// Start a whole cluster on this machine
     Dev(dev::DevArgs),
+    /// Write the configuration of a production cluster
+    Init(init::Args),
+    /// Add, revoke or list the credentials of tenants, nodes and admins
+    #[command(subcommand)]
+    Access(access::Command),
     /// Run a coordinator
     Coordinator(daemon::CoordinatorArgs),
     /// Run a node's agent
@@ -151,6 +172,12 @@ impl Cli {
             Command::Dev(args) => dev::run(args).map(Termination::report),
             Command::Coordinator(args) => daemon::coordinator(args).map(Termination::report),
             Command::Agent(args) => daemon::agent(args).map(Termination::report),
+            Command::Top(args) => online(top::execute(args)),
+            Command::Usage(args) => online(usage::execute(args)),
+            Command::Gpu(command) => online(gpu::execute(command)),
+            Command::Tenant(command) => online(tenant::execute(command)),
+            Command::Init(args) => init::execute(args).map(Termination::report),
+            Command::Access(command) => access::execute(command).map(Termination::report),
             Command::Schema => show::json(&godwit_events::spec::schema()).map(Termination::report),
             Command::Completions(args) => completions::execute(&args).map(Termination::report),
         }

@@ -6,12 +6,14 @@ use std::sync::Arc;
 use anyhow::Context;
 use godwit_bus::Incoming;
 use godwit_events::api::{
-    ApiError, Cancel, ClusterStatus, DrainNode, GetPolicy, ListJobs, ListNodes, Migrate,
-    MissingBlobs, Operation, Plan, PreemptNode, PutBlob, ReadEvents, ReadLog, RemoveNode, Replay,
-    Resume, Selection, SetPolicy, Status, Submit, Suspend, UncordonNode, Why,
+    ApiError, ApplyTenants, Cancel, ClusterStatus, DrainNode, GetPolicy, ListJobs, ListNodes,
+    ListTenants, Migrate, MissingBlobs, Operation, Plan, PreemptNode, PutBlob, QuarantineGpu,
+    ReadEvents, ReadLog, ReadTop, ReadUsage, ReleaseGpu, RemoveNode, Replay, Resume, Selection,
+    SetPolicy, Status, Submit, Suspend, UncordonNode, Why,
 };
 use godwit_events::limits::{MAX_KEY_BYTES, MAX_REQUEST_BYTES};
 use godwit_events::spec::JobSpec;
+use godwit_events::tenants::Tenants;
 use godwit_events::{Digest, Key, TenantName, subjects};
 use godwit_scheduler::{Action, Input};
 
@@ -53,6 +55,9 @@ async fn route(
             return reads.ask::<ClusterStatus>(tenant, parse(payload), caller).await;
         }
         GetPolicy::NAME => return reads.ask::<GetPolicy>(tenant, parse(payload), caller).await,
+        ReadUsage::NAME => return reads.ask::<ReadUsage>(tenant, parse(payload), caller).await,
+        ReadTop::NAME => return reads.ask::<ReadTop>(tenant, parse(payload), caller).await,
+        ListTenants::NAME => return reads.ask::<ListTenants>(tenant, parse(payload), caller).await,
         Plan::NAME => return reads.ask::<Plan>(tenant, parse(payload), caller).await,
         ReadEvents::NAME => return reads.ask::<ReadEvents>(tenant, parse(payload), caller).await,
         Replay::NAME => return reads.ask::<Replay>(tenant, parse(payload), caller).await,
@@ -76,6 +81,11 @@ async fn route(
         }
         UncordonNode::NAME => parse(payload).map(|UncordonNode { node }| Input::Uncordon(node)),
         RemoveNode::NAME => parse(payload).map(|RemoveNode { node }| Input::RemoveNode(node)),
+        QuarantineGpu::NAME => parse(payload).map(Input::Quarantine),
+        ReleaseGpu::NAME => parse(payload).map(Input::Release),
+        ApplyTenants::NAME => parse(payload).and_then(|ApplyTenants { file, dry_run }| {
+            Ok(Input::SetTenants { tenants: Tenants::from_value(file)?, dry_run })
+        }),
         unknown => Err(ApiError::invalid(
             "operation",
             format!("{unknown:?} is unknown to Godwit {}", env!("CARGO_PKG_VERSION")),

@@ -10,6 +10,9 @@ mod jobs;
 mod logs;
 mod planning;
 mod replay;
+mod tenants;
+mod top;
+mod usage;
 
 use std::ops::Deref;
 use std::sync::Arc;

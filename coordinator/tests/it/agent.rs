@@ -55,7 +55,12 @@ impl Agent {
 
     pub(crate) async fn report(&self, members: impl IntoIterator<Item = MemberReport>) {
         let members = members.into_iter().collect();
-        let report = Report { incarnation: self.incarnation, applied: self.applied, members };
+        let report = Report {
+            incarnation: self.incarnation,
+            applied: self.applied,
+            members,
+            faults: Vec::new(),
+        };
         let subject = subjects::from_node(&self.name, subjects::REPORT);
         self.bus.publish(subject, codec::to_json(&report).into()).await.unwrap();
     }
@@ -67,6 +72,7 @@ fn machine() -> NodeInfo {
         model: "h100-80gb".into(),
         memory: ByteSize(80 << 30),
         locality: Locality::default(),
+        mig: None,
     };
     NodeInfo {
         address: "127.0.0.1".into(),
@@ -86,7 +92,16 @@ pub(crate) fn first_attempt(job: JobId) -> AttemptId {
 
 pub(crate) fn running(job: JobId) -> MemberReport {
     let attempt = first_attempt(job);
-    MemberReport { attempt, started: true, progress: None, mark: None, part: None, exit: None }
+    MemberReport {
+        attempt,
+        started: true,
+        progress: None,
+        mark: None,
+        part: None,
+        exit: None,
+        isolation: None,
+        load: None,
+    }
 }
 
 pub(crate) fn succeeded(job: JobId) -> MemberReport {

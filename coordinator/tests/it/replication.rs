@@ -140,7 +140,8 @@ async fn a_batch_decided_on_one_that_never_reached_the_log_is_dropped() {
     // It follows the right number of events, but of another leader's.
     let after = BatchId { author: 7, seq: before.last().unwrap().seq };
     let events_of_orphan = vec![Event::JobSuspended { job }];
-    let orphan = Batch { author: 7, after, at: Timestamp::MAX, events: events_of_orphan };
+    let orphan =
+        Batch { author: 7, after, at: Timestamp::MAX, events: events_of_orphan, deeds: Vec::new() };
     append_to_log(&cluster.data_dir("c1").join("raft"), orphan).await;
 
     cluster.start("c1");

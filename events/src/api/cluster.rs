@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::{TaskCounts, operation};
-use crate::units::{ByteSize, Cpus, Span};
-use crate::{ClusterId, CoordinatorName, JobId, NodeName, Seq, Timestamp};
+use crate::units::{ByteSize, Cpus, GpuAmount, Span};
+use crate::{ClusterId, CoordinatorName, JobId, MigSlice, NodeName, Seq, Timestamp};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -19,7 +19,7 @@ pub struct DrainNode {
     pub node: NodeName,
     pub within: Option<Span>,
 }
-operation!(DrainNode, "node-drain", NodeView);
+operation!(admin DrainNode, "node-drain", NodeView);
 
 /// Announces that the machine will be taken away.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -28,14 +28,14 @@ pub struct PreemptNode {
     pub node: NodeName,
     pub within: Span,
 }
-operation!(PreemptNode, "node-preempt", NodeView);
+operation!(admin PreemptNode, "node-preempt", NodeView);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct UncordonNode {
     pub node: NodeName,
 }
-operation!(UncordonNode, "node-uncordon", NodeView);
+operation!(admin UncordonNode, "node-uncordon", NodeView);
 
 /// Forgets a node whose agent has gone silent. The answer is the node as it last was.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -43,7 +43,27 @@ operation!(UncordonNode, "node-uncordon", NodeView);
 pub struct RemoveNode {
     pub node: NodeName,
 }
-operation!(RemoveNode, "node-remove", NodeView);
+operation!(admin RemoveNode, "node-remove", NodeView);
+
+/// The card takes no more work, and the jobs on it are moved.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct QuarantineGpu {
+    pub node: NodeName,
+    /// Its position in the node's list, or its UUID.
+    pub gpu: String,
+    pub reason: Option<String>,
+}
+operation!(admin QuarantineGpu, "gpu-quarantine", NodeView);
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ReleaseGpu {
+    pub node: NodeName,
+    /// Its position in the node's list, or its UUID.
+    pub gpu: String,
+}
+operation!(admin ReleaseGpu, "gpu-release", NodeView);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct NodeView {
@@ -100,7 +120,21 @@ pub struct GpuView {
     pub uuid: String,
     pub model: String,
     pub memory: ByteSize,
+    /// The job that has all of it.
     pub job: Option<JobId>,
+    /// The jobs that have parts of it.
+    pub portions: Vec<PortionView>,
+    /// It is in MIG mode now.
+    pub mig: bool,
+    /// Why it takes no work.
+    pub quarantine: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PortionView {
+    pub job: JobId,
+    pub gpus: GpuAmount,
+    pub mig: Option<MigSlice>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -137,6 +171,7 @@ pub struct Totals {
     pub nodes_ready: u32,
     /// On nodes that are neither lost nor reclaimed.
     pub gpus: u32,
+    /// Whole or in part.
     pub gpus_used: u32,
     pub jobs: TaskCounts,
 }

@@ -45,6 +45,8 @@ pub enum ErrorCode {
     NotFound,
     /// The request is at odds with what already exists.
     Conflict,
+    /// The caller may not ask this.
+    Forbidden,
     /// Worth asking again: the cluster is busy, or lost its leader. The request may have
     /// taken effect all the same.
     Unavailable,

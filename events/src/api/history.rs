@@ -38,12 +38,14 @@ pub struct EventView {
     pub job: Option<JobId>,
     pub attempt: Option<u32>,
     pub node: Option<NodeName>,
+    /// Such as `tenant:vision`, `admin:ops` or `node:gpu-1`. Absent if the scheduler acted alone.
+    pub by: Option<String>,
     /// The event's own fields.
     pub data: Value,
 }
 
 impl From<Record<'_>> for EventView {
-    fn from(Record { seq, at, event }: Record<'_>) -> Self {
+    fn from(Record { seq, at, by, event }: Record<'_>) -> Self {
         let tagged = match serde_json::to_value(event) {
             Ok(Value::Object(tagged)) => tagged.into_iter().next(),
             _ => None,
@@ -56,6 +58,7 @@ impl From<Record<'_>> for EventView {
             job: event.job(),
             attempt: event.attempt().map(|attempt| attempt.number),
             node: event.node().cloned(),
+            by: by.map(ToString::to_string),
             data,
         }
     }

@@ -8,8 +8,10 @@ use super::WaitReason;
 use crate::agent::Task;
 use crate::codec::Json;
 use crate::spec::JobSpec;
-use crate::units::ByteSize;
-use crate::{CheckpointId, JobId, NodeName, Progress, Rank, Seq, TenantName, Timestamp};
+use crate::units::{ByteSize, GpuAmount};
+use crate::{
+    CheckpointId, Isolation, JobId, MigSlice, NodeName, Progress, Rank, Seq, TenantName, Timestamp,
+};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct JobView {
@@ -147,7 +149,16 @@ pub struct AttemptView {
     pub cause: Option<String>,
     /// In words: why it ended or is stopping.
     pub reason: Option<String>,
+    /// Cards, of which it may have only a part.
     pub gpus: u32,
+    /// What those count for: `gpus`, or the part of one card.
+    pub gpu_amount: GpuAmount,
+    pub gpu_model: Option<String>,
+    /// What it may use of each card.
+    pub gpu_memory: Option<ByteSize>,
+    pub mig: Option<MigSlice>,
+    /// Known for a fraction once it has started.
+    pub isolation: Option<Isolation>,
     /// By rank.
     pub members: Vec<MemberView>,
     pub resumed_from: Option<CheckpointId>,

@@ -56,6 +56,8 @@ pub struct ListJobs {
     /// The `next` of the page before.
     pub after: Option<JobId>,
     pub limit: Option<usize>,
+    /// For admins: every tenant's jobs.
+    pub all_tenants: bool,
 }
 operation!(read ListJobs, "list", JobPage);
 
@@ -101,6 +103,8 @@ pub enum WaitReason {
     Held,
     /// Its place is chosen, and the jobs there are leaving.
     Moving,
+    /// Its tenant, or an ancestor of that, has all the GPUs or running jobs that it may.
+    TenantLimit,
     /// A reason of a later release.
     #[serde(other)]
     Other,

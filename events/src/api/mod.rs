@@ -10,13 +10,16 @@ mod history;
 mod job_view;
 mod jobs;
 mod planning;
+mod tenants;
+mod usage;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 pub use cluster::{
     ClusterStatus, ClusterView, CoordinatorView, DrainNode, GpuView, ListNodes, NodeState,
-    NodeView, PreemptNode, RemoveNode, Totals, UncordonNode,
+    NodeView, PortionView, PreemptNode, QuarantineGpu, ReleaseGpu, RemoveNode, Totals,
+    UncordonNode,
 };
 pub use error::{ApiError, ErrorCode, Reply};
 pub use files::{LogChunk, LogEnd, MissingBlobs, PutBlob, ReadLog};
@@ -30,6 +33,8 @@ pub use jobs::{
     Submitted, Suspend, Unchanged, WaitReason, Why,
 };
 pub use planning::{Displaced, Forecast, GetPolicy, Migrate, Migration, Plan, SetPolicy};
+pub use tenants::{ApplyTenants, ListTenants, TenantChanges, TenantList, TenantView};
+pub use usage::{ReadTop, ReadUsage};
 
 use crate::units::Span;
 
@@ -39,6 +44,8 @@ pub trait Operation: Serialize + DeserializeOwned {
     const NAME: &'static str;
     /// Whether it changes nothing, so that a lost answer leaves no doubt.
     const IS_READ: bool;
+    /// Whether only an admin may ask it.
+    const FOR_ADMINS: bool;
     type Response: Serialize + DeserializeOwned;
 
     /// How long a healthy leader may take, beyond the usual, to answer.
@@ -48,12 +55,14 @@ pub trait Operation: Serialize + DeserializeOwned {
 }
 
 macro_rules! operation {
-    (read $request:ty, $($rest:tt)*) => { operation!(@true, $request, $($rest)*); };
-    (@$is_read:literal, $request:ty, $name:literal, $response:ty
+    (read $request:ty, $($rest:tt)*) => { operation!(@true, false, $request, $($rest)*); };
+    (admin $request:ty, $($rest:tt)*) => { operation!(@false, true, $request, $($rest)*); };
+    (@$is_read:literal, $for_admins:literal, $request:ty, $name:literal, $response:ty
         $(, |$this:pat_param| $patience:expr)?) => {
         impl $crate::api::Operation for $request {
             const NAME: &'static str = $name;
             const IS_READ: bool = $is_read;
+            const FOR_ADMINS: bool = $for_admins;
             type Response = $response;
 
             $(fn patience(&self) -> $crate::units::Span {
@@ -62,6 +71,6 @@ macro_rules! operation {
             })?
         }
     };
-    ($request:ty, $($rest:tt)*) => { operation!(@false, $request, $($rest)*); };
+    ($request:ty, $($rest:tt)*) => { operation!(@false, false, $request, $($rest)*); };
 }
 use operation;

@@ -22,7 +22,7 @@ pub struct SetPolicy {
     /// Values as a user would type them; see [`PolicySettings::KEYS`].
     pub settings: BTreeMap<String, String>,
 }
-operation!(SetPolicy, "policy-set", PolicySettings);
+operation!(admin SetPolicy, "policy-set", PolicySettings);
 
 /// Moves a running job to other nodes, through a checkpoint.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -7,7 +7,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 
 use super::forms::{self, text_serde, whole_number};
 use crate::units::text::inline_schema;
-use crate::units::{Decimal, ParseError};
+use crate::units::{Decimal, GpuAmount, ParseError};
 
 /// A count (`4`) or a range that includes both ends (`2..8`).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -49,21 +49,26 @@ inline_schema!(CountRange, {
     "pattern": r"^[0-9]+( *(\.\.|-) *[0-9]+)?$",
 });
 
-/// The `gpus` field: `4`, `2..8` or `H100:8`.
+/// The `gpus` field: `4`, `2..8`, `0.25` or `H100:8`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Gpus {
     pub min: u32,
     pub max: u32,
+    /// Thousandths of one card, for a fraction. The range is then 1 to 1.
+    pub milli: Option<u32>,
     /// In lower case.
     pub model: Option<String>,
 }
 
 impl fmt::Display for Gpus {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let count = CountRange { min: self.min, max: self.max };
+        let count = match self.milli {
+            Some(milli) => GpuAmount(milli.into()).to_string(),
+            None => CountRange { min: self.min, max: self.max }.to_string(),
+        };
         match &self.model {
             Some(model) => f.pad(&format!("{model}:{count}")),
-            None => count.fmt(f),
+            None => f.pad(&count),
         }
     }
 }
@@ -81,25 +86,32 @@ impl FromStr for Gpus {
             None => (None, request),
         };
         if count.contains(':') || count.starts_with(char::is_alphabetic) {
-            return refuse("is not a number of GPUs; write 4, 2..8 or, with a model, H100:8");
+            return refuse("is not a number of GPUs; write 4, 2..8, 0.25 or, with a model, H100:8");
         }
         if let Some((number, "")) = Decimal::split(count)
             && number.times(1).is_some_and(|scaled| !scaled.whole)
         {
-            return refuse(
-                "is a fraction, and this version cannot share a GPU; ask for a whole number",
-            );
+            return match u32::try_from(count.parse::<GpuAmount>()?.0) {
+                Ok(milli @ ..GpuAmount::WHOLE) => {
+                    Ok(Self { min: 1, max: 1, milli: Some(milli), model })
+                }
+                _ => refuse(
+                    "is a fraction of more than one GPU; write one below 1, or a whole number",
+                ),
+            };
         }
         let CountRange { min, max } = count.parse()?;
-        Ok(Self { min, max, model })
+        Ok(Self { min, max, milli: None, model })
     }
 }
 
 text_serde!(Gpus);
 inline_schema!(Gpus, {
-    "type": ["integer", "string"],
-    "minimum": 0,
-    "pattern": r"^([^:]+:){0,2} *[0-9]+( *(\.\.|-) *[0-9]+)?$",
+    "anyOf": [
+        {"type": "integer", "minimum": 0},
+        {"type": "number", "exclusiveMinimum": 0, "exclusiveMaximum": 1},
+        {"type": "string", "pattern": r"^([^:]+:){0,2} *([0-9]+( *(\.\.|-) *[0-9]+)?|0?\.[0-9]+)$"},
+    ],
 });
 
 /// The totals of GPUs that a job can run on: `min`, `min + step`, and so on up to `max`.

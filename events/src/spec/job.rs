@@ -7,7 +7,10 @@ use serde::{Deserialize, Deserializer, Serialize};
 
 use super::forms::{self, SingleOr, is_default};
 use super::keyword::{keyword_schema, keywords};
-use super::{ArraySpec, CheckpointSpec, CountRange, GpuRange, Gpus, Placement, checkpoint, gpus};
+use super::{
+    ArraySpec, CheckpointSpec, CountRange, GpuRange, Gpus, Intensity, MigName, Placement,
+    checkpoint, gpus, secrets,
+};
 use crate::ids::JobRef;
 use crate::units::text::{Text, inline_schema};
 use crate::units::{ByteSize, Cpus, ParseError, Span};
@@ -39,7 +42,7 @@ pub struct JobSpec {
     /// Run the command on all of the job's nodes, or only on the first. Default: all.
     #[serde(default, skip_serializing_if = "is_default")]
     pub run_on: RunOn,
-    /// GPUs in all: 4, 2..8 (elastic), 0 or H100:8. Default: 1.
+    /// GPUs in all: 4, 2..8 (elastic), 0.25, 0 or H100:8. Default: 1.
     #[serde(default, skip_serializing_if = "is_default")]
     pub gpus: Option<Gpus>,
     /// The size within an elastic range that the job was tuned for.
@@ -54,9 +57,15 @@ pub struct JobSpec {
     /// A number or range of nodes, with gpus_per_node and in place of gpus.
     #[serde(default, skip_serializing_if = "is_default")]
     pub nodes: Option<CountRange>,
-    /// The least memory that each GPU must have, such as 40Gi. Needs a count of GPUs.
+    /// With gpus, the least memory on each, such as 40Gi. Alone, the smallest share that holds it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub gpu_memory: Option<ByteSize>,
+    /// Exactly this MIG slice, such as 3g.40gb, in place of gpus.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub mig: Option<MigName>,
+    /// How hard it works a shared GPU. Heavy jobs are kept apart. Default: as measured.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub gpu_intensity: Option<Intensity>,
     /// The GPU models allowed, such as h100 or a100-80gb. Default: any.
     #[serde(default, deserialize_with = "gpus::models", skip_serializing_if = "is_default")]
     #[schemars(schema_with = "forms::one_or_many_schema::<Text>")]
@@ -71,6 +80,10 @@ pub struct JobSpec {
     #[serde(default, deserialize_with = "forms::text_map", skip_serializing_if = "is_default")]
     #[schemars(with = "Option<BTreeMap<String, Text>>")]
     pub env: BTreeMap<String, String>,
+    /// Variables set from the tenant's secrets on the node: [HF_TOKEN] or {VARIABLE: secret-name}.
+    #[serde(default, deserialize_with = "secrets::references", skip_serializing_if = "is_default")]
+    #[schemars(schema_with = "secrets::schema")]
+    pub secrets: BTreeMap<String, String>,
     /// A directory shipped at submission, in which the command starts.
     #[serde(
         default,
@@ -128,10 +141,13 @@ impl JobSpec {
             gpus_per_node: None,
             nodes: None,
             gpu_memory: None,
+            mig: None,
+            gpu_intensity: None,
             gpu_model: Vec::new(),
             cpus: Cpus::default(),
             memory: ByteSize::default(),
             env: BTreeMap::new(),
+            secrets: BTreeMap::new(),
             workdir: None,
             priority: 0,
             retries: 0,

@@ -18,10 +18,8 @@ static SECTIONS: LazyLock<[(&str, Vec<String>); 3]> = LazyLock::new(|| {
 });
 
 /// Keys of the format that this version cannot honour.
-const UNSUPPORTED: [(&str, &str); 2] = [
-    ("image", "this version cannot run containers; remove the key to run on the node itself"),
-    ("mig", "this version cannot allocate MIG slices; ask for whole GPUs with gpus"),
-];
+const UNSUPPORTED: [(&str, &str); 1] =
+    [("image", "this version cannot run containers; remove the key to run on the node itself")];
 
 /// What other schedulers call our fields, where spelling alone would not find them.
 const OTHER_NAMES: [(&str, &[&str]); 14] = [

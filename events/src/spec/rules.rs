@@ -3,7 +3,7 @@
 use std::fmt::Display;
 
 use super::selector::is_label_key;
-use super::{CheckpointSpec, Every, GpuRange, JobSpec, Run, SpecError, Within};
+use super::{CheckpointSpec, Every, GpuRange, JobSpec, Run, SpecError, Within, secrets};
 use crate::ids::JobRef;
 use crate::limits::{
     MAX_ARRAY_TASKS, MAX_DEPENDENCIES, MAX_JOB_GPUS, MAX_JOB_NODES, MAX_SPEC_BYTES,
@@ -25,6 +25,8 @@ const MAX_SPAN: Span = Span::from_secs(3650 * 24 * 3600);
 // A job's total over its nodes cannot overflow.
 const _: () = assert!(MAX_MEMORY.0.checked_mul(MAX_JOB_NODES as u64).is_some());
 
+const HOLDS_NUL: &str = "holds a NUL character, which no process can be given; remove it";
+
 type Checked = Result<(), SpecError>;
 
 pub(super) fn check(spec: &JobSpec) -> Checked {
@@ -33,6 +35,8 @@ pub(super) fn check(spec: &JobSpec) -> Checked {
     command(spec)?;
     gpu_count(spec)?;
     gpu_kind(spec)?;
+    gpu_part(spec)?;
+    variables(spec)?;
     amounts(spec)?;
     spec.checkpoint.as_ref().map_or(Ok(()), checkpoint)
 }
@@ -104,7 +108,6 @@ fn names(spec: &JobSpec) -> Checked {
 }
 
 fn command(spec: &JobSpec) -> Checked {
-    const HOLDS_NUL: &str = "holds a NUL character, which no process can be given; remove it";
     let words = match &spec.run {
         Run::Shell(script) => std::slice::from_ref(script),
         Run::Args(args) => args,
@@ -113,19 +116,37 @@ fn command(spec: &JobSpec) -> Checked {
     require(has_program, "run", "is empty; write the command to run")?;
     require(!words.iter().any(|word| word.contains('\0')), "run", HOLDS_NUL)?;
 
+    spec.workdir.iter().try_for_each(|workdir| filled("workdir", workdir, MAX_PATH_BYTES))
+}
+
+fn variables(spec: &JobSpec) -> Checked {
     for (name, value) in &spec.env {
         let field = format!("env.{name}");
-        let is_name = name.starts_with(|c: char| !c.is_ascii_digit())
-            && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-        let message = "is not a variable's name; use letters, digits and _, and no digit first";
-        require(is_name, &field, message)?;
-        let message = "names that start with GODWIT_ are set by Godwit; choose another";
-        require(!name.starts_with("GODWIT_"), &field, message)?;
-        let message = "is set by Godwit to the GPUs that the job is given; ask for them with gpus";
-        require(name != "CUDA_VISIBLE_DEVICES", &field, message)?;
+        variable_name(&field, name)?;
         require(!value.contains('\0'), &field, HOLDS_NUL)?;
     }
-    spec.workdir.iter().try_for_each(|workdir| filled("workdir", workdir, MAX_PATH_BYTES))
+    at_most("secrets", spec.secrets.len(), MAX_CHOICES, " secrets")?;
+    for (name, secret) in &spec.secrets {
+        let field = format!("secrets.{name}");
+        variable_name(&field, name)?;
+        require(!spec.env.contains_key(name), &field, "is also set under env; remove one")?;
+        // The text is not repeated, in case it is the secret itself.
+        let message = "takes a secret's name, not its value; use up to 128 letters, digits, \
+                       '.', '-' or '_', and no dot first";
+        require(secrets::is_name(secret), &field, message)?;
+    }
+    Ok(())
+}
+
+fn variable_name(field: &str, name: &str) -> Checked {
+    let is_name = name.starts_with(|c: char| !c.is_ascii_digit())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+    let message = "is not a variable's name; use letters, digits and _, and no digit first";
+    require(is_name, field, message)?;
+    let message = "names that start with GODWIT_ are set by Godwit; choose another";
+    require(!name.starts_with("GODWIT_"), field, message)?;
+    let message = "is set by Godwit to the GPUs that the job is given; ask for them with gpus";
+    require(name != "CUDA_VISIBLE_DEVICES" && !name.starts_with("CUDA_MPS_"), field, message)
 }
 
 fn gpu_count(spec: &JobSpec) -> Checked {
@@ -187,12 +208,29 @@ fn gpu_kind(spec: &JobSpec) -> Checked {
     require(has_gpus || spec.gpu_model.is_empty(), "gpu_model", NO_GPU)?;
     if let Some(memory) = spec.gpu_memory {
         require(has_gpus, "gpu_memory", NO_GPU)?;
-        let message = "alone asks for a share of a GPU, which this version cannot give; add \
-                       gpus: 1 for a whole GPU with at least this much";
-        require(spec.gpus.is_some() || spec.gpus_per_node.is_some(), "gpu_memory", message)?;
+        require(memory > ByteSize(0), "gpu_memory", "cannot be 0; write an amount such as 10Gi")?;
         at_most("gpu_memory", memory, MAX_MEMORY, "")?;
     }
     Ok(())
+}
+
+fn gpu_part(spec: &JobSpec) -> Checked {
+    if spec.mig.is_some() {
+        let counts = [
+            ("gpus", spec.gpus.is_some()),
+            ("gpu_memory", spec.gpu_memory.is_some()),
+            ("gpus_per_node", spec.gpus_per_node.is_some()),
+        ];
+        for (field, is_given) in counts {
+            require(
+                !is_given,
+                field,
+                "cannot be given with mig, which names one slice; remove one",
+            )?;
+        }
+    }
+    let message = "cannot be given with a fraction, as a gang needs whole GPUs; remove one";
+    require(spec.gpu_part().is_none() || spec.gpus_per_node.is_none(), "gpus_per_node", message)
 }
 
 fn amounts(spec: &JobSpec) -> Checked {

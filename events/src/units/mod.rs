@@ -1,4 +1,4 @@
-//! Quantities as people write them: bytes, CPUs and lengths of time.
+//! Quantities as people write them: bytes, CPUs, GPUs and lengths of time.
 //!
 //! Each is a whole number of its smallest unit, parsed without floating point, so that every
 //! machine reads the same text as the same value. JSON and TOML hold them as exact strings, and
@@ -7,12 +7,14 @@
 mod bytes;
 mod cpus;
 mod decimal;
+mod gpus;
 mod span;
 pub(crate) mod text;
 
 pub use bytes::ByteSize;
 pub use cpus::Cpus;
 pub(crate) use decimal::Decimal;
+pub use gpus::GpuAmount;
 pub use span::Span;
 pub use text::ParseError;
 

@@ -11,8 +11,8 @@ use godwit_events::output::{
     DamagedOutput, Frame, FrameReader, MAX_FRAME_BYTES, Stream, write_frames,
 };
 use godwit_events::{
-    AttemptOutcome, Batch, BatchId, Event, ExitStatus, HoldKind, Interruption, JobOutcome, Key,
-    StopManner, StopReason, Timestamp, codec,
+    Actor, AttemptOutcome, Batch, BatchId, Deed, Event, ExitStatus, HoldKind, Interruption,
+    Isolation, JobId, JobOutcome, Key, Portion, StopManner, StopReason, Timestamp, codec,
 };
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -90,10 +90,10 @@ fn events() -> Vec<(Event, String)> {
         JobsForgotten: r#"{"jobs_forgotten": {"jobs": [4, 300]}}"# => "110204fb2c01",
         KeyCancelled: r#"{"key_cancelled": {"tenant": "t", "key": {"user": "k"}}}"# => "12017400016b",
         KeysExpired: r#"{"keys_expired": {"keys": [["t", {"user": "k"}]]}}"# => "1301017400016b",
-        HoldPlaced: r#"{"hold_placed": {"job": 300, "hold": {"kind": "destination", "model": "h100", "shares": [{"node": "n", "gpus": 8}], "expires": TIME}}}"# => "14fb2c0101046831303001016e08fd87d65778b9010000",
+        HoldPlaced: r#"{"hold_placed": {"job": 300, "hold": {"kind": "destination", "model": "h100", "shares": [{"node": "n", "gpus": 8}], "berth": {"gpu": 3, "portion": {"fraction": {"milli": 250}}}, "expires": TIME}}}"# => "14fb2c0101046831303001016e08010300fafd87d65778b9010000",
         HoldReleased: r#"{"hold_released": {"job": 300}}"# => "15fb2c01",
-        AttemptPlaced: r#"{"attempt_placed": {ATTEMPT, "seats": [{"node": "n", "gpus": [6, 7]}], "port": 29500, "resume": {"attempt": 1, "save": 5}}}"# => "16fb2c010201016e020607fb3c73010105",
-        MemberStarted: r#"{"member_started": {ATTEMPT, "rank": 3}}"# => "17fb2c010203",
+        AttemptPlaced: r#"{"attempt_placed": {ATTEMPT, "seats": [{"node": "n", "gpus": [6, 7]}], "port": 29500, "resume": {"attempt": 1, "save": 5}}}"# => "16fb2c010201016e02060700fb3c73010105",
+        MemberStarted: r#"{"member_started": {ATTEMPT, "rank": 3, "isolation": "limited"}}"# => "17fb2c0102030101",
         ProgressReported: r#"{"progress_reported": {ATTEMPT, "progress": {"step": 10, "total": 500}}}"# => "18fb2c01020a01fbf401",
         StopRequested: r#"{"stop_requested": {ATTEMPT, "order": {"reason": "time_limit", "manner": "save", "deadline": TIME}}}"# => "19fb2c01020100fd87d65778b9010000",
         MemberExited: r#"{"member_exited": {ATTEMPT, "rank": 3, "exit": {"status": {"code": 7}, "stopped": true, "finished": false, "tail": "x"}}}"# => "1afb2c010203000e01000178",
@@ -109,20 +109,32 @@ fn events() -> Vec<(Event, String)> {
         CheckpointDamaged: r#"{"checkpoint_damaged": {"job": 300, "checkpoint": {"attempt": 2, "save": 5}, "reason": "x"}}"# => "24fb2c0102050178",
         SaveScheduled: r#"{"save_scheduled": {ATTEMPT, "at": TIME}}"# => "25fb2c0102fd87d65778b9010000",
         NodeClosing: r#"{"node_closing": {"node": "n"}}"# => "26016e",
-        PolicySet: r#"{"policy_set": {"policy": {"name": "afs-l", "interval": "5s", "restart_cost": "30s", "min_run_factor": 2, "node_settle": "30s", "max_wait": "1h", "defragment": true, "scatter": false, "tiresias_threshold": "1h", "tiresias_promotion": 8, "tiresias_order": "first-start"}}}"# => "27de7b226e616d65223a226166732d6c222c22696e74657276616c223a223573222c22726573746172745f636f7374223a22333073222c226d696e5f72756e5f666163746f72223a322c226e6f64655f736574746c65223a22333073222c226d61785f77616974223a223168222c226465667261676d656e74223a747275652c2273636174746572223a66616c73652c2274697265736961735f7468726573686f6c64223a223168222c2274697265736961735f70726f6d6f74696f6e223a382c2274697265736961735f6f72646572223a2266697273742d7374617274227d",
+        PolicySet: r#"{"policy_set": {"policy": {"name":"afs-l","placement":"fgd","interval":"5s","restart_cost":"30s","min_run_factor":2,"node_settle":"30s","max_wait":"1h","defragment":true,"scatter":false,"tiresias_threshold":"1h","tiresias_promotion":8,"tiresias_order":"first-start"}}}"# => "27f07b226e616d65223a226166732d6c222c22706c6163656d656e74223a22666764222c22696e74657276616c223a223573222c22726573746172745f636f7374223a22333073222c226d696e5f72756e5f666163746f72223a322c226e6f64655f736574746c65223a22333073222c226d61785f77616974223a223168222c226465667261676d656e74223a747275652c2273636174746572223a66616c73652c2274697265736961735f7468726573686f6c64223a223168222c2274697265736961735f70726f6d6f74696f6e223a382c2274697265736961735f6f72646572223a2266697273742d7374617274227d",
+        TenantsSet: r#"{"tenants_set": {"tenants": {"half_life":"1d","tenants":{"t":{"parent":"p","guarantee":{"h100":0.5},"limit":{"*":8},"weight":2.0,"max_priority":5,"regions":["east"],"max_queued":9,"max_running":3,"user":"u","share_gpus":true}}}}}"# => "28c77b2268616c665f6c696665223a223164222c2274656e616e7473223a7b2274223a7b22706172656e74223a2270222c2267756172616e746565223a7b2268313030223a302e357d2c226c696d6974223a7b222a223a387d2c22776569676874223a322e302c226d61785f7072696f72697479223a352c22726567696f6e73223a5b2265617374225d2c226d61785f717565756564223a392c226d61785f72756e6e696e67223a332c2275736572223a2275222c2273686172655f67707573223a747275657d7d7d",
+        GpuQuarantined: r#"{"gpu_quarantined": {"node": "n", "gpu": "g", "reason": "x"}}"# => "29016e01670178",
+        GpuReleased: r#"{"gpu_released": {"node": "n", "gpu": "g"}}"# => "2a016e0167",
+        IntensityMeasured: r#"{"intensity_measured": {ATTEMPT, "heavy": true}}"# => "2bfb2c010201",
     })
     .into()
 }
 
 fn batch_of(events: Vec<Event>) -> Batch {
-    Batch { author: 9, after: BatchId { author: 8, seq: 7 }, at: Timestamp(1000), events }
+    Batch {
+        author: 9,
+        after: BatchId { author: 8, seq: 7 },
+        at: Timestamp(1000),
+        events,
+        deeds: Vec::new(),
+    }
 }
 
 #[test]
 fn every_event_keeps_its_bytes() {
+    const NO_DEEDS: &str = "00";
     // The format's version, the author, the batch before, the time, and a count of one.
     let prefix = "01090807fbe80301";
-    let batches = events().into_iter().map(|(event, golden)| (batch_of(vec![event]), golden));
+    let batches =
+        events().into_iter().map(|(event, golden)| (batch_of(vec![event]), golden + NO_DEEDS));
     assert_stored_as(prefix, batches);
 }
 
@@ -179,6 +191,8 @@ fn every_variant_inside_an_event_keeps_its_bytes() {
             Preempted: r#"{"preempted": {"by": 300}}"# => "0601fb2c01",
             Resized: r#"{"resized": {"from": 8, "to": 4}}"# => "070804",
             Migrated: r#""migrated""# => "08",
+            GpuFault: r#"{"gpu_fault": {"node": "n", "gpu": 3, "detail": "x"}}"# => "09016e030178",
+            NeighbourOverran: r#"{"neighbour_overran": {"job": 300}}"# => "0afb2c01",
         }),
     );
     assert_stored_as(
@@ -190,6 +204,8 @@ fn every_variant_inside_an_event_keeps_its_bytes() {
             CannotStart: r#"{"cannot_start": "x"}"# => "030178",
             NodeFault: r#"{"node_fault": "x"}"# => "040178",
             CheckpointDamaged: r#"{"checkpoint_damaged": "x"}"# => "050178",
+            Overran: r#"{"overran": "x"}"# => "060178",
+            NeighbourOverran: r#"{"neighbour_overran": 300}"# => "07fb2c01",
         }),
     );
     assert_stored_as(
@@ -202,6 +218,39 @@ fn every_variant_inside_an_event_keeps_its_bytes() {
             Cancelled: r#""cancelled""# => "04",
         }),
     );
+    assert_stored_as(
+        "01",
+        goldens!(Portion {
+            Fraction: r#"{"fraction": {"milli": 250}}"# => "00fa",
+            Mig: r#"{"mig": {"profile": "p", "start": 4, "size": 2}}"# => "0101700402",
+        }),
+    );
+    assert_stored_as(
+        "01",
+        goldens!(Isolation {
+            Isolated: r#""isolated""# => "00",
+            Limited: r#""limited""# => "01",
+            Advisory: r#""advisory""# => "02",
+        }),
+    );
+    assert_stored_as(
+        "01",
+        goldens!(Actor {
+            Tenant: r#"{"tenant": "t"}"# => "000174",
+            Admin: r#"{"admin": "a"}"# => "010161",
+            Node: r#"{"node": "n"}"# => "02016e",
+        }),
+    );
+}
+
+#[test]
+fn a_batch_keeps_who_caused_which_events() {
+    let release = |job| Event::JobReleased { job: JobId(job) };
+    let deed = Deed { by: Actor::Admin("a".parse().unwrap()), events: 1..3 };
+    let batch = Batch { deeds: vec![deed], ..batch_of((1..=4).map(release).collect()) };
+    let actors: Vec<_> = batch.records().map(|record| EventView::from(record).by).collect();
+    assert_eq!(actors, [None, Some("admin:a".into()), Some("admin:a".into()), None]);
+    assert_stored_as("01090807fbe803040b010b020b030b04", [(batch, "010101610103".into())]);
 }
 
 #[test]

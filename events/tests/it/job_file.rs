@@ -170,9 +170,6 @@ fn what_this_version_cannot_do_is_refused_plainly() {
     assert_refused(&[
         ("image: a/b", "image", "this version"),
         ("Image: a/b", "Image", "this version"),
-        ("mig: 3g.40gb", "mig", "this version"),
-        ("gpus: 0.25", "gpus", "this version"),
-        ("gpu_memory: 20Gi", "gpu_memory", "this version"),
         ("on_disconnect: stop", "on_disconnect", "this version"),
     ]);
 }

@@ -176,6 +176,7 @@ fn node(gpus: usize) -> NodeInfo {
         model: "h100-80gb".into(),
         memory: ByteSize(80 << 30),
         locality: Locality::default(),
+        mig: None,
     };
     NodeInfo {
         address: "::1".into(),

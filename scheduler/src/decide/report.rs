@@ -27,6 +27,7 @@ impl Draft<'_> {
             return;
         }
         self.hear_from(name);
+        self.take_faults(name, report.faults, report.applied.seq);
         for member in report.members {
             let rank = self.state.node(name).usage.members.get(&member.attempt.job).copied();
             if let Some(rank) = rank.filter(|_| self.state.current(member.attempt).is_some()) {
@@ -40,7 +41,7 @@ impl Draft<'_> {
         let Some(member) = self.state.current(id).map(|a| a.member(rank).clone()) else { return };
         let events = self.event_count();
         if report.started && !member.started {
-            self.emit(Event::MemberStarted { attempt: id, rank });
+            self.emit(Event::MemberStarted { attempt: id, rank, isolation: report.isolation });
             self.schedule_save(id);
         }
         if let Some(progress) = report.progress {
@@ -73,6 +74,7 @@ impl Draft<'_> {
         shorten(&mut exit.tail);
         if let ExitStatus::CannotStart(text)
         | ExitStatus::NodeFault(text)
+        | ExitStatus::Overran(text)
         | ExitStatus::CheckpointDamaged(text) = &mut exit.status
         {
             shorten(text);

@@ -27,6 +27,7 @@ impl Draft<'_> {
             kind: HoldKind::Destination,
             model,
             shares,
+            berth: None,
             expires: clear_at + UPLOAD_ALLOWANCE,
         };
         self.emit(Event::HoldPlaced { job, hold });

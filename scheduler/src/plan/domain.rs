@@ -48,6 +48,7 @@ impl Layout {
         let seat = |share: &Share| Seat {
             node: share.node.clone(),
             gpus: devices::choose(state.node(&share.node), &self.model, share.gpus),
+            portion: None,
         };
         self.shares.iter().map(seat).collect()
     }

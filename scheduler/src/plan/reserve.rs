@@ -83,6 +83,7 @@ impl Draft<'_> {
             kind: HoldKind::Reservation,
             model: domain.model.into(),
             shares: fit(length)?.shares,
+            berth: None,
             expires: self.now + RESERVATION_LIFE,
         };
         Some((wait(&offers[length - 1]), hold))

@@ -68,6 +68,20 @@ impl State {
             Event::NodeCooledDown { node, until } => {
                 self.edit_node(node, |node| node.cooldown = *until);
             }
+            Event::GpuQuarantined { node: name, gpu, reason } => {
+                self.edit_node(name, |node| {
+                    drop(node.quarantined.insert(gpu.clone(), reason.clone()))
+                });
+                return vec![name.clone()];
+            }
+            Event::GpuReleased { node: name, gpu } => {
+                let seq = self.head.seq;
+                self.edit_node(name, |node| {
+                    node.quarantined.remove(gpu);
+                    node.released_seq = seq;
+                });
+                return vec![name.clone()];
+            }
             Event::NodeRemoved { node: name } => {
                 if let Some(node) = self.nodes.remove(name) {
                     self.index.node(Change::Remove, name, &node);
@@ -124,6 +138,7 @@ impl State {
                 self.forget_unused_kinds();
             }
             Event::PolicySet { policy } => self.policy = Arc::clone(&policy.0),
+            Event::TenantsSet { tenants } => self.tenants = Arc::clone(&tenants.0),
             Event::KeyCancelled { tenant, key } => {
                 self.keys.claim((tenant.clone(), key.clone()), None, now);
             }
@@ -152,6 +167,8 @@ impl State {
             closing: false,
             reclaimed: false,
             cooldown: None,
+            quarantined: Default::default(),
+            released_seq: 0,
             usage: Default::default(),
         };
         if let Some(old) = self.nodes.get(name).cloned() {
@@ -164,7 +181,8 @@ impl State {
             } else {
                 // A notice was about the old machine. A drain is about the name, and so it
                 // lasts through the reboot that it was probably made for.
-                Node { drain: old.drain, usage: old.usage.clone(), ..node }
+                let quarantined = old.quarantined.clone();
+                Node { drain: old.drain, quarantined, usage: old.usage.clone(), ..node }
             };
         }
         if node.is_up() {

@@ -25,8 +25,10 @@ impl State {
         self.learn(id, event);
         let now = self.time;
         match event {
-            Event::MemberStarted { rank, .. } => {
-                return self.edit_member(id, *rank, |member| member.started = true);
+            Event::MemberStarted { rank, isolation, .. } => {
+                return self.edit_member(id, *rank, |member| {
+                    (member.started, member.isolation) = (true, *isolation)
+                });
             }
             Event::MemberExited { rank, exit, .. } => {
                 return self.edit_member(id, *rank, |member| member.exit = Some(exit.clone()));
@@ -74,6 +76,7 @@ impl State {
                     attempt.stopping_since.get_or_insert(now);
                 }
                 Event::AttemptSilenced { .. } => attempt.silenced = Some(now),
+                Event::IntensityMeasured { heavy, .. } => attempt.is_heavy = Some(*heavy),
                 Event::AttemptRecovered { .. } => attempt.silenced = None,
                 Event::SaveScheduled { at, .. } => attempt.next_save = Some(*at),
                 Event::SaveRequested { .. } => {
@@ -125,14 +128,30 @@ impl State {
         let member = |seat: &Seat| {
             let node = self.nodes.get(&seat.node);
             let address = node.map(|node| node.info.address.clone()).unwrap_or_default();
-            Member { seat: seat.clone(), address, started: false, exit: None, lost: false }
+            Member {
+                seat: seat.clone(),
+                address,
+                started: false,
+                isolation: None,
+                exit: None,
+                lost: false,
+            }
         };
         let members = seats.iter().map(member).collect();
+        let cards = seats.iter().flat_map(|seat| {
+            let node = self.nodes.get(&seat.node);
+            seat.gpus.iter().filter_map(move |gpu| node?.info.gpus.get(usize::from(*gpu)))
+        });
+        let least = cards.min_by_key(|gpu| gpu.memory);
+        let (model, card_memory) =
+            least.map(|gpu| (gpu.model.clone(), gpu.memory)).unwrap_or_default();
         self.set_hold(id.job, None);
         self.edit_job(id.job, |job| {
             job.attempts.push(Arc::new(Attempt {
                 id,
                 members,
+                model,
+                card_memory,
                 port,
                 resume: job.checkpoints.iter().find(|kept| Some(kept.id) == resume).cloned(),
                 ran_before: job.running_time(now),
@@ -149,6 +168,7 @@ impl State {
                 save_requests: 0,
                 asked_to_save: None,
                 save_took: job.attempts.last().and_then(|last| last.save_took),
+                is_heavy: None,
                 saves_started: 0,
                 upload: None,
             }));

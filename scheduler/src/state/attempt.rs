@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use godwit_events::units::Span;
+use godwit_events::units::{ByteSize, GpuAmount, Span};
 use godwit_events::{
-    AttemptId, AttemptOutcome, Checkpoint, Exit, ExitStatus, Interruption, NodeName, Part,
-    Progress, Rank, Seat, Share, StopOrder, Timestamp,
+    AttemptId, AttemptOutcome, Checkpoint, Exit, ExitStatus, Interruption, Isolation, NodeName,
+    Part, Portion, Progress, Rank, Seat, Share, StopOrder, Timestamp,
 };
 use serde::{Deserialize, Serialize};
 
@@ -14,6 +14,10 @@ pub(crate) struct Attempt {
     pub id: AttemptId,
     /// By rank.
     pub members: Vec<Member>,
+    /// Of its GPUs; empty if it has none. Its nodes may change or go.
+    pub model: String,
+    /// The least among its GPUs.
+    pub card_memory: ByteSize,
     pub port: u16,
     pub resume: Option<Checkpoint>,
     /// The running time of the job's earlier attempts.
@@ -38,6 +42,8 @@ pub(crate) struct Attempt {
     pub save_took: Option<Span>,
     /// When its newest committed checkpoint was taken.
     pub saved_at: Option<Timestamp>,
+    /// Whether it was seen to work its part of a card hard.
+    pub is_heavy: Option<bool>,
     pub saves_started: u32,
     pub upload: Option<Upload>,
 }
@@ -48,6 +54,8 @@ pub(crate) struct Member {
     /// Its node's address at placement. The gang's assignments must not change with the node.
     pub address: String,
     pub started: bool,
+    /// As its agent reported it, for a part of a GPU.
+    pub isolation: Option<Isolation>,
     pub exit: Option<Exit>,
     /// Its node is gone, perhaps after the member had exited.
     pub lost: bool,
@@ -91,6 +99,20 @@ impl Attempt {
         self.members.iter().map(|member| member.seat.gpus.len() as u32).sum()
     }
 
+    pub(crate) fn portion(&self) -> Option<&Portion> {
+        self.members.first()?.seat.portion.as_ref()
+    }
+
+    /// What it may use of each card.
+    pub(crate) fn gpu_memory(&self) -> ByteSize {
+        self.portion().map_or(self.card_memory, |portion| portion.memory_of(self.card_memory))
+    }
+
+    /// What its GPUs count for.
+    pub(crate) fn amount(&self) -> GpuAmount {
+        self.portion().map_or(GpuAmount::whole(self.gpus()), |part| GpuAmount(part.milli().into()))
+    }
+
     pub(crate) fn nodes(&self) -> Vec<NodeName> {
         self.members.iter().map(|member| member.seat.node.clone()).collect()
     }
@@ -111,6 +133,7 @@ impl Attempt {
                 let (node, detail) = (member.seat.node.clone(), detail.clone());
                 Some(Interruption::NodeFault { node, detail })
             }
+            ExitStatus::NeighbourOverran(job) => Some(Interruption::NeighbourOverran { job: *job }),
             ExitStatus::CheckpointDamaged(_) => {
                 Some(Interruption::CheckpointDamaged { checkpoint: self.resume.as_ref()?.id })
             }

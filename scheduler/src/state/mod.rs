@@ -20,6 +20,7 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use godwit_events::policy::PolicySettings;
+use godwit_events::tenants::Tenants;
 use godwit_events::{
     Batch, BatchId, Checkpoint, ClusterId, JobId, NodeName, Seq, TenantName, Timestamp,
 };
@@ -44,6 +45,7 @@ pub struct State {
     pub(crate) nodes: OrdMap<NodeName, Arc<Node>>,
     pub(crate) keys: Keys,
     policy: Arc<PolicySettings>,
+    tenants: Arc<Tenants>,
     kinds: OrdMap<kinds::KindKey, Arc<kinds::Kind>>,
     pools: OrdMap<String, pools::Pool>,
     /// Derived from the above, and rebuilt when a snapshot is loaded.
@@ -90,6 +92,10 @@ impl State {
 
     pub fn policy(&self) -> &PolicySettings {
         &self.policy
+    }
+
+    pub fn tenants(&self) -> &Tenants {
+        &self.tenants
     }
 
     pub fn epoch(&self) -> u32 {

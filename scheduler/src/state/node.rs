@@ -6,7 +6,7 @@ use godwit_events::api::NodeState;
 use godwit_events::codec::Json;
 use godwit_events::limits::MAX_NODE_JOBS;
 use godwit_events::units::{ByteSize, Span};
-use godwit_events::{GpuIndex, Incarnation, JobId, NodeInfo, Rank, Seq, Timestamp};
+use godwit_events::{Gpu, GpuIndex, Incarnation, JobId, NodeInfo, Rank, Seq, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::Class;
@@ -33,6 +33,10 @@ pub(crate) struct Node {
     pub closing: bool,
     pub reclaimed: bool,
     pub cooldown: Option<Timestamp>,
+    /// The reason for each quarantined GPU, by UUID.
+    pub quarantined: BTreeMap<String, String>,
+    /// Of the last release of a GPU.
+    pub released_seq: Seq,
     #[serde(skip)]
     pub usage: Usage,
 }
@@ -131,6 +135,21 @@ impl Node {
             let model = info.gpus.first().map_or("cpu", |gpu| &gpu.model);
             format!("{}/{model}{}", info.region, if info.spot { "/spot" } else { "" })
         })
+    }
+
+    pub(crate) fn gpu(&self, index: GpuIndex) -> &Gpu {
+        &self.info.gpus[usize::from(index)]
+    }
+
+    pub(crate) fn gpu_with(&self, uuid: &str) -> Option<GpuIndex> {
+        (0..)
+            .zip(&self.info.gpus)
+            .find(|(_, gpu)| gpu.uuid.eq_ignore_ascii_case(uuid))
+            .map(|(i, _)| i)
+    }
+
+    pub(crate) fn quarantine_of(&self, index: GpuIndex) -> Option<&String> {
+        self.quarantined.get(&self.info.gpus.get(usize::from(index))?.uuid)
     }
 
     /// Its GPUs of one model.

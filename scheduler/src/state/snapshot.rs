@@ -7,6 +7,7 @@ use std::sync::Arc;
 use godwit_events::codec::{self, DecodeError, Json};
 use godwit_events::policy::PolicySettings;
 use godwit_events::spec::JobSpec;
+use godwit_events::tenants::Tenants;
 use godwit_events::{BatchId, ClusterId, Key, NodeName, TenantName, Timestamp};
 use serde::{Deserialize, Serialize};
 
@@ -35,6 +36,7 @@ struct Records<'a> {
     jobs: Vec<(usize, Cow<'a, Job>)>,
     keys: Vec<((TenantName, Key), Claim)>,
     policy: Json<PolicySettings>,
+    tenants: Json<Tenants>,
     kinds: Vec<(KindKey, Arc<Kind>)>,
     pools: Vec<(String, Pool)>,
 }
@@ -63,6 +65,7 @@ impl State {
             jobs,
             keys: self.keys.iter().map(|(key, claim)| (key.clone(), claim.clone())).collect(),
             policy: Json(Arc::clone(&self.policy)),
+            tenants: Json(Arc::clone(&self.tenants)),
             kinds: self.kinds.clone().into_iter().collect(),
             pools: self.pools.clone().into_iter().collect(),
         }))
@@ -76,6 +79,7 @@ impl State {
         let damaged = |message| DecodeError { field: None, message };
         let mut state = Self { head, time, cluster, epoch, last_job, ..Self::default() };
         state.policy = records.policy.0;
+        state.tenants = records.tenants.0;
         state.kinds = records.kinds.into_iter().collect();
         state.pools = records.pools.into_iter().collect();
         for (name, node) in nodes {

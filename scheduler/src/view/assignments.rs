@@ -20,7 +20,14 @@ impl State {
         let assignments =
             members.filter_map(|(id, rank)| self.assignment(node, self.job(*id), *rank));
         let sent_at = now.max(self.time());
-        Some(AssignmentSet { stamp, incarnation, sent_at, assignments: assignments.collect() })
+        let quarantined = node.quarantined.keys().cloned().collect();
+        Some(AssignmentSet {
+            stamp,
+            incarnation,
+            sent_at,
+            quarantined,
+            assignments: assignments.collect(),
+        })
     }
 
     fn assignment(&self, node: &Node, job: &Job, rank: Rank) -> Option<Assignment> {
@@ -36,11 +43,13 @@ impl State {
         Some(Assignment {
             attempt: attempt.id,
             tenant: job.tenant.clone(),
+            user: self.tenants().terms(&job.tenant).user.clone(),
             spec: job.spec.json().clone(),
             task: job.task(),
             workdir: job.workdir,
             rank,
             gpus: gpus.map(|gpu| gpu.uuid.clone()).collect(),
+            portion: member.seat.portion.clone(),
             gang: gang.collect(),
             port: attempt.port,
             resume: attempt.resume.clone(),

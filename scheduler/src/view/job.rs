@@ -5,7 +5,8 @@ use godwit_events::api::{
 };
 use godwit_events::units::ByteSize;
 use godwit_events::{
-    AttemptOutcome, Checkpoint, Interruption, JobId, JobOutcome, Rank, StopReason, Timestamp,
+    AttemptOutcome, Checkpoint, Interruption, Isolation, JobId, JobOutcome, Portion, Rank,
+    StopReason, Timestamp,
 };
 
 use super::receipt::receipt;
@@ -133,6 +134,17 @@ fn describe_attempt(attempt: &Attempt) -> AttemptView {
         cause: cause.map(Interruption::code).map(String::from),
         reason,
         gpus: attempt.gpus(),
+        gpu_amount: attempt.amount(),
+        gpu_model: (attempt.gpus() > 0).then(|| attempt.model.clone()),
+        gpu_memory: (attempt.gpus() > 0).then(|| attempt.gpu_memory()),
+        mig: match attempt.portion() {
+            Some(Portion::Mig(slice)) => Some(slice.clone()),
+            _ => None,
+        },
+        isolation: match attempt.portion() {
+            Some(Portion::Fraction { .. }) => attempt.member(0).isolation,
+            _ => (attempt.gpus() > 0).then_some(Isolation::Isolated),
+        },
         members: members.collect(),
         resumed_from: attempt.resume.as_ref().map(|checkpoint| checkpoint.id),
         placed_at: attempt.placed_at,

@@ -34,6 +34,7 @@ impl State {
         })
     }
 
+    /// The caller must have checked that `all_tenants` comes from an admin.
     pub fn list(
         &self,
         tenant: &TenantName,
@@ -62,7 +63,7 @@ impl State {
         let mut waits = BTreeMap::new();
         for job in ids.by_ref().take(MAX_SCANNED).map(|id| self.job(*id)) {
             seen = Some(job.id);
-            let is_wanted = job.tenant == *tenant
+            let is_wanted = (query.all_tenants || job.tenant == *tenant)
                 && job.tasks().is_none()
                 && (query.states.is_empty() || query.states.contains(&job.state()))
                 && query.selector.as_ref().is_none_or(|wanted| wanted.matches(&job.spec.labels));

@@ -1,8 +1,8 @@
 //! Nodes, for `godwit nodes`.
 
-use godwit_events::NodeName;
-use godwit_events::api::{ApiError, ErrorCode, GpuView, NodeView, Totals};
-use godwit_events::units::{ByteSize, Cpus};
+use godwit_events::api::{ApiError, ErrorCode, GpuView, NodeView, PortionView, Totals};
+use godwit_events::units::{ByteSize, Cpus, GpuAmount};
+use godwit_events::{NodeName, Portion};
 
 use crate::State;
 use crate::state::Node;
@@ -40,13 +40,32 @@ impl State {
             model: gpu.model.clone(),
             memory: gpu.memory,
             job: None,
+            portions: Vec::new(),
+            mig: gpu.mig.as_ref().is_some_and(|mig| !mig.switchable),
+            quarantine: node.quarantined.get(&gpu.uuid).cloned(),
         };
         let mut gpus: Vec<GpuView> = info.gpus.iter().map(idle).collect();
         let mut jobs = Vec::new();
         for (id, rank) in &node.usage.members {
             let member = self.job(*id).current().map(|attempt| attempt.member(*rank));
             let Some(member) = member.filter(|member| member.is_active()) else { continue };
-            member.seat.gpus.iter().for_each(|gpu| gpus[usize::from(*gpu)].job = Some(*id));
+            for gpu in &member.seat.gpus {
+                let view = &mut gpus[usize::from(*gpu)];
+                let Some(portion) = &member.seat.portion else {
+                    view.job = Some(*id);
+                    continue;
+                };
+                let mig = match portion {
+                    Portion::Mig(slice) => Some(slice.clone()),
+                    Portion::Fraction { .. } => None,
+                };
+                view.mig |= mig.is_some();
+                view.portions.push(PortionView {
+                    job: *id,
+                    gpus: GpuAmount(portion.milli().into()),
+                    mig,
+                });
+            }
             jobs.push(*id);
         }
         NodeView {

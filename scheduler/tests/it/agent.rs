@@ -88,7 +88,12 @@ impl Agent {
 
     pub(crate) fn report(&self) -> Option<Report> {
         let members = self.members.values().map(Member::report).collect();
-        Some(Report { incarnation: self.join.incarnation, applied: self.applied?, members })
+        Some(Report {
+            incarnation: self.join.incarnation,
+            applied: self.applied?,
+            members,
+            faults: Vec::new(),
+        })
     }
 }
 
@@ -145,6 +150,8 @@ impl Member {
             mark: self.entry.clone().map(|(entry, step)| Mark { entry, step, saves_seen }),
             part: self.part.clone(),
             exit: self.exit.clone(),
+            isolation: None,
+            load: None,
         }
     }
 }
@@ -158,6 +165,7 @@ pub(crate) fn hardware(gpus: u16, words: &mut Words) -> NodeInfo {
         model: model.into(),
         memory: ByteSize(80 << 30),
         locality: Locality { nvlink: island.map(|size| index / size), ..Locality::default() },
+        mig: None,
     };
     NodeInfo {
         address: words.option("address").unwrap_or("127.0.0.1".into()),

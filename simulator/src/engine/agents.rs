@@ -199,7 +199,12 @@ impl<'a> Agents<'a> {
                 let Node { incarnation, applied: Some(applied), .. } = self.nodes[name] else {
                     continue;
                 };
-                let report = Report { incarnation, applied, members: vec![member.clone()] };
+                let report = Report {
+                    incarnation,
+                    applied,
+                    members: vec![member.clone()],
+                    faults: Vec::new(),
+                };
                 inputs.push(Input::Report { node: name.clone(), report });
             }
         }
@@ -243,6 +248,8 @@ impl Gang<'_> {
             mark: process.unclaimed_save.map(mark),
             part: self.is_uploading.then_some(part),
             exit: process.exit().filter(|_| telling != Telling::NewsButNoExits).cloned(),
+            isolation: None,
+            load: None,
         };
         self.has_told_last_step |= process.exit().is_some() && report.exit.is_none();
         report

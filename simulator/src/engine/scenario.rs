@@ -125,7 +125,7 @@ impl Job {
 pub(crate) fn training_spec(kind: &str, [min, preferred, max]: [u32; 3], every: Every) -> JobSpec {
     JobSpec {
         kind: Some(kind.into()),
-        gpus: Some(Gpus { min, max, model: None }),
+        gpus: Some(Gpus { min, max, model: None, milli: None }),
         gpus_preferred: (min < max).then_some(preferred),
         checkpoint: Some(CheckpointSpec { every, ..CheckpointSpec::default() }),
         ..JobSpec::new(Run::Shell("train".into()))
@@ -176,6 +176,7 @@ pub(crate) fn uniform_node(gpus: u32, spot: bool) -> Arc<NodeInfo> {
         model: "simulated".into(),
         memory: ByteSize(16 << 30),
         locality: Locality::default(),
+        mig: None,
     };
     Arc::new(NodeInfo {
         address: "simulated".into(),

@@ -51,7 +51,7 @@ impl Log {
         self.0.sort_by_key(|(second, ..)| *second);
         let view = |(seq, (second, kind, data)): (u64, (u64, &str, Value))| {
             let (time, kind) = (at(second), kind.into());
-            EventView { seq, time, kind, job: None, attempt: None, node: None, data }
+            EventView { seq, time, kind, job: None, attempt: None, node: None, data, by: None }
         };
         (1..).zip(self.0).map(view).collect()
     }

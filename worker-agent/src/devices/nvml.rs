@@ -41,7 +41,13 @@ fn survey(nvml: &Nvml) -> Result<Vec<Gpu>, NvmlError> {
         let memory = ByteSize(device.memory_info()?.total);
         let locality =
             Locality { nvlink: nvlink[index], pcie_switch: pcie_switch[index], numa: numa(device) };
-        Ok(Gpu { uuid: device.uuid()?, model: slug(&device.name()?, memory), memory, locality })
+        Ok(Gpu {
+            uuid: device.uuid()?,
+            model: slug(&device.name()?, memory),
+            memory,
+            locality,
+            mig: None,
+        })
     };
     devices.iter().enumerate().map(describe).collect()
 }

@@ -63,6 +63,7 @@ impl Simulated {
                     pcie_switch: Some(index / 2),
                     numa: Some(index / 4),
                 },
+                mig: None,
             }
         };
         Ok((0..self.gpus as u16).map(describe).collect())

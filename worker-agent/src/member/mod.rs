@@ -129,6 +129,8 @@ impl Member {
             mark: None,
             part: None,
             exit: None,
+            isolation: None,
+            load: None,
         });
         let wish = watch::Sender::new(Wish::Unknown);
         let (life, printed) = Default::default();

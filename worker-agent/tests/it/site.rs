@@ -116,7 +116,13 @@ impl Site {
         let store = store.cluster(stamp.cluster);
         store.mark().await.unwrap();
         let incarnation = Incarnation { disk: Uuid::nil(), boot: Uuid::nil() };
-        let set = AssignmentSet { stamp, incarnation, sent_at: LEADER_TIME, assignments: vec![] };
+        let set = AssignmentSet {
+            stamp,
+            incarnation,
+            sent_at: LEADER_TIME,
+            assignments: vec![],
+            quarantined: Vec::new(),
+        };
         let mut site = Self { cgroups, set, store, agent: None, bus, inbox, nats, folder };
         site.restart_agent().await;
         site
@@ -212,6 +218,8 @@ impl Site {
             stop: None,
             exited: false,
             started: false,
+            portion: None,
+            user: None,
         });
         self.set.assignments.last_mut().unwrap()
     }

@@ -2,6 +2,7 @@
 
 mod compare;
 mod history;
+mod pack;
 mod pollux;
 mod spot;
 
@@ -24,6 +25,8 @@ pub(super) enum Command {
     Compare(compare::Args),
     /// Replay this cluster's past under other policies
     History(history::Args),
+    /// Fill a cluster with Alibaba's requests, and see how much of it a placement rule allocates
+    Pack(pack::Args),
     /// Run one policy on the workloads of the Pollux paper
     Pollux(pollux::Args),
     /// Measure the GPU-time wasted on spot machines, beside a Voda-like baseline
@@ -34,6 +37,7 @@ pub(super) fn execute(command: Command) -> Result<ExitCode> {
     let ending = match command {
         Command::Compare(args) => compare::execute(&args),
         Command::History(args) => return super::online(history::execute(args)),
+        Command::Pack(args) => pack::execute(&args),
         Command::Pollux(args) => pollux::execute(&args),
         Command::Spot(args) => spot::execute(&args),
     };

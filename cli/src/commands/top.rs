@@ -1,0 +1,8 @@
+//! `godwit top`.
+
+#[derive(clap::Args)]
+pub(super) struct Args {}
+
+pub(super) async fn execute(_: Args) -> anyhow::Result<()> {
+    anyhow::bail!("this command is not built yet")
+}

@@ -1,0 +1,1 @@
+//! What a job cannot do on its node.

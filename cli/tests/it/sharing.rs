@@ -1,0 +1,1 @@
+//! Fractions, MIG and GPU health, on simulated cards.

@@ -1,0 +1,1 @@
+//! `godwit sim pack`.

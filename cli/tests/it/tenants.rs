@@ -1,0 +1,1 @@
+//! Tenants, usage and top.

@@ -1,0 +1,1 @@
+//! What tenants and agents cannot do over the bus.
