@@ -27,7 +27,7 @@ mod supervisor;
 mod text;
 
 pub use config::Config;
-pub use devices::{Simulated, check_simulated_model, real_gpu_count};
+pub use devices::{GpuSettings, Simulated, check_simulated_model, real_gpu_count};
 pub use link::run;
 pub use runner::stop_jobs;
 pub use supervisor::supervise_if_asked;

@@ -1,13 +1,17 @@
 //! What this machine has to offer: real hardware, or a made-up machine for trying Godwit out.
 
+mod gpus;
 mod nvml;
+mod settings;
 mod simulated;
 
 use anyhow::Context;
 use godwit_events::NodeInfo;
 use godwit_events::units::{ByteSize, Cpus};
 
+pub(crate) use self::gpus::Gpus;
 pub use self::nvml::real_gpu_count;
+pub use self::settings::GpuSettings;
 pub use self::simulated::{Simulated, check_simulated_model};
 use crate::Config;
 
