@@ -1,14 +1,14 @@
-//! The one error of reading a job: where the fault is, and what to do about it.
+//! The one error of reading a job or a tenant file: where the fault is, and what to do about it.
 
 use std::fmt::{self, Display};
 
-/// Why a job was refused.
+/// Why a job or a tenant file was refused.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct SpecError {
     /// A path such as `checkpoint.grace` or `run[2]`, unless the whole file is at fault.
     pub field: Option<String>,
     pub message: String,
-    /// Counted from 1, when the job came from a file.
+    /// Counted from 1, when it came from a file.
     pub line: Option<usize>,
 }
 
@@ -18,7 +18,7 @@ impl SpecError {
     }
 
     /// An empty `field` means the whole file.
-    pub(super) fn at(field: impl Display, message: impl Display) -> Self {
+    pub(crate) fn at(field: impl Display, message: impl Display) -> Self {
         const SHOWN: usize = 100;
         // Paths hold the user's keys, and end up on terminals.
         let field = field.to_string();
@@ -46,6 +46,6 @@ impl Display for SpecError {
 impl std::error::Error for SpecError {}
 
 /// The path of `key` within the mapping at `parent`.
-pub(super) fn child_path(parent: &str, key: &str) -> String {
+pub(crate) fn child_path(parent: &str, key: &str) -> String {
     if parent.is_empty() { key.to_owned() } else { format!("{parent}.{key}") }
 }

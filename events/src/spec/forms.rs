@@ -37,7 +37,7 @@ pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
 
 inline_schema!(Text, {"type": ["string", "number", "boolean"]});
 
-pub(super) fn text<'de, D: Deserializer<'de>>(input: D) -> Result<String, D::Error> {
+pub(crate) fn text<'de, D: Deserializer<'de>>(input: D) -> Result<String, D::Error> {
     Text::deserialize(input).map(|text| text.0)
 }
 
@@ -72,7 +72,7 @@ pub(super) fn whole_number<T: TryFrom<i128>>(text: &str) -> Result<T, ParseError
     })
 }
 
-pub(super) fn integer<'de, D: Deserializer<'de>, T: TryFrom<i128>>(
+pub(crate) fn integer<'de, D: Deserializer<'de>, T: TryFrom<i128>>(
     input: D,
 ) -> Result<T, D::Error> {
     whole_number(&text(input)?).map_err(de::Error::custom)
@@ -99,7 +99,7 @@ impl FromStr for Flag {
     }
 }
 
-pub(super) fn flag<'de, D: Deserializer<'de>>(input: D) -> Result<bool, D::Error> {
+pub(crate) fn flag<'de, D: Deserializer<'de>>(input: D) -> Result<bool, D::Error> {
     crate::units::text::parsed(input).map(|Flag(flag)| flag)
 }
 
@@ -157,7 +157,7 @@ where
 }
 
 /// Names that hold no comma, so that `east, west` is a list as well.
-pub(super) fn names<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<String>, D::Error> {
+pub(crate) fn names<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<String>, D::Error> {
     let items: Vec<String> = one_or_many(input)?;
     Ok(items.iter().flat_map(|item| item.split(',')).map(|name| name.trim().to_owned()).collect())
 }

@@ -6,7 +6,12 @@ use schemars::JsonSchema;
 use serde_json::{Map, Value};
 
 use super::error::child_path;
-use super::{CheckpointSpec, JobSpec, Placement, SpecError};
+use super::{CheckpointSpec, JOB_FILE, JobSpec, Placement, SpecError};
+
+pub(crate) const GIVEN_TWICE: &str = "is given twice; remove one";
+
+/// The least [`likeness`] of a key that is worth suggesting.
+const ALIKE: f64 = 0.6;
 
 /// The keys of each mapping that has fixed ones, taken from the types so that they cannot drift.
 static SECTIONS: LazyLock<[(&str, Vec<String>); 3]> = LazyLock::new(|| {
@@ -54,8 +59,21 @@ fn letters(key: &str) -> impl Iterator<Item = char> {
     key.chars().filter(|c| !matches!(c, '_' | '-' | ' ')).map(|c| c.to_ascii_lowercase())
 }
 
-fn same_key(one: &str, other: &str) -> bool {
+pub(crate) fn same_key(one: &str, other: &str) -> bool {
     letters(one).eq(letters(other))
+}
+
+fn likeness(typed: &str, known: &str) -> f64 {
+    const LONGEST_COMPARED: usize = 40;
+    let typed: String = letters(typed).take(LONGEST_COMPARED).collect();
+    strsim::normalized_damerau_levenshtein(&typed, &letters(known).collect::<String>())
+}
+
+/// The known key that `typed` may be a slip for.
+pub(crate) fn nearest(typed: &str, known: &[&'static str]) -> Option<&'static str> {
+    let scored = known.iter().map(|known| (likeness(typed, known), *known));
+    let nearest = scored.max_by(|a, b| a.0.total_cmp(&b.0));
+    nearest.filter(|(likeness, _)| *likeness >= ALIKE).map(|(_, known)| known)
 }
 
 /// The standard spelling of `key` in the mapping at `path`. Users' own keys are left as they are.
@@ -66,20 +84,16 @@ pub(super) fn standard(path: &str, key: String) -> String {
 
 /// Spells every key the standard way, drops the null ones and refuses the unknown.
 pub(super) fn check(job: Value) -> Result<Value, SpecError> {
-    let Value::Object(job) = job else { return Err(not_a_job()) };
+    let Value::Object(job) = job else { return Err(SpecError::whole(JOB_FILE.not_a_mapping)) };
+    if job.keys().any(|key| same_key(key, "tenants")) {
+        let message = "this is a tenant file, not a job; use godwit tenant apply";
+        return Err(SpecError::at("tenants", message));
+    }
     let job = check_section("", job)?;
     if !job.contains_key("run") {
         return Err(SpecError::at("run", "is required; write the command, as in run: python x.py"));
     }
     Ok(Value::Object(job))
-}
-
-pub(super) fn not_a_job() -> SpecError {
-    SpecError::whole("a job is one mapping of keys to values, such as run: python train.py")
-}
-
-pub(super) fn given_twice(path: &str) -> SpecError {
-    SpecError::at(path, "is given twice; remove one")
 }
 
 fn check_section(path: &str, given: Map<String, Value>) -> Result<Map<String, Value>, SpecError> {
@@ -107,7 +121,7 @@ fn check_section(path: &str, given: Map<String, Value>) -> Result<Map<String, Va
             other => other,
         };
         if checked.insert(key, value).is_some() {
-            return Err(given_twice(&field));
+            return Err(SpecError::at(field, GIVEN_TWICE));
         }
     }
     checked.retain(|_, value| !value.is_null());
@@ -134,19 +148,13 @@ fn wrong_shape(field: &str, value: &Value) -> Option<&'static str> {
 
 /// Suggests the nearest key of any section, since a key is as often misplaced as misspelt.
 fn advice(path: &str, key: &str) -> String {
-    const ALIKE: f64 = 0.6;
-    const LONGEST_COMPARED: usize = 40;
     let other_name = OTHER_NAMES.iter().find(|(_, names)| names.iter().any(|n| same_key(n, key)));
     if let Some((field, _)) = other_name {
         return format!("did you mean {}?", describe(path, field));
     }
-    let typed: String = letters(key).take(LONGEST_COMPARED).collect();
     let candidates = SECTIONS.iter().flat_map(|(section, keys)| {
-        keys.iter().map(|known| {
-            let known_letters: String = letters(known).collect();
-            let likeness = strsim::normalized_damerau_levenshtein(&typed, &known_letters);
-            (likeness, *section == path, child_path(section, known))
-        })
+        keys.iter()
+            .map(|known| (likeness(key, known), *section == path, child_path(section, known)))
     });
     let nearest = candidates.max_by(|a, b| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1)));
     match nearest.filter(|(likeness, ..)| *likeness >= ALIKE) {

@@ -8,10 +8,10 @@
 mod array;
 mod checkpoint;
 mod error;
-mod forms;
+pub(crate) mod forms;
 mod gpus;
 mod job;
-mod keys;
+pub(crate) mod keys;
 mod keyword;
 mod part;
 mod placement;
@@ -24,17 +24,29 @@ mod yaml;
 pub use array::ArraySpec;
 pub use checkpoint::{CheckpointSpec, Every, Signal};
 pub use error::SpecError;
+pub(crate) use error::child_path;
 pub use gpus::{CountRange, GpuRange, Gpus, model_matches};
 pub use job::{JobSpec, OnDisconnect, Run, RunOn};
 pub use part::{GpuPart, Intensity, MigName};
 pub use placement::{Placement, Spot, Within};
 pub use selector::Selector;
 use serde_json::Value;
+pub(crate) use yaml::{Dialect, Lines};
+
+const JOB_FILE: Dialect = Dialect {
+    name: "job file",
+    max_bytes: crate::limits::MAX_JOB_FILE_BYTES,
+    if_too_large: "move long scripts and data into files under workdir",
+    if_empty: "it needs at least run: COMMAND",
+    if_several: "put each job in its own file",
+    not_a_mapping: "a job is one mapping of keys to values, such as run: python train.py",
+    standard: keys::standard,
+};
 
 impl JobSpec {
     /// Reads a job file, YAML or JSON, strictly.
     pub fn parse(file: &[u8]) -> Result<Self, SpecError> {
-        let (value, lines) = yaml::read(file)?;
+        let (value, lines) = JOB_FILE.read(file)?;
         Self::from_value(value).map_err(|error| lines.locate(error))
     }
 
@@ -54,7 +66,12 @@ impl JobSpec {
 /// Only `true`, `false` and plainly written integers become typed values. `1.10`, `012` and `no`
 /// stay strings, which every field accepts, so nothing that the user wrote is altered.
 pub fn read_value(file: &[u8]) -> Result<Value, SpecError> {
-    yaml::read(file).map(|(value, _)| value)
+    JOB_FILE.read(file).map(|(value, _)| value)
+}
+
+/// The patterns that `gpu_model` would read in this text.
+pub(crate) fn model_patterns(text: &str) -> Vec<String> {
+    gpus::models(Value::from(text)).unwrap_or_default()
 }
 
 /// The JSON Schema of a job file.

@@ -1,19 +1,17 @@
-//! The text of a job file, as editors, shells and clipboards leave it.
+//! The text of a file, as editors, shells and clipboards leave it.
 
 use serde::de::IgnoredAny;
 
-use super::SpecError;
-use crate::limits::MAX_JOB_FILE_BYTES;
+use super::{Dialect, SpecError};
 
 /// UTF-8, or the UTF-16 that Windows PowerShell writes.
-pub(super) fn decode(file: &[u8]) -> Result<String, SpecError> {
-    if file.len() > MAX_JOB_FILE_BYTES {
-        return Err(SpecError::whole(format!(
-            "the job file is over the limit of {MAX_JOB_FILE_BYTES} bytes; move long scripts and \
-             data into files under workdir"
-        )));
+pub(super) fn decode(file: &[u8], dialect: &Dialect) -> Result<String, SpecError> {
+    let Dialect { name, max_bytes, if_too_large, .. } = dialect;
+    if file.len() > *max_bytes {
+        let message = format!("the {name} is over the limit of {max_bytes} bytes; {if_too_large}");
+        return Err(SpecError::whole(message));
     }
-    let not_text = || SpecError::whole("this is not UTF-8 text; save the job file as UTF-8");
+    let not_text = || SpecError::whole(format!("this is not UTF-8 text; save the {name} as UTF-8"));
     let line_after = |text: &[u8]| 1 + text.iter().filter(|byte| **byte == b'\n').count();
     let utf16 = |unit: fn([u8; 2]) -> u16| match file.as_chunks() {
         (pairs, []) => char::decode_utf16(pairs.iter().copied().map(unit))

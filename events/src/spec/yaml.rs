@@ -1,4 +1,4 @@
-//! From the bytes of a job file to a JSON value. JSON is read as the YAML that it also is.
+//! From the bytes of a file to a JSON value. JSON is read as the YAML that it also is.
 //!
 //! The value is built from the parser's events, because a YAML deserializer would turn `1.10` into
 //! 1.1 and `012` into 12 before any field could say that it wanted text.
@@ -10,42 +10,64 @@ use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle, ScanError, StrInpu
 
 use super::error::child_path;
 use super::{SpecError, keys, source};
-use crate::limits::{MAX_JOB_FILE_BYTES, MAX_NESTING};
+use crate::limits::MAX_NESTING;
 use crate::units::text::quoted;
 
 /// Keys longer than this are refused as they are read, since every path below repeats them.
 const MAX_KEY_BYTES: usize = 256;
 
+/// No field's path is longer, so the lines of longer ones are not kept.
+const MAX_PATH_BYTES: usize = 640;
+
+/// What sets one kind of file apart from another, as far as reading it goes.
+pub(crate) struct Dialect {
+    pub(crate) name: &'static str,
+    pub(crate) max_bytes: usize,
+    pub(crate) if_too_large: &'static str,
+    pub(crate) if_empty: &'static str,
+    /// The advice for a file of several YAML documents.
+    pub(crate) if_several: &'static str,
+    pub(crate) not_a_mapping: &'static str,
+    /// The spelling to keep of a key in the mapping at a path.
+    pub(crate) standard: fn(&str, String) -> String,
+}
+
 /// The line of each field, by its path.
 #[derive(Default)]
-pub(super) struct Lines(HashMap<String, usize>);
+pub(crate) struct Lines(HashMap<String, usize>);
 
 impl Lines {
     /// Adds the line of the error's field, or of the nearest field around it.
     pub(super) fn locate(&self, error: SpecError) -> SpecError {
-        let mut paths = std::iter::successors(error.field.as_deref(), |path| {
+        SpecError { line: error.field.as_deref().and_then(|path| self.of(path)), ..error }
+    }
+
+    pub(crate) fn of(&self, path: &str) -> Option<usize> {
+        let mut paths = std::iter::successors(Some(path), |path| {
             path.rsplit_once(['.', '[']).map(|(parent, _)| parent)
         });
-        let line = paths.find_map(|path| self.0.get(path).copied());
-        SpecError { line, ..error }
+        paths.find_map(|path| self.0.get(path).copied())
     }
 }
 
-/// Reads the one mapping that a job file holds.
-pub(super) fn read(file: &[u8]) -> Result<(Value, Lines), SpecError> {
-    let text = source::decode(file)?;
-    read_text(&text).map_err(|error| source::explain(&text, error))
+impl Dialect {
+    /// Reads the one mapping that a file holds.
+    pub(crate) fn read(&self, file: &[u8]) -> Result<(Value, Lines), SpecError> {
+        let text = source::decode(file, self)?;
+        read_text(&text, self).map_err(|error| source::explain(&text, error))
+    }
 }
 
-fn read_text(text: &str) -> Result<(Value, Lines), SpecError> {
+fn read_text(text: &str, dialect: &Dialect) -> Result<(Value, Lines), SpecError> {
     let mut reader = Reader {
+        dialect,
         parser: Parser::new_from_str(text),
         line: 1,
         lines: Lines::default(),
         anchors: HashMap::new(),
         copied: 0,
     };
-    let mut job = None;
+    let mut mapping = None;
     loop {
         let event = reader.next("")?;
         if matches!(event, Event::StreamEnd { .. }) {
@@ -57,19 +79,20 @@ fn read_text(text: &str) -> Result<(Value, Lines), SpecError> {
         let line = reader.line;
         match reader.node(event, "", 0)? {
             Value::Null => {}
-            _ if job.is_some() => {
-                let message = "a second YAML document starts here; put each job in its own file";
+            _ if mapping.is_some() => {
+                let message = format!("a second YAML document starts here; {}", dialect.if_several);
                 return Err(SpecError::whole(message).on_line(line));
             }
-            value @ Value::Object(_) => job = Some(value),
-            _ => return Err(keys::not_a_job().on_line(line)),
+            value @ Value::Object(_) => mapping = Some(value),
+            _ => return Err(SpecError::whole(dialect.not_a_mapping).on_line(line)),
         }
     }
-    let empty = || SpecError::whole("the job file is empty; it needs at least run: COMMAND");
-    Ok((job.ok_or_else(empty)?, reader.lines))
+    let empty = || SpecError::whole(format!("the {} is empty; {}", dialect.name, dialect.if_empty));
+    Ok((mapping.ok_or_else(empty)?, reader.lines))
 }
 
 struct Reader<'a> {
+    dialect: &'a Dialect,
     parser: Parser<'a, StrInput<'a>>,
     /// Of the latest event.
     line: usize,
@@ -132,7 +155,7 @@ impl<'a> Reader<'a> {
     /// Counts a copy of `value` against the limits, which aliases would otherwise multiply past.
     fn charge(&mut self, value: &Value, path: &str, depth: usize) -> Result<(), SpecError> {
         self.copied += 1 + value.as_str().map_or(0, str::len);
-        if self.copied > MAX_JOB_FILE_BYTES || depth > MAX_NESTING {
+        if self.copied > self.dialect.max_bytes || depth > MAX_NESTING {
             return Err(self.refuse(path, "its YAML aliases expand too far; write the values out"));
         }
         match value {
@@ -169,13 +192,12 @@ impl<'a> Reader<'a> {
                 }
                 _ => return Err(self.refuse(path, "a key must be text; quote text that holds {")),
             };
-            let key = keys::standard(path, key);
+            let key = (self.dialect.standard)(path, key);
             let field = child_path(path, &key);
             if entries.contains_key(&key) {
-                return Err(keys::given_twice(&field).on_line(self.line));
+                return Err(self.refuse(&field, keys::GIVEN_TWICE));
             }
-            // No field lies deeper than a section's keys.
-            if depth <= 1 {
+            if field.len() <= MAX_PATH_BYTES {
                 self.lines.0.insert(field.clone(), self.line);
             }
             let event = self.next(&field)?;
@@ -190,7 +212,7 @@ impl<'a> Reader<'a> {
                 return Err(self.refuse(path, "<< merges mappings only; write <<: *ANCHOR"));
             };
             for (key, value) in parent {
-                entries.entry(keys::standard(path, key)).or_insert(value);
+                entries.entry((self.dialect.standard)(path, key)).or_insert(value);
             }
         }
         Ok(Value::Object(entries))

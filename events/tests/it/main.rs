@@ -3,4 +3,6 @@
 mod formats;
 mod job_file;
 mod messages;
+mod shares;
+mod tenant_file;
 mod units;
