@@ -2,15 +2,19 @@
 
 use std::ops::{Add, Sub};
 
-use godwit_events::spec::{GpuRange, JobSpec, Spot, Within, model_matches};
-use godwit_events::units::{ByteSize, Cpus, Span};
+use godwit_events::spec::{GpuPart, GpuRange, JobSpec, Spot, Within, model_matches};
+use godwit_events::units::{ByteSize, Cpus, GpuAmount, Span};
+use godwit_events::{Mig, TenantName};
 
 use crate::state::Class;
 
 /// Jobs with equal demands fit in the same places, so one miss rules out a whole queue of them.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Demand {
+    pub tenant: TenantName,
     pub gpus: GpuRange,
+    /// Set if its one GPU is to be only a part of a card.
+    pub part: Option<GpuPart>,
     pub per_node: Option<u32>,
     pub models: Vec<String>,
     pub gpu_memory: ByteSize,
@@ -24,10 +28,12 @@ pub(crate) struct Demand {
 }
 
 impl Demand {
-    pub(crate) fn of(spec: &JobSpec) -> Self {
+    pub(crate) fn of(tenant: TenantName, spec: &JobSpec) -> Self {
         let grace = spec.checkpoint.as_ref().map_or(Span::ZERO, |checkpoint| checkpoint.grace);
         Self {
+            tenant,
             gpus: spec.gpu_range(),
+            part: spec.gpu_part(),
             per_node: spec.gpus_per_node,
             models: spec.gpu_models(),
             gpu_memory: spec.gpu_memory.unwrap_or_default(),
@@ -42,6 +48,15 @@ impl Demand {
 
     pub(crate) fn wants_gpus(&self) -> bool {
         self.gpus.max > 0
+    }
+
+    /// The least that this size could count for. What a part counts for depends on the card.
+    pub(crate) fn least_amount(&self, gpus: u32) -> GpuAmount {
+        match self.part {
+            None => GpuAmount::whole(gpus),
+            Some(GpuPart::AtLeast { milli, .. }) => GpuAmount(milli.into()),
+            Some(GpuPart::Mig(_)) => GpuAmount(GpuAmount::whole(1).0 / u64::from(Mig::SLOTS)),
+        }
     }
 
     pub(crate) fn accepts(&self, class: &Class) -> bool {
@@ -69,8 +84,9 @@ impl Demand {
                 && (self.models.is_empty() || self.models.iter().any(is_it)))
     }
 
-    /// What one member takes from its node.
+    /// What one member takes from its node. A part of a card is not counted here.
     pub(crate) fn member(&self, gpus: u32) -> Resources {
+        let gpus = if self.part.is_some() { 0 } else { gpus };
         Resources { gpus, cpus: self.cpus.0, memory: self.memory.0, slots: 1 }
     }
 }

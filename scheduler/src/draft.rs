@@ -112,6 +112,8 @@ pub struct Draft<'a> {
     pub(crate) just_finished: Vec<JobId>,
     /// Stopping jobs that have lost a node, or their destination, and need another.
     pub(crate) just_displaced: Vec<JobId>,
+    /// Jobs whose holds have run out.
+    pub(crate) just_expired: Vec<JobId>,
     after: BatchId,
     events: Vec<Event>,
     deeds: Vec<Deed>,
@@ -137,6 +139,7 @@ impl<'a> Draft<'a> {
             needs_plan: false,
             just_finished: Vec::new(),
             just_displaced: Vec::new(),
+            just_expired: Vec::new(),
             events: Vec::new(),
             deeds: Vec::new(),
             changed_nodes: BTreeSet::new(),

@@ -33,10 +33,12 @@ mod decide;
 mod demand;
 mod draft;
 mod learn;
+mod packing;
 mod plan;
 mod policy;
 mod replan;
 mod settings;
+mod shares;
 mod state;
 mod view;
 

@@ -166,6 +166,10 @@ pub struct AttemptView {
     /// When every member had started.
     pub started_at: Option<Timestamp>,
     pub ended_at: Option<Timestamp>,
+    /// When it ended, or its node fell silent. Absent while it holds its GPUs.
+    pub held_until: Option<Timestamp>,
+    /// Its work from then to `held_until` was lost to an interruption, and is not charged.
+    pub discarded_from: Option<Timestamp>,
     pub failure: Option<FailureView>,
 }
 

@@ -2,7 +2,7 @@
 
 use godwit_events::agent::GpuFault;
 use godwit_events::api::{ApiError, ErrorCode, NodeView, QuarantineGpu, ReleaseGpu};
-use godwit_events::{Event, GpuIndex, Interruption, NodeName, Seq, StopReason};
+use godwit_events::{Event, GpuIndex, Interruption, NodeName, Seat, Seq, StopReason};
 
 use crate::Draft;
 
@@ -68,6 +68,12 @@ impl Draft<'_> {
             }
             self.just_displaced.push(id.job);
         }
+    }
+
+    /// The first of the seat's GPUs that is quarantined, and why.
+    pub(super) fn quarantined_gpu(&self, seat: &Seat) -> Option<(GpuIndex, String)> {
+        let node = self.state.nodes.get(&seat.node)?;
+        seat.gpus.iter().find_map(|gpu| Some((*gpu, node.quarantine_of(*gpu)?.clone())))
     }
 
     fn find_gpu(&self, name: &NodeName, wanted: &str) -> Result<GpuIndex, ApiError> {

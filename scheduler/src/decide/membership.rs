@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use godwit_events::agent::Join;
 use godwit_events::api::{ApiError, ErrorCode, NodeView};
-use godwit_events::{AttemptId, Event, Interruption, NodeName, Rank, StopReason};
+use godwit_events::{AttemptId, Event, Gpu, Interruption, NodeName, Rank, StopReason};
 
 use godwit_events::units::Span;
 
@@ -29,7 +29,11 @@ impl Draft<'_> {
             ));
         }
         if let Some(old) = self.state.nodes.get(name).map(Arc::clone) {
-            let is_same_machine = old.incarnation == incarnation && old.info.gpus == info.gpus;
+            // How a card may be cut can change while jobs run. Which cards there are cannot.
+            let is_same_card = |(a, b): (&Gpu, &Gpu)| a.uuid == b.uuid && a.model == b.model;
+            let is_same_machine = old.incarnation == incarnation
+                && old.info.gpus.len() == info.gpus.len()
+                && old.info.gpus.iter().zip(&info.gpus).all(is_same_card);
             if is_same_machine {
                 self.hear_from(name);
                 if *old.info == info {

@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use godwit_events::agent::{MemberReport, Report};
+use godwit_events::agent::{Load, MemberReport, Report};
 use godwit_events::limits::MAX_TAIL_BYTES;
 use godwit_events::spec::RunOn;
 use godwit_events::units::Span;
@@ -16,6 +16,11 @@ use crate::Draft;
 /// Progress enters the log often while an attempt is young and its speed unknown, then rarely.
 const FINEST_GRAIN: Span = Span::from_secs(5);
 const COARSEST_GRAIN: Span = Span::from_secs(60);
+
+/// The gap between the two keeps a job that hovers near either from filling the log.
+const HEAVY_PERCENT: u8 = 60;
+const LIGHT_PERCENT: u8 = 30;
+const SHORTEST_WATCH: Span = Span::from_secs(30);
 
 impl Draft<'_> {
     pub(crate) fn report(&mut self, name: &NodeName, report: Report) {
@@ -47,6 +52,11 @@ impl Draft<'_> {
         if let Some(progress) = report.progress {
             self.take_progress(id, progress, report.exit.is_some() && member.is_active());
         }
+        if let Some(load) =
+            report.load.filter(|_| member.seat.portion.is_some() && member.is_active())
+        {
+            self.take_load(id, load);
+        }
         if let Some(part) = report.part {
             self.take_part(id, rank, part);
         }
@@ -68,6 +78,19 @@ impl Draft<'_> {
         if is_news {
             self.emit(Event::ProgressReported { attempt: id, progress });
         }
+    }
+
+    fn take_load(&mut self, id: AttemptId, load: Load) {
+        let Some(busy) = load.mean_busy_percent.filter(|_| load.watched >= SHORTEST_WATCH) else {
+            return;
+        };
+        let heavy = match self.state.current(id).and_then(|attempt| attempt.is_heavy) {
+            None => busy >= HEAVY_PERCENT,
+            Some(false) if busy >= HEAVY_PERCENT => true,
+            Some(true) if busy < LIGHT_PERCENT => false,
+            Some(_) => return,
+        };
+        self.emit(Event::IntensityMeasured { attempt: id, heavy });
     }
 
     fn take_exit(&mut self, id: AttemptId, rank: Rank, mut exit: Exit) {

@@ -55,6 +55,8 @@ impl Draft<'_> {
             let has_notice = self.state.nodes.get(&node).is_some_and(|node| node.notice.is_some());
             if has_notice {
                 Some(Interruption::Notice { node })
+            } else if let Some((gpu, detail)) = self.quarantined_gpu(&member.seat) {
+                Some(Interruption::GpuFault { node, gpu, detail })
             } else if member.lost {
                 Some(Interruption::NodeLost { node })
             } else {
@@ -82,7 +84,12 @@ impl Draft<'_> {
             _ => {
                 // One fault is the node's. A run of them may well be the job's doing.
                 let faults = job.outcomes().rev().take_while(|outcome| {
-                    matches!(outcome, AttemptOutcome::Interrupted(Interruption::NodeFault { .. }))
+                    matches!(
+                        outcome,
+                        AttemptOutcome::Interrupted(
+                            Interruption::NodeFault { .. } | Interruption::NeighbourOverran { .. }
+                        )
+                    )
                 });
                 return self.back_off(id, (faults.count() as u32).saturating_sub(1));
             }

@@ -36,6 +36,7 @@ impl Draft<'_> {
                 ),
             ));
         }
+        self.state.admit(&tenant, &spec)?;
         let after = self.resolve_dependencies(&tenant, &spec)?;
 
         let id = self.state.next_job_id();

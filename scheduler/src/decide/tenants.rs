@@ -16,7 +16,13 @@ impl Draft<'_> {
         new: Tenants,
         dry_run: bool,
     ) -> Result<TenantChanges, ApiError> {
-        let mut owners = self.state.index.unfinished.iter().map(|id| &self.state.job(*id).tenant);
+        let mut owners = self
+            .state
+            .index
+            .ledger
+            .branches()
+            .filter(|branch| branch.is_own)
+            .map(|branch| &branch.tenant);
         if let Some(name) = owners.find(|name| !new.admits(name)) {
             return Err(ApiError {
                 code: ErrorCode::Conflict,
@@ -26,6 +32,7 @@ impl Draft<'_> {
                 ),
             });
         }
+        drop(owners);
         let old = self.state.tenants();
         let mut changes = TenantChanges {
             removed: old
@@ -47,7 +54,7 @@ impl Draft<'_> {
         }
         if !dry_run && *old != new {
             self.emit(Event::TenantsSet { tenants: new.into() });
-            // Each was made under the old terms.
+            // Each hold was made under the old terms.
             let holders: Vec<JobId> = self.state.index.holders.iter().copied().collect();
             self.just_displaced.extend(&holders);
             holders.into_iter().for_each(|job| self.release_hold(job));

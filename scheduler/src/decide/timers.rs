@@ -56,6 +56,7 @@ impl Draft<'_> {
         }
         if self.is_due(job.hold.as_ref().map(|hold| hold.expires)) {
             self.release_hold(id);
+            self.just_expired.push(id);
         }
         let Some(attempt) = job.running().filter(|attempt| attempt.stop.is_none()) else { return };
         if self.is_due(job.limit_at()) {

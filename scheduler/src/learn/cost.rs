@@ -51,6 +51,7 @@ impl State {
             true => Span::ZERO,
             false => now.since(attempt.saved_at.unwrap_or(attempt.placed_at)),
         };
-        (self.restart_cost(job) + unsaved) * attempt.gpus().max(1).into()
+        let lost = self.restart_cost(job) + unsaved;
+        if attempt.gpus() == 0 { lost } else { attempt.gpu_time(lost) }
     }
 }

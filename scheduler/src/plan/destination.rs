@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use godwit_events::units::Span;
-use godwit_events::{Event, Hold, HoldKind, JobId, Timestamp};
+use godwit_events::{Event, HoldKind, JobId, Timestamp};
 
 use super::domain::Layout;
 use super::room::Room;
@@ -22,14 +22,7 @@ impl Draft<'_> {
             layout.shares.iter().flat_map(|s| self.state.node(&s.node).usage.members.keys());
         let stop = |id: &JobId| Some(self.state.job(*id).current()?.stop.as_ref()?.deadline);
         let clear_at = residents.chain([&job]).filter_map(stop).fold(self.now, Timestamp::max);
-        let Layout { model, shares } = layout;
-        let hold = Hold {
-            kind: HoldKind::Destination,
-            model,
-            shares,
-            berth: None,
-            expires: clear_at + UPLOAD_ALLOWANCE,
-        };
+        let hold = layout.held(HoldKind::Destination, clear_at + UPLOAD_ALLOWANCE);
         self.emit(Event::HoldPlaced { job, hold });
     }
 
@@ -38,12 +31,9 @@ impl Draft<'_> {
         for id in holders {
             let job = self.state.job(id);
             let Some(hold) = job.destination().filter(|_| job.is_ready()) else { continue };
-            let is_clear = hold.shares.iter().all(|share| {
-                let node = self.state.node(&share.node);
-                node.free(node.cards(&hold.model)).covers(job.demand().member(share.gpus))
-            });
-            if is_clear {
-                self.start(id, &Layout::of(hold));
+            let layout = Layout::of(hold);
+            if layout.is_free_for(&self.state, job) {
+                self.start(id, &layout);
             }
         }
     }

@@ -14,7 +14,7 @@ const LEVELS: [fn(Locality) -> Option<u16>; 3] =
 pub(super) fn choose(node: &Node, model: &str, count: u32) -> Vec<GpuIndex> {
     let count = count as usize;
     let locality = |gpu: &GpuIndex| node.info.gpus[usize::from(*gpu)].locality;
-    let mut free: Vec<GpuIndex> = node.cards(model).without(node.usage.busy).iter().collect();
+    let mut free: Vec<GpuIndex> = node.idle(node.cards(model)).iter().collect();
     assert!(free.len() >= count, "a layout takes only free GPUs");
 
     // At each level, keep to the smallest group that is large enough, and spare the larger ones.

@@ -4,13 +4,15 @@
 use std::collections::BTreeMap;
 
 use godwit_events::spec::{Spot, Within};
-use godwit_events::{Hold, NodeName, Seat, Share};
+use godwit_events::units::GpuAmount;
+use godwit_events::{Berth, Hold, HoldKind, NodeName, Seat, Share, Timestamp};
 
 use super::devices;
+use super::lines::Line;
 
 use crate::State;
 use crate::demand::Demand;
-use crate::state::{Attempt, ClassIndex};
+use crate::state::{Attempt, Class, ClassIndex, Job};
 
 /// Where a job could go, before particular GPUs are chosen.
 #[derive(Clone, Debug, PartialEq)]
@@ -19,26 +21,62 @@ pub(crate) struct Layout {
     pub model: String,
     /// By rank.
     pub shares: Vec<Share>,
+    /// For a job that needs part of a card.
+    pub berth: Option<Berth>,
 }
 
 impl Layout {
     pub(crate) fn of(hold: &Hold) -> Self {
-        Self { model: hold.model.clone(), shares: hold.shares.clone() }
+        Self { model: hold.model.clone(), shares: hold.shares.clone(), berth: hold.berth.clone() }
+    }
+
+    pub(crate) fn whole(model: &str, shares: Vec<Share>) -> Self {
+        Self { model: model.into(), shares, berth: None }
+    }
+
+    pub(crate) fn part(model: &str, node: &NodeName, berth: Berth) -> Self {
+        let shares = vec![Share { node: node.clone(), gpus: 1 }];
+        Self { model: model.into(), shares, berth: Some(berth) }
+    }
+
+    pub(crate) fn held(self, kind: HoldKind, expires: Timestamp) -> Hold {
+        Hold { kind, model: self.model, shares: self.shares, berth: self.berth, expires }
+    }
+
+    /// Whether the job could start here now.
+    pub(crate) fn is_free_for(&self, state: &State, job: &Job) -> bool {
+        state.bound(job, &self.model, None).is_none_or(|bound| bound.left >= Some(self.amount().0))
+            && self.shares.iter().all(|share| {
+                state.nodes.get(&share.node).filter(|node| node.is_ready()).is_some_and(|node| {
+                    node.free(node.cards(&self.model)).covers(job.demand().member(share.gpus))
+                        && self.berth.iter().all(|berth| state.is_vacant(node, berth, job.id))
+                })
+            })
     }
 
     pub(crate) fn gpus(&self) -> u32 {
         self.shares.iter().map(|share| share.gpus).sum()
     }
 
+    pub(crate) fn amount(&self) -> GpuAmount {
+        self.berth
+            .as_ref()
+            .map_or(GpuAmount::whole(self.gpus()), |berth| GpuAmount(berth.portion.milli().into()))
+    }
+
     /// Whether the attempt already has these shares, in any order, and of this model.
-    pub(crate) fn is_where(&self, state: &State, attempt: &Attempt) -> bool {
+    pub(crate) fn is_where(&self, attempt: &Attempt) -> bool {
         let has = |share: &Share| {
             attempt
                 .members
                 .iter()
                 .any(|m| m.seat.node == share.node && m.seat.gpus.len() == share.gpus as usize)
         };
-        self.model == state.model_of(attempt)
+        let is_on = |berth: &Berth| {
+            attempt.member(0).seat.gpus == [berth.gpu] && attempt.portion() == Some(&berth.portion)
+        };
+        self.model == attempt.model
+            && self.berth.iter().all(is_on)
             && self.shares.len() == attempt.members.len()
             && self.shares.iter().all(has)
     }
@@ -47,8 +85,11 @@ impl Layout {
     pub(crate) fn seats(&self, state: &State) -> Vec<Seat> {
         let seat = |share: &Share| Seat {
             node: share.node.clone(),
-            gpus: devices::choose(state.node(&share.node), &self.model, share.gpus),
-            portion: None,
+            gpus: match &self.berth {
+                Some(berth) => vec![berth.gpu],
+                None => devices::choose(state.node(&share.node), &self.model, share.gpus),
+            },
+            portion: self.berth.as_ref().map(|berth| berth.portion.clone()),
         };
         self.shares.iter().map(seat).collect()
     }
@@ -60,17 +101,20 @@ pub(crate) struct Domain<'a> {
     /// Empty for a job that needs no GPU.
     pub model: &'a str,
     pub region: &'a str,
-    classes: Vec<&'a ClassIndex>,
+    pub classes: Vec<(&'a Class, &'a ClassIndex)>,
 }
 
 /// The domains that a job may use, by tier.
 pub(crate) fn domains<'a>(state: &'a State, demand: &Demand) -> Vec<Domain<'a>> {
     let mut grouped: BTreeMap<_, Vec<_>> = BTreeMap::new();
-    for (class, nodes) in state.index.classes.iter().filter(|(class, _)| demand.accepts(class)) {
+    let is_open = |class: &Class| {
+        demand.accepts(class) && state.barred_from(&demand.tenant, &class.region).is_none()
+    };
+    for (class, nodes) in state.index.classes.iter().filter(|(class, _)| is_open(class)) {
         let model = if demand.wants_gpus() { class.model.as_str() } else { "" };
         let is_preferred = demand.spot == Spot::Prefer && class.spot;
         for tier in u8::from(!is_preferred)..=1 {
-            grouped.entry((tier, model, class.region.as_str())).or_default().push(nodes);
+            grouped.entry((tier, model, class.region.as_str())).or_default().push((class, nodes));
         }
     }
     let domain = |((tier, model, region), classes)| Domain { tier, model, region, classes };
@@ -82,27 +126,40 @@ impl<'a> Domain<'a> {
     /// could hold it. It waits for that many and is not scattered over more.
     pub(crate) fn node_count(&self, demand: &Demand, gpus: u32) -> Option<u32> {
         let count = match demand.per_node {
-            _ if gpus == 0 => 1,
+            _ if gpus == 0 || demand.part.is_some() => 1,
             Some(per_node) => gpus / per_node.max(1),
             None => self.fewest_nodes(gpus)?,
         };
         (count == 1 || demand.within != Within::Node).then_some(count)
     }
 
+    pub(crate) fn line(&self) -> Line {
+        (self.model.into(), self.region.into())
+    }
+
     pub(crate) fn free(&self) -> u32 {
-        let groups = self.classes.iter().flat_map(|class| &class.by_free);
+        let groups = self.classes.iter().flat_map(|(_, class)| &class.by_free);
         groups.map(|(gpus, nodes)| gpus * nodes.len() as u32).sum()
+    }
+
+    /// Whether any card has room for a small job, and none for a whole one.
+    pub(crate) fn has_shared_cards(&self) -> bool {
+        self.classes.iter().any(|(_, class)| {
+            let idle: u32 =
+                class.by_free.iter().map(|(gpus, nodes)| gpus * nodes.len() as u32).sum();
+            class.free_milli > idle * GpuAmount::WHOLE || !class.in_mig_mode.is_empty()
+        })
     }
 
     pub(crate) fn has(&self, name: &NodeName) -> bool {
         self.classes
             .iter()
-            .flat_map(|class| class.by_size.values())
+            .flat_map(|(_, class)| class.by_size.values())
             .any(|nodes| nodes.contains(name))
     }
 
     fn fewest_nodes(&self, gpus: u32) -> Option<u32> {
-        let mut sizes: Vec<_> = self.classes.iter().flat_map(|class| &class.by_size).collect();
+        let mut sizes: Vec<_> = self.classes.iter().flat_map(|(_, class)| &class.by_size).collect();
         sizes.sort_by_key(|(size, _)| std::cmp::Reverse(**size));
         let (mut left, mut count) = (gpus, 0);
         for (&size, nodes) in sizes.into_iter().filter(|(size, _)| **size > 0) {
@@ -117,7 +174,7 @@ impl<'a> Domain<'a> {
         &self,
         gpus: u32,
     ) -> impl Iterator<Item = impl Iterator<Item = &'a NodeName>> {
-        self.classes.iter().map(move |class| class.by_free.range(gpus..).flat_map(|(_, n)| n))
+        self.classes.iter().map(move |(_, class)| class.by_free.range(gpus..).flat_map(|(_, n)| n))
     }
 
     /// For each class, its nodes that have at least `gpus`, the smallest first.
@@ -125,6 +182,6 @@ impl<'a> Domain<'a> {
         &self,
         gpus: u32,
     ) -> impl Iterator<Item = impl Iterator<Item = &'a NodeName>> {
-        self.classes.iter().map(move |class| class.by_size.range(gpus..).flat_map(|(_, n)| n))
+        self.classes.iter().map(move |(_, class)| class.by_size.range(gpus..).flat_map(|(_, n)| n))
     }
 }

@@ -6,32 +6,27 @@ use std::collections::{BTreeMap, BinaryHeap};
 use std::sync::Arc;
 
 use godwit_events::Timestamp;
+use imbl::OrdSet;
 
 use super::domain::domains;
 use crate::State;
 use crate::policy::{self, Supply};
-use crate::state::{Attempt, Job};
+use crate::state::{Attempt, Job, Turn};
 
 /// A model of GPU, or none, and a region.
 pub(crate) type Line = (String, String);
 
 impl State {
-    pub(crate) fn model_of(&self, attempt: &Attempt) -> &str {
-        let seat = &attempt.member(0).seat;
-        let gpu = || self.nodes.get(&seat.node)?.info.gpus.get(usize::from(*seat.gpus.first()?));
-        gpu().map_or("", |gpu| &gpu.model)
-    }
-
     pub(crate) fn line_of(&self, attempt: &Attempt) -> Line {
         let node = self.nodes.get(&attempt.member(0).seat.node);
-        (self.model_of(attempt).into(), node.map(|n| n.info.region.clone()).unwrap_or_default())
+        (attempt.model.clone(), node.map(|n| n.info.region.clone()).unwrap_or_default())
     }
 
     /// What each line has free.
     pub(crate) fn supplies(&self) -> BTreeMap<Line, Supply> {
         let mut supplies = BTreeMap::new();
         for (class, nodes) in &self.index.classes {
-            let total = |groups: &imbl::OrdMap<u32, imbl::OrdSet<_>>| {
+            let total = |groups: &imbl::OrdMap<u32, OrdSet<_>>| {
                 groups.iter().map(|(gpus, nodes)| gpus * nodes.len() as u32).sum::<u32>()
             };
             let line = (class.model.clone(), class.region.clone());
@@ -49,9 +44,26 @@ impl State {
         policy::named(self.policy().name).floor(job.demand().gpus.min, job.spec.gpus_preferred)
     }
 
-    /// The first jobs of the queue, by turn, leaving out those that fit no node.
+    /// The first jobs of each tenant's queue, about `limit` in all, by turn.
     pub(crate) fn queue_head(&self, limit: usize) -> Vec<Arc<Job>> {
-        let mut queues: Vec<_> = self.index.queue.values().map(|queue| queue.iter()).collect();
+        const LEAST_EACH: usize = 4;
+        let queues: Vec<_> = self.index.queue.iter().collect();
+        let tenants = queues.chunk_by(|(a, _), (b, _)| a.tenant == b.tenant);
+        let each = (limit / tenants.clone().count().max(1)).max(LEAST_EACH);
+        let head =
+            |own: &[(_, &OrdSet<Turn>)]| self.first_jobs(own.iter().map(|(_, queue)| *queue), each);
+        let mut jobs: Vec<_> = tenants.flat_map(head).collect();
+        jobs.sort_by_key(|job| job.turn());
+        jobs
+    }
+
+    /// Leaves out those that fit no node.
+    fn first_jobs<'q>(
+        &self,
+        queues: impl Iterator<Item = &'q OrdSet<Turn>>,
+        limit: usize,
+    ) -> Vec<Arc<Job>> {
+        let mut queues: Vec<_> = queues.map(OrdSet::iter).collect();
         let firsts = queues.iter_mut().enumerate();
         let mut heads: BinaryHeap<_> = firsts
             .filter_map(|(queue, turns)| Some(Reverse((*turns.next()?, queue, true))))
@@ -90,7 +102,7 @@ impl Prospects {
         open.retain(|domain| domain.node_count(demand, floor).is_some());
         let has_choice = open.len() > 1;
         let scored = open.iter().filter_map(|domain| {
-            let line = (domain.model.to_owned(), domain.region.to_owned());
+            let line = domain.line();
             let (free, reach) = *self.0.get(&line)?;
             let has_room = free >= floor.into() && (domain.tier > 0 || domain.free() >= floor);
             let size = free.clamp(1, demand.gpus.max.max(1).into()) as u32;

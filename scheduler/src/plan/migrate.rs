@@ -80,7 +80,7 @@ impl Draft<'_> {
         };
         let layout =
             layout.ok_or_else(|| refuse(format!("stays where it is: {place} no room for it")))?;
-        if layout.is_where(&self.state, attempt) {
+        if layout.is_where(attempt) {
             return Err(refuse("is already there".into()));
         }
         let to = layout.shares.clone();

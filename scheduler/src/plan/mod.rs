@@ -1,9 +1,10 @@
 //! Starting waiting jobs on the room that there is.
 //!
-//! Jobs are tried by priority, then arrival. A gang starts whole or not at all. The first job
-//! that cannot start, but could on an empty cluster, gets a reservation, and later jobs may use
-//! only what will not delay it.
+//! Tenants take turns as [`crate::shares`] says, and each one's jobs are tried by priority, then
+//! arrival. A gang starts whole or not at all. The first job that cannot start, but could on an
+//! empty cluster, gets a reservation, and later jobs may use only what will not delay it.
 
+pub(crate) mod berth;
 mod destination;
 mod devices;
 pub(crate) mod domain;
@@ -14,14 +15,16 @@ mod outlook;
 mod pack;
 mod reserve;
 pub(crate) mod room;
+mod search;
+mod search_part;
 
-use std::cmp::Reverse;
-use std::collections::{BTreeSet, BinaryHeap};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use godwit_events::{Event, JobId, NodeName};
 
 use crate::Draft;
+use crate::shares::{Lineup, Weights};
 use domain::Layout;
 use opening::{Opening, openings};
 use room::Room;
@@ -34,21 +37,26 @@ impl Draft<'_> {
     pub(crate) fn place_waiting_jobs(&mut self) {
         self.start_at_destinations();
         self.rehome_displaced();
-        if !self.state.index.queue.is_empty() {
-            self.start_openings();
-            self.start_in_turn();
+        self.renew_reservations();
+        if self.state.index.queue.is_empty() {
+            return;
         }
+        let weights = Weights::between_rivals(&self.state, self.now);
+        self.start_openings(&weights);
+        self.start_in_turn(&weights);
     }
 
-    fn start_openings(&mut self) {
+    fn start_openings(&mut self, weights: &Weights) {
+        let openings = openings(&self.state, weights, self.now);
+        let mut lineup = Lineup::new(weights, openings.keys().map(|id| &**self.state.job(*id)));
         let mut claimed = BTreeSet::new();
-        for Opening { job, line, gpus } in openings(&self.state, self.now) {
-            let job = Arc::clone(self.state.job(job.id));
+        while let Some(id) = lineup.pop(&self.state) {
+            let (job, Opening { line, gpus }) = (Arc::clone(self.state.job(id)), &openings[&id]);
             let (room, floor) =
                 (Room::for_job(&self.state, &job, self.now), self.state.floor(&job));
             let fits_anywhere = room.find(job.demand(), floor).is_some();
-            match room.within(Some(&line)).find_largest(job.demand(), gpus, floor) {
-                Some(layout) => self.start(job.id, &layout),
+            match room.within(line.as_ref()).find_largest(job.demand(), *gpus, floor) {
+                Some(layout) => self.start(id, &layout),
                 None if fits_anywhere => {}
                 None => self.reserve(&job, &mut claimed),
             }
@@ -56,12 +64,12 @@ impl Draft<'_> {
     }
 
     /// Starts whatever still fits, as small as the policy allows.
-    fn start_in_turn(&mut self) {
+    fn start_in_turn(&mut self, weights: &Weights) {
         // One candidate for each demand: if it does not fit, neither do those behind it.
         let heads = self.state.index.queue.values().filter_map(|queue| queue.get_min());
-        let mut heads: BinaryHeap<_> = heads.map(|turn| Reverse(*turn)).collect();
+        let mut lineup = Lineup::new(weights, heads.map(|(_, id)| &**self.state.job(*id)));
         let mut claimed = BTreeSet::new();
-        while let Some(Reverse((_, id))) = heads.pop() {
+        while let Some(id) = lineup.pop(&self.state) {
             let job = Arc::clone(self.state.job(id));
             let room = Room::for_job(&self.state, &job, self.now);
             let Some(layout) = room.find(job.demand(), self.state.floor(&job)) else {
@@ -69,8 +77,11 @@ impl Draft<'_> {
                 continue;
             };
             self.start(id, &layout);
-            let next = self.state.index.queue.get(job.demand()).and_then(|queue| queue.get_min());
-            heads.extend(next.map(|turn| Reverse(*turn)));
+            if let Some((_, next)) =
+                self.state.index.queue.get(job.demand()).and_then(|queue| queue.get_min())
+            {
+                lineup.push(self.state.job(*next));
+            }
         }
     }
 

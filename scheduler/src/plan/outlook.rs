@@ -1,6 +1,6 @@
 //! Foretelling when a node will have room, from the time limits of the jobs on it.
 
-use godwit_events::{JobId, Timestamp};
+use godwit_events::{GpuIndex, JobId, Timestamp};
 
 use crate::State;
 use crate::demand::Resources;
@@ -19,7 +19,63 @@ pub(crate) struct Outlook {
     pub unlimited: u32,
 }
 
+impl Outlook {
+    fn await_too(&mut self, other: Self) {
+        self.unlimited += other.unlimited;
+        if other.last.is_some() && other.not_before >= self.not_before {
+            (self.not_before, self.last) = (other.not_before, other.last);
+        }
+    }
+}
+
 impl State {
+    /// A node's active members in this order, each with what its leaving would add to what is free.
+    /// A shared card comes free with the last of its lodgers.
+    pub(super) fn departures<K: Ord>(
+        &self,
+        node: &Node,
+        cards: GpuSet,
+        order: impl Fn(&Job) -> K,
+    ) -> Vec<(K, Resources)> {
+        let members = node.usage.members.iter().filter_map(|(id, rank)| {
+            let job = self.job(*id);
+            let member = job.current()?.member(*rank);
+            member.is_active().then(|| (order(job), job, &member.seat))
+        });
+        let mut members: Vec<_> = members.collect();
+        members.sort_by(|a, b| b.0.cmp(&a.0));
+        let mut unclaimed = cards.without(node.booked());
+        let departures = members.into_iter().map(|(key, job, seat)| {
+            let frees = unclaimed.among(seat.gpus.iter().copied().collect());
+            unclaimed = unclaimed.without(frees);
+            (key, Resources { gpus: frees.len(), ..job.demand().member(0) })
+        });
+        let mut departures: Vec<_> = departures.collect();
+        departures.reverse();
+        departures
+    }
+
+    /// When everything that is on a card now will have left it.
+    pub(super) fn card_outlook(&self, node: &Node, gpu: GpuIndex, now: Timestamp) -> Outlook {
+        let mut outlook =
+            Outlook { room: Resources::default(), not_before: now, last: None, unlimited: 0 };
+        for (id, rank) in &node.usage.members {
+            let job = self.job(*id);
+            let member = job.current().map(|attempt| attempt.member(*rank));
+            if member.is_some_and(|member| member.is_active() && member.seat.gpus.contains(&gpu)) {
+                let end = job.gone_by(now);
+                let unlimited = u32::from(end.is_none());
+                outlook.await_too(Outlook {
+                    not_before: end.unwrap_or(now),
+                    last: Some(*id),
+                    unlimited,
+                    ..outlook
+                });
+            }
+        }
+        outlook
+    }
+
     /// Counts a node's jobs off in the order they should end, until `need` would be free.
     pub(crate) fn outlook(
         &self,
@@ -28,16 +84,11 @@ impl State {
         need: Resources,
         now: Timestamp,
     ) -> Outlook {
-        let members = node.usage.members.iter().filter_map(|(id, rank)| {
-            let (job, attempt) = (self.job(*id), self.job(*id).current()?);
-            let member = attempt.member(*rank);
-            let gpus = cards.among(member.seat.gpus.iter().copied().collect()).len();
-            let order = (job.gone_by(now).unwrap_or(Timestamp::MAX), attempt.placed_at, *id);
-            member.is_active().then(|| (order, job.demand().member(gpus)))
-        });
-        let mut members: Vec<_> = members.collect();
-        members.sort_by_key(|(order, _)| *order);
-
+        let order = |job: &Job| {
+            let placed_at = job.current().map(|attempt| attempt.placed_at);
+            (job.gone_by(now).unwrap_or(Timestamp::MAX), placed_at, job.id)
+        };
+        let members = self.departures(node, cards, order);
         let mut outlook =
             Outlook { room: node.free(cards), not_before: now, last: None, unlimited: 0 };
         for ((end, _, id), frees) in members {
@@ -69,9 +120,9 @@ impl State {
             let (node, need) = (self.node(&share.node), holder.demand().member(share.gpus));
             let here = self.outlook(node, node.cards(&hold.model), need, now);
             whole.room = whole.room + here.room;
-            whole.unlimited += here.unlimited;
-            if here.last.is_some() && here.not_before >= whole.not_before {
-                (whole.not_before, whole.last) = (here.not_before, here.last);
+            whole.await_too(here);
+            if let Some(berth) = &hold.berth {
+                whole.await_too(self.card_outlook(node, berth.gpu, now));
             }
         }
         whole

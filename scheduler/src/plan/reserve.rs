@@ -3,12 +3,13 @@
 //! Each domain has its own line: a wait for one model of GPU does not hold up another.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use godwit_events::policy::PolicyName;
 use godwit_events::units::Span;
 use godwit_events::{Event, Hold, HoldKind, JobId, Timestamp};
 
-use super::domain::{Domain, domains};
+use super::domain::{Domain, Layout};
 use super::lines::Line;
 use super::pack::{Offer, pack};
 use super::room::Room;
@@ -30,20 +31,27 @@ impl Draft<'_> {
             return;
         }
         let holders = self.state.index.holders.iter().map(|id| self.state.job(*id));
-        let ahead = holders.filter(|other| other.turn() < job.turn());
+        let ahead = holders.filter(|other| !self.state.passes(job, other));
         let reservations = ahead.flat_map(|other| &other.hold);
         let reservations = reservations.filter(|hold| hold.kind == HoldKind::Reservation);
         claimed.extend(reservations.map(|hold| self.line_of(hold)));
 
         let demand = job.demand();
-        let line = |domain: &Domain| (domain.model.to_owned(), domain.region.to_owned());
-        let mut open = domains(&self.state, demand);
-        open.retain(|domain| !claimed.contains(&line(domain)));
-        // Any GPU that comes free will do for this one, so nothing can slip past it.
-        if demand.gpus.min <= 1 && demand.cpus.0 == 0 && demand.memory.0 == 0 {
-            return claimed.extend(open.iter().map(line));
+
+        // A job that waits for its tenant's limit would leave reserved GPUs idle.
+        let mut open =
+            Room::for_job(&self.state, job, self.now).domains_for(demand, demand.gpus.min);
+        open.retain(|domain| !claimed.contains(&domain.line()));
+        // Any GPU that comes free will do for this one, so nothing can slip past it, unless newcomers
+        // keep the shared cards from ever coming free.
+        let is_easy = demand.gpus.min <= 1 && demand.cpus.0 == 0 && demand.memory.0 == 0;
+        if is_easy && demand.part.is_none() && !open.iter().any(Domain::has_shared_cards) {
+            return claimed.extend(open.iter().map(Domain::line));
         }
-        let holds = open.iter().filter_map(|domain| self.soonest(job, domain));
+        let holds = open.iter().filter_map(|domain| match demand.part {
+            Some(_) => self.soonest_berth(job, domain),
+            None => self.soonest(job, domain),
+        });
         let Some((_, hold)) = holds.min_by_key(|(wait, _)| *wait) else { return };
 
         let line = self.line_of(&hold);
@@ -56,6 +64,17 @@ impl Draft<'_> {
         overtaken.into_iter().for_each(|other| self.release_hold(other));
         self.emit(Event::HoldPlaced { job: job.id, hold });
         claimed.insert(line);
+    }
+
+    /// Between tenants, ranks shift while room is gathered. So a reservation that has run out is
+    /// made afresh before anyone else can take what it had gathered.
+    pub(super) fn renew_reservations(&mut self) {
+        for id in std::mem::take(&mut self.just_expired) {
+            let job = Arc::clone(self.state.job(id));
+            if job.is_queued() && self.state.index.ledger.is_contested() {
+                self.reserve(&job, &mut BTreeSet::new());
+            }
+        }
     }
 
     fn line_of(&self, hold: &Hold) -> Line {
@@ -79,13 +98,35 @@ impl Draft<'_> {
         let fit = |length: usize| pack(offers.get(..length)?, demand, gpus, count);
         let lengths: Vec<usize> = (0..=offers.len()).collect();
         let length = lengths.partition_point(|length| fit(*length).is_none());
-        let hold = Hold {
-            kind: HoldKind::Reservation,
-            model: domain.model.into(),
-            shares: fit(length)?.shares,
-            berth: None,
-            expires: self.now + RESERVATION_LIFE,
-        };
-        Some((wait(&offers[length - 1]), hold))
+        let layout = Layout::whole(domain.model, fit(length)?.shares);
+        Some((wait(&offers[length - 1]), self.reservation(layout)))
+    }
+
+    /// The same for part of a card: the card that should be empty soonest.
+    fn soonest_berth(&self, job: &Job, domain: &Domain) -> Option<((u32, Timestamp), Hold)> {
+        let room = Room::if_empty(&self.state);
+        let berths = domain.with_size(0).flatten().flat_map(|name| {
+            let node = self.state.node(name);
+            let rest = self.state.outlook(
+                node,
+                node.cards(domain.model),
+                job.demand().member(0),
+                self.now,
+            );
+            room.berths(domain, job.demand(), name).into_iter().map(move |berth| {
+                let card = self.state.card_outlook(node, berth.gpu, self.now);
+                (
+                    (card.unlimited + rest.unlimited, card.not_before.max(rest.not_before)),
+                    name,
+                    berth,
+                )
+            })
+        });
+        let (wait, name, berth) = berths.min_by_key(|(wait, ..)| *wait)?;
+        Some((wait, self.reservation(Layout::part(domain.model, name, berth))))
+    }
+
+    fn reservation(&self, layout: Layout) -> Hold {
+        layout.held(HoldKind::Reservation, self.now + RESERVATION_LIFE)
     }
 }

@@ -5,27 +5,27 @@
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 
-use godwit_events::spec::Within;
-use godwit_events::{Hold, HoldKind, JobId, NodeName, Timestamp};
+use godwit_events::units::GpuAmount;
+use godwit_events::{GpuIndex, Hold, HoldKind, JobId, NodeName, Timestamp};
 
-use super::domain::{Domain, Layout, domains};
+use super::domain::{Domain, domains};
 use super::lines::Line;
-use super::pack::{Offer, pack, scatter};
+use super::pack::Offer;
 use crate::State;
 use crate::demand::{Demand, Resources};
 use crate::state::{GpuSet, Job, Node};
 
 pub(crate) struct Room<'a> {
-    state: &'a State,
+    pub(super) state: &'a State,
     supposing: Supposing<'a>,
-    home: Vec<NodeName>,
+    pub(super) home: Vec<NodeName>,
     line: Option<&'a Line>,
 }
 
 enum Supposing<'a> {
     /// Every node is empty.
     Empty,
-    /// Nothing is held for anyone.
+    /// Nothing is held for anyone, and no tenant has a limit.
     NoHolds,
     /// Things are as they are, for this job. The map caches when each hold comes due.
     Actual { job: &'a Job, now: Timestamp, windows: RefCell<BTreeMap<JobId, Timestamp>> },
@@ -65,41 +65,40 @@ impl<'a> Room<'a> {
         domains
     }
 
-    /// A place for the largest of the job's sizes from `floor` to `most` that has one.
-    pub(crate) fn find_largest(&self, demand: &Demand, most: u32, floor: u32) -> Option<Layout> {
-        let (free, step) = (self.domains(demand).iter().map(Domain::free).max()?, demand.gpus.step);
-        let steps = most.min(free).checked_sub(floor)? / step;
-        // Every size near the floor is tried, but only some of the very large ones.
-        let tries = std::iter::successors(Some(steps), |steps| steps.checked_sub(1 + steps / 64));
-        tries.into_iter().find_map(|steps| self.find(demand, floor + steps * step))
+    /// The most of this model that the tenant's terms leave for the job. `None` if it may not start.
+    pub(super) fn allowance(&self, demand: &Demand, model: &str) -> Option<GpuAmount> {
+        let left = match self.supposing {
+            Supposing::Empty => {
+                self.state.gpu_limits(&demand.tenant, model).map(|(.., limit)| limit.0).min()
+            }
+            Supposing::NoHolds => None,
+            Supposing::Actual { job, now, .. } => match self.state.bound(job, model, Some(now)) {
+                Some(bound) => Some(bound.left?),
+                None => None,
+            },
+        };
+        Some(GpuAmount(left.unwrap_or(u64::MAX)))
     }
 
-    /// A place on the roomiest nodes, however many, for a job that does not say how it is spread.
-    pub(crate) fn find_scattered(&self, demand: &Demand, gpus: u32) -> Option<Layout> {
-        if demand.per_node.is_some() || demand.within != Within::Region {
-            return None;
-        }
-        self.domains(demand).iter().find_map(|domain| {
-            Some(Layout {
-                model: domain.model.into(),
-                shares: scatter(self.offers(domain, demand), gpus)?,
-            })
-        })
-    }
-
-    /// The tightest place for a job of this size.
-    pub(crate) fn find(&self, demand: &Demand, gpus: u32) -> Option<Layout> {
-        let fits = self.domains(demand).into_iter().filter_map(|domain| {
-            let count = domain.node_count(demand, gpus)?;
-            let offers = match count {
-                1 => self.best_offers(&domain, demand, gpus),
-                _ => self.offers(&domain, demand),
-            };
-            let packed = pack(&offers, demand, gpus, count)?;
-            let layout = Layout { model: domain.model.into(), shares: packed.shares };
-            Some(((domain.tier, count, packed.looseness), layout))
+    /// The domains in which the job may have this many GPUs.
+    pub(super) fn domains_for(&self, demand: &Demand, gpus: u32) -> Vec<Domain<'a>> {
+        let mut domains = self.domains(demand);
+        domains.retain(|domain| {
+            self.allowance(demand, domain.model) >= Some(demand.least_amount(gpus))
         });
-        fits.min_by_key(|(cost, _)| *cost).map(|(_, layout)| layout)
+        domains
+    }
+
+    /// The job that is to be placed, unless this is a supposition about any job.
+    pub(super) fn job(&self) -> Option<&'a Job> {
+        match self.supposing {
+            Supposing::Actual { job, .. } => Some(job),
+            _ => None,
+        }
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        matches!(self.supposing, Supposing::Empty)
     }
 
     /// Every node of the domain that could take a member.
@@ -109,26 +108,7 @@ impl<'a> Room<'a> {
         self.candidates(domain, least).into_iter().flatten().filter_map(offer).collect()
     }
 
-    /// For a job of one node, the index has each class's tightest fit first.
-    fn best_offers(&self, domain: &Domain<'a>, demand: &Demand, gpus: u32) -> Vec<Offer<'a>> {
-        let offer = |name| self.offer(name, domain.model, demand, gpus);
-        let classes = self.candidates(domain, gpus).into_iter();
-        if gpus > 0 || matches!(self.supposing, Supposing::Empty) {
-            let homes = self.home.iter().filter(|name| domain.has(name));
-            let homes = homes.filter_map(|name| offer(self.state.nodes.get_key_value(name)?.0));
-            let tightest = classes.filter_map(|nodes| nodes.filter_map(offer).find(|o| !o.is_home));
-            return tightest.chain(homes).collect();
-        }
-        // Jobs that need no GPU may reserve nothing at all, and would crowd onto one node.
-        let crowding = |offer: &Offer| {
-            let node = self.state.node(offer.name);
-            let jobs_per_cpu = u64::from(node.usage.taken.slots) * 1000 / node.info.cpus.0.max(1);
-            (jobs_per_cpu, node.info.gpus.len() as u32 - node.usage.busy.len())
-        };
-        classes.flatten().filter_map(offer).min_by_key(crowding).into_iter().collect()
-    }
-
-    fn candidates<'d>(
+    pub(super) fn candidates<'d>(
         &self,
         domain: &'d Domain<'a>,
         gpus: u32,
@@ -139,7 +119,7 @@ impl<'a> Room<'a> {
         }
     }
 
-    fn offer(
+    pub(super) fn offer(
         &self,
         name: &'a NodeName,
         model: &str,
@@ -156,6 +136,32 @@ impl<'a> Room<'a> {
         let offer =
             Offer { name, info: &node.info, gpus: room.gpus, is_home: self.home.contains(name) };
         room.covers(demand.member(least)).then_some(offer)
+    }
+
+    /// The cards of a node that the job may take a part of, as far as CPUs, memory and holds go.
+    pub(super) fn open_cards(&self, name: &'a NodeName, model: &str, demand: &Demand) -> GpuSet {
+        let Some(offer) = self.offer(name, model, demand, 0) else { return GpuSet::default() };
+        let node = self.state.node(name);
+        let (holds, cards) = (self.binding_holds(node), node.cards(model));
+        let reserved = holds.iter().filter(|(_, hold, _)| hold.kind == HoldKind::Reservation);
+        let reserved = reserved.filter_map(|(_, hold, _)| Some(hold.berth.as_ref()?.gpu));
+        let open = node.healthy(model).without(reserved.collect());
+        // A newcomer must not keep a card from coming free for a job that waits for whole ones.
+        let awaited = |kind| {
+            holds.iter().any(|(_, h, _)| h.kind == kind && h.berth.is_none() && h.model == model)
+        };
+        let is_awaited = |gpu: &GpuIndex| {
+            let mut lodgers = node.lodgers(*gpu).map(|(at, _)| at).peekable();
+            match lodgers.peek() {
+                None => offer.gpus == 0,
+                Some(_) if offer.gpus == 0 && awaited(HoldKind::Reservation) => true,
+                Some(_) => {
+                    awaited(HoldKind::Destination)
+                        && lodgers.all(|at| !at.is_booking && self.state.job(at.job).is_stopping())
+                }
+            }
+        };
+        open.without(cards.iter().filter(is_awaited).collect())
     }
 
     /// What is free now, and will not be missed when the node's holds come due.
@@ -196,13 +202,9 @@ impl<'a> Room<'a> {
         if free.covers(promised) {
             return free - promised;
         }
-        let leaving = node.usage.members.iter().filter_map(|(id, rank)| {
-            let job = self.state.job(*id);
-            let member = job.current().filter(|attempt| attempt.stop.is_some())?.member(*rank);
-            let gpus = cards.among(member.seat.gpus.iter().copied().collect()).len();
-            member.is_active().then(|| job.demand().member(gpus))
-        });
-        free.least(leaving.fold(free, |sum, frees| sum + frees) - promised)
+        let departures = self.state.departures(node, cards, |job| !job.is_stopping());
+        let leaving = departures.into_iter().filter(|(stays, _)| !stays);
+        free.least(leaving.fold(free, |sum, (_, frees)| sum + frees) - promised)
     }
 
     /// The holds on a node that this job must respect, each with its holder and its GPUs there.
@@ -221,7 +223,7 @@ impl<'a> Room<'a> {
         });
         let binds = |(holder, hold, _): &(&Job, &Hold, u32)| match hold.kind {
             HoldKind::Destination => true,
-            HoldKind::Reservation => holder.turn() < job.turn() && !is_gone_in_time(holder),
+            HoldKind::Reservation => !self.state.passes(job, holder) && !is_gone_in_time(holder),
         };
         holds.filter(binds).collect()
     }

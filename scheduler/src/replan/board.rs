@@ -59,11 +59,7 @@ impl Board {
     }
 
     pub(super) fn has_room(&self, id: JobId, layout: &Layout) -> bool {
-        layout.shares.iter().all(|share| {
-            let need = self.job(id).demand().member(share.gpus);
-            let node = self.nodes.get(&share.node).filter(|node| node.is_ready());
-            node.is_some_and(|node| node.free(node.cards(&layout.model)).covers(need))
-        })
+        layout.is_free_for(self, self.job(id))
     }
 
     pub(crate) fn vacate(&mut self, id: JobId) {

@@ -15,8 +15,8 @@ use crate::plan::domain::Layout;
 
 impl Draft<'_> {
     pub(crate) fn carry_out(&mut self, proposal: Proposal) {
-        let Proposal { groups, policy, machines } = proposal;
-        if policy != *self.state.policy() {
+        let Proposal { groups, policy, tenants, machines } = proposal;
+        if policy != *self.state.policy() || tenants != self.state.tenants {
             return;
         }
         for group in groups {

@@ -1,12 +1,14 @@
-//! Making room for a job: by preempting lower priorities, or by moving jobs out of its way.
+//! Making room for a job: by preempting those that it has a ground to, or by moving jobs out of its way.
 
+use std::cmp::Reverse;
 use std::sync::Arc;
 
-use godwit_events::units::Span;
+use godwit_events::units::{GpuAmount, Span};
 
 use super::{Board, Round};
 use crate::learn::seconds;
 use crate::plan::lines::Line;
+use crate::shares::Ground;
 use crate::state::Job;
 
 /// How many different sets of jobs are tried for moving.
@@ -24,18 +26,58 @@ impl Round<'_> {
         gpus: u32,
         must_have: bool,
     ) -> Option<Board> {
-        let lower = self.undisturbed().filter(|other| other.spec.priority < job.spec.priority);
-        let mut victims: Vec<_> =
-            lower.filter(|other| must_have || self.surplus(other) > 0).collect();
-        victims.sort_by_cached_key(|other| {
-            (other.spec.priority, self.surplus(other) == 0, self.price(other))
+        let (model, amount) = (line.map_or("", |line| &line.0), job.demand().least_amount(gpus));
+        let ground =
+            |board: &Board, other: &Job| self.weights.ground(board, job, model, amount, other);
+        // A priority shrinks others in order to grow, and stops them only in order to run at all.
+        let must_survive = |ground| ground == Ground::Priority && !must_have;
+        let candidates = self.undisturbed().filter_map(|other| {
+            let ground = ground(&self.board, other)
+                .filter(|g| !must_survive(*g) || self.surplus(other) > 0)?;
+            let loses_work = ground == Ground::Guarantee && !other.can_save();
+            let lead = Reverse(self.weights.lead_over(&self.board, job, other));
+            Some((
+                (
+                    loses_work,
+                    other.spec.priority,
+                    lead,
+                    self.surplus(other) == 0,
+                    self.price(other),
+                ),
+                other,
+            ))
         });
-        let (board, victims) = self.clear_way(job, line, gpus, &victims)?;
-        let survives = || {
+        let mut candidates: Vec<_> = candidates.collect();
+        candidates.sort_by_key(|(order, _)| *order);
+        let mut candidates: Vec<_> = candidates.into_iter().map(|(_, other)| other).collect();
+
+        for _ in 0..TRIES {
+            let (mut board, mut victims) = self.clear_way(job, line, gpus, &candidates)?;
+            // Each victim leaves its tenant with less, which may end the ground for the next.
+            victims.sort_by_key(|other| (other.tenant != job.tenant, other.can_save()));
+            let (mut before, mut shrunk, mut moved) = (self.board.clone(), Vec::new(), Vec::new());
+            for victim in victims {
+                let Some(ground) = ground(&before, victim) else {
+                    moved.push(victim);
+                    continue;
+                };
+                shrunk.extend(must_survive(ground).then_some(victim));
+                before.vacate(victim.id);
+            }
+            let unsavable = moved.iter().copied().find(|other| !other.can_save());
+            if let Some(stranded) =
+                unsavable.or_else(|| self.place_again(&mut board, moved, size_of))
+            {
+                candidates.retain(|other| other.id != stranded.id);
+                continue;
+            }
             let at_floor = |other: &Job| self.before.floor(other);
-            self.place_again(&mut board.clone(), victims, at_floor).is_none()
-        };
-        (must_have || survives()).then_some(board)
+            return self
+                .place_again(&mut board.clone(), shrunk, at_floor)
+                .is_none()
+                .then_some(board);
+        }
+        None
     }
 
     /// The board with the job placed and those that were in its way placed elsewhere, if the
@@ -46,12 +88,16 @@ impl Round<'_> {
         line: Option<&Line>,
         gpus: u32,
     ) -> Option<Board> {
-        let free = self.board.supplies().get(line?)?.gpus;
-        if free < gpus {
+        let classes = self.board.index.classes.iter().filter(|(class, _)| {
+            line.is_some_and(|(model, region)| class.model == *model && class.region == *region)
+        });
+        let free = GpuAmount(classes.map(|(_, nodes)| u64::from(nodes.free_milli)).sum());
+        let need = job.demand().least_amount(gpus);
+        if free < need {
             return None;
         }
         let length = self.before.contender(job, &line?.0, self.now).curve.remaining(gpus);
-        let gain = length.min(seconds(WAIT_AVOIDED)) * f64::from(gpus);
+        let gain = length.min(seconds(WAIT_AVOIDED)) * need.as_f64();
         let may_move =
             |other: &&Arc<Job>| other.can_save() && other.spec.priority <= job.spec.priority;
         let mut movers: Vec<_> = self.undisturbed().filter(may_move).collect();
@@ -77,7 +123,7 @@ impl Round<'_> {
         mut jobs: Vec<&'j Arc<Job>>,
         size: impl Fn(&Job) -> u32,
     ) -> Option<&'j Arc<Job>> {
-        jobs.sort_by_key(|job| std::cmp::Reverse(size(job)));
+        jobs.sort_by_key(|job| Reverse(size(job)));
         jobs.into_iter().find(|job| {
             let line = job.running().map(|attempt| self.before.line_of(attempt));
             let layout = self.room(board, job, line.as_ref()).find(job.demand(), size(job));
@@ -115,7 +161,9 @@ impl Round<'_> {
         })?;
         removed.retain(|other| {
             let nodes = other.running().map(|attempt| attempt.nodes()).unwrap_or_default();
+            let bounded = self.before.bounded_ancestor(&job.tenant);
             layout.shares.iter().any(|share| nodes.contains(&share.node))
+                || (bounded.is_some() && bounded == self.before.bounded_ancestor(&other.tenant))
         });
         for index in (0..removed.len()).rev() {
             let spared = removed.remove(index);

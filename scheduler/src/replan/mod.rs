@@ -12,7 +12,9 @@ mod evict;
 mod forecast;
 mod proposal;
 mod relocate;
+mod separate;
 mod tier;
+mod yielding;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -23,6 +25,7 @@ pub(crate) use board::Board;
 pub use proposal::Proposal;
 
 use crate::State;
+use crate::shares::Weights;
 use crate::state::Job;
 
 /// How far into the queue one re-optimisation looks.
@@ -34,7 +37,9 @@ pub fn replan(state: &State, now: Timestamp) -> Proposal {
     let waiting = state.queue_head(WINDOW);
     let running = state.index.running.iter().map(|id| state.job(*id));
     let movable: Vec<_> = running.filter(|job| is_movable(state, job, now)).cloned().collect();
-    let may_resize = |job: &Arc<Job>| job.can_save() && (job.is_elastic() || state.knows(job));
+    let may_resize = |job: &Arc<Job>| {
+        job.can_save() && (job.is_elastic() || state.knows(job) || state.is_crowded(job))
+    };
     if waiting.is_empty() && !movable.iter().any(may_resize) {
         return Proposal::default();
     }
@@ -43,18 +48,21 @@ pub fn replan(state: &State, now: Timestamp) -> Proposal {
     for job in movable.iter().chain(&waiting) {
         tiers.entry(job.spec.priority).or_default().push(Arc::clone(job));
     }
-    let mut round = Round { before: state, board: Board::once_settled(state, now), movable, now };
+    let (board, weights) = (Board::once_settled(state, now), Weights::between_rivals(state, now));
+    let mut round = Round { before: state, board, weights, movable, now };
     for mut tier in tiers.into_values().rev() {
         tier.sort_by_key(|job| job.id);
         round.plan_tier(&tier);
     }
     round.relocate();
+    round.separate_heavy_jobs();
     Proposal::between(state, &round.board)
 }
 
 struct Round<'a> {
     before: &'a State,
     board: Board,
+    weights: Weights,
     /// The running jobs that may be disturbed, as they are in `before`.
     movable: Vec<Arc<Job>>,
     now: Timestamp,

@@ -1,11 +1,13 @@
-//! The moves that a re-optimisation asks for. They are split into groups that share no node, so
+//! The moves that a re-optimisation asks for. They are split into groups that share no node or limit, so
 //! that one which has gone stale does not hold up the others.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use godwit_events::codec::Json;
 use godwit_events::policy::PolicySettings;
-use godwit_events::{AttemptId, JobId, NodeInfo, NodeName};
+use godwit_events::tenants::Tenants;
+use godwit_events::{AttemptId, JobId, NodeInfo, NodeName, TenantName};
 
 use super::Board;
 use crate::State;
@@ -14,8 +16,9 @@ use crate::plan::domain::Layout;
 #[derive(Clone, Debug, Default)]
 pub struct Proposal {
     pub(super) groups: Vec<Vec<Move>>,
-    /// What it took for granted: the policy, and the machines that jobs are to go to.
+    /// What it took for granted: the policy, the tenants, and the machines that jobs are to go to.
     pub(super) policy: PolicySettings,
+    pub(super) tenants: Arc<Tenants>,
     pub(super) machines: BTreeMap<NodeName, Json<NodeInfo>>,
 }
 
@@ -46,28 +49,42 @@ impl Proposal {
         let moves = board.moves().filter_map(|(job, to)| {
             let attempt = before.job(job).running();
             let is_change = match (attempt, to) {
-                (Some(attempt), Some(layout)) => !layout.is_where(before, attempt),
+                (Some(attempt), Some(layout)) => !layout.is_where(attempt),
                 (attempt, to) => attempt.is_some() || to.is_some(),
             };
             let from = attempt.map(|attempt| (attempt.id, attempt.nodes(), attempt.gpus()));
             is_change.then(|| Move { job, from, to: to.cloned() })
         });
-        let mut groups = split(moves.collect());
+        let mut groups = split(before, moves.collect());
         // A policy may leave a job out for one that then lands elsewhere. Nothing is gained by that.
         groups.retain(|group| group.iter().any(|step| step.to.is_some()));
         let nodes = groups.iter().flatten().flat_map(Move::new_nodes);
         let machines = nodes.map(|name| (name.clone(), before.node(name).info.clone())).collect();
-        Self { groups, policy: before.policy().clone(), machines }
+        Self {
+            groups,
+            policy: before.policy().clone(),
+            tenants: Arc::clone(&before.tenants),
+            machines,
+        }
     }
 }
 
-/// The connected groups, where two moves are connected if they touch one node.
-fn split(moves: Vec<Move>) -> Vec<Vec<Move>> {
-    let mut touching: BTreeMap<NodeName, Vec<usize>> = BTreeMap::new();
+/// Something of which one move may free what another needs.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Link {
+    Node(NodeName),
+    Limit(TenantName),
+}
+
+/// The groups of moves that are connected by links.
+fn split(state: &State, moves: Vec<Move>) -> Vec<Vec<Move>> {
+    let links = |step: &Move| -> Vec<Link> {
+        let limit = state.bounded_ancestor(&state.job(step.job).tenant).cloned().map(Link::Limit);
+        step.old_nodes().chain(step.new_nodes()).cloned().map(Link::Node).chain(limit).collect()
+    };
+    let mut touching: BTreeMap<Link, Vec<usize>> = BTreeMap::new();
     for (index, step) in moves.iter().enumerate() {
-        for node in step.old_nodes().chain(step.new_nodes()) {
-            touching.entry(node.clone()).or_default().push(index);
-        }
+        links(step).into_iter().for_each(|link| touching.entry(link).or_default().push(index));
     }
     let count = moves.len();
     let mut moves: Vec<Option<Move>> = moves.into_iter().map(Some).collect();
@@ -75,8 +92,7 @@ fn split(moves: Vec<Move>) -> Vec<Vec<Move>> {
         let (mut group, mut open) = (Vec::new(), vec![first]);
         while let Some(index) = open.pop() {
             let Some(step) = moves[index].take() else { continue };
-            let nodes = step.old_nodes().chain(step.new_nodes());
-            open.extend(nodes.filter_map(|node| touching.remove(node)).flatten());
+            open.extend(links(&step).iter().filter_map(|link| touching.remove(link)).flatten());
             group.push(step);
         }
         group.sort_by_key(|step| step.job);

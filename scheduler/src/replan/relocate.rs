@@ -20,7 +20,9 @@ impl Round<'_> {
         let mut jobs: Vec<_> = self.undisturbed().filter(may_gain).cloned().collect();
         jobs.sort_by_key(|job| job.turn());
         for job in jobs {
-            let Some(attempt) = job.running().filter(|attempt| attempt.gpus() > 0) else {
+            let Some(attempt) =
+                job.running().filter(|attempt| attempt.gpus() > 0 && attempt.portion().is_none())
+            else {
                 continue;
             };
             let home = self.before.line_of(attempt);

@@ -1,13 +1,18 @@
 //! Sizing and placing the jobs of one priority.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use godwit_events::units::GpuAmount;
+use godwit_events::{JobId, TenantName};
+
 use super::Round;
+use super::yielding::Yielding;
 use crate::plan::lines::{Line, Prospects};
 use crate::plan::room::Room;
-use crate::policy::{self, Contender, Supply};
+use crate::policy::{Contender, Supply};
+use crate::shares::{Bid, Division};
 use crate::state::Job;
 
 /// How often the policy is asked again after sizes that had no place. Then the line stays as it is.
@@ -21,12 +26,12 @@ struct Entry {
 
 impl Entry {
     /// The most to allow it once `failed` has found no place, when `fits` would on free room.
-    fn next_try(&self, failed: u32, fits: u32, yielding: Yielding) -> u32 {
+    fn next_try(&self, failed: u32, fits: u32, others_may_yield: bool) -> u32 {
         let Contender { current, step, .. } = self.contender;
         // Other jobs may yet make way for a size that free room would not hold.
         let by_force = match failed.checked_sub(self.floor + step) {
             None => 0,
-            Some(_) if yielding.lower_surplus == 0 => self.floor,
+            Some(_) if !others_may_yield => self.floor,
             Some(span) => self.floor + span / step * 3 / 4 * step,
         };
         fits.max(by_force).max(current.min(failed - 1))
@@ -36,11 +41,10 @@ impl Entry {
 impl Round<'_> {
     /// `tier` is oldest first.
     pub(super) fn plan_tier(&mut self, tier: &[Arc<Job>]) {
-        let priority = tier[0].spec.priority;
-        let supplies = self.board.supplies();
-        let yielding = self.yielding(priority);
+        let stranded = self.place_parts(tier);
+        let (supplies, mut yielding) = (self.board.supplies(), self.yielding(tier));
         let mut prospects = Prospects::new(&supplies, |line| {
-            yielding.get(line).map_or(0, |y| y.lower + y.own_surplus)
+            yielding.get(line).map_or(0, |y| y.lower_total() + y.own_surplus)
         });
         let mut lines: BTreeMap<Line, Vec<Entry>> = BTreeMap::new();
         for job in tier {
@@ -52,6 +56,9 @@ impl Round<'_> {
             }
             if !job.demand().wants_gpus() {
                 self.place(job, None, 0, 0);
+                continue;
+            }
+            if job.demand().part.is_some() && !stranded.contains(&job.id) {
                 continue;
             }
             let line = match job.running() {
@@ -68,13 +75,40 @@ impl Round<'_> {
         }
         for (line, entries) in lines {
             let Some(supply) = supplies.get(&line) else { continue };
-            self.plan_line(
-                &line,
-                entries,
-                *supply,
-                yielding.get(&line).copied().unwrap_or_default(),
-            );
+            self.plan_line(&line, entries, *supply, &yielding.remove(&line).unwrap_or_default());
         }
+        if !stranded.is_empty() {
+            self.place_parts(tier);
+        }
+        if !self.weights.is_empty() {
+            self.resettle(tier[0].spec.priority);
+        }
+    }
+
+    /// Places the waiting jobs that need part of a card and have room. Policies deal in whole GPUs, so
+    /// of the rest it returns one for each card that they would fill, to bid for it.
+    fn place_parts(&mut self, tier: &[Arc<Job>]) -> BTreeSet<JobId> {
+        let (mut misfits, mut bidders) = (BTreeSet::new(), BTreeSet::new());
+        let mut left_on_card: BTreeMap<&TenantName, u64> = BTreeMap::new();
+        for job in tier.iter().filter(|job| job.demand().part.is_some()) {
+            if self.board.job(job.id).running().is_some() {
+                continue;
+            }
+            let room = (!misfits.contains(job.demand())).then(|| self.room(&self.board, job, None));
+            if let Some(layout) = room.and_then(|room| room.find(job.demand(), 1)) {
+                self.board.occupy(job.id, layout);
+                continue;
+            }
+            misfits.insert(job.demand());
+            let (left, need) =
+                (left_on_card.entry(&job.tenant).or_default(), job.demand().least_amount(1).0);
+            if *left < need {
+                bidders.insert(job.id);
+                *left = GpuAmount::WHOLE.into();
+            }
+            *left -= need;
+        }
+        bidders
     }
 
     fn plan_line(
@@ -82,13 +116,21 @@ impl Round<'_> {
         line: &Line,
         mut entries: Vec<Entry>,
         free: Supply,
-        yielding: Yielding,
+        yielding: &Yielding,
     ) {
         let start = self.board.clone();
-        for _ in 0..ASKS {
+        let others_may_yield = yielding.lower_surplus > 0 || !self.weights.is_empty();
+        for ask in 0..ASKS {
             let supply = Supply { gpus: budget(&entries, free.gpus, yielding), ..free };
-            let contenders: Vec<_> = entries.iter().map(|entry| entry.contender.clone()).collect();
-            let sizes = policy::named(start.policy().name).sizes(&contenders, supply);
+            let bids = entries.iter().map(|Entry { job, contender, floor }| Bid {
+                tenant: &job.tenant,
+                contender,
+                floor: *floor,
+            });
+            let (weights, model, lower) = (&self.weights, &line.0, &yielding.lower);
+            let division =
+                Division { state: &start, weights, model, supply, lower, may_reclaim: true };
+            let sizes = division.sizes(&bids.collect::<Vec<_>>());
             let misfits = self.place_sizes(line, &entries, &sizes);
             if misfits.is_empty() {
                 return;
@@ -96,13 +138,16 @@ impl Round<'_> {
             self.board = start.clone();
             for (index, fits) in misfits {
                 entries[index].contender.max =
-                    entries[index].next_try(sizes[index], fits, yielding);
+                    entries[index].next_try(sizes[index], fits, others_may_yield);
                 let Entry { job, contender, floor } = &entries[index];
                 if contender.max < *floor && contender.current == 0 {
-                    // Those like it would fail in the same way, one ask after another.
+                    // Those like it would fail in the same way, one ask after another. Once the asks
+                    // run short, so will any that is as large.
                     let (demand, floor) = (Arc::clone(job.demand()), *floor);
                     let is_like = |e: &&mut Entry| {
-                        e.contender.current == 0 && e.floor == floor && *e.job.demand() == demand
+                        let is_as_large = e.job.tenant == demand.tenant && e.floor >= floor;
+                        let is_same = e.floor == floor && *e.job.demand() == demand;
+                        e.contender.current == 0 && (is_same || (is_as_large && ask >= ASKS / 2))
                     };
                     entries[index..]
                         .iter_mut()
@@ -125,8 +170,10 @@ impl Round<'_> {
         if !self.before.policy().scatter {
             // Small jobs fill the gaps that large ones leave. A reservation binds the others
             // until its holder is placed.
-            changed
-                .sort_by_key(|index| (entries[*index].job.hold.is_none(), Reverse(sizes[*index])));
+            changed.sort_by_cached_key(|index| {
+                let job = &entries[*index].job;
+                (job.hold.is_none(), !self.board.is_guaranteed(job), Reverse(sizes[*index]))
+            });
         }
         let mut misfits = Vec::new();
         for index in changed {
@@ -141,7 +188,7 @@ impl Round<'_> {
         misfits
     }
 
-    /// On free room if it can, else at the cost of lower priorities, else by moving its equals.
+    /// On free room if it can, else at the cost of jobs that it may stop, else by moving its equals.
     fn place(&mut self, job: &Arc<Job>, line: Option<&Line>, gpus: u32, floor: u32) -> bool {
         let room = self.room(&self.board, job, line);
         let scattered =
@@ -168,41 +215,27 @@ impl Round<'_> {
         Room::for_job(board, job, self.now).preferring(home).within(line)
     }
 
-    fn yielding(&self, priority: i32) -> BTreeMap<Line, Yielding> {
-        let mut lines: BTreeMap<Line, Yielding> = BTreeMap::new();
-        for job in self.undisturbed().filter(|job| job.spec.priority <= priority) {
-            let Some(attempt) = job.running() else { continue };
-            let yielding = lines.entry(self.before.line_of(attempt)).or_default();
-            if job.spec.priority < priority {
-                yielding.lower += attempt.gpus();
-                yielding.lower_surplus += self.surplus(job);
-            } else {
-                yielding.own_surplus += self.surplus(job);
+    /// A job that another tenant's claim took off the board carries on in the room that is left.
+    fn resettle(&mut self, priority: i32) {
+        let is_off = |job: &&Arc<Job>| {
+            job.spec.priority >= priority && self.board.job(job.id).running().is_none()
+        };
+        let mut jobs: Vec<_> = self.movable.iter().filter(is_off).cloned().collect();
+        jobs.sort_by_key(|job| job.turn());
+        for job in jobs {
+            let had = job.running().map_or(0, |attempt| attempt.gpus());
+            let room = self.room(&self.board, &job, None);
+            if let Some(layout) = room.find_largest(job.demand(), had, self.before.floor(&job)) {
+                self.board.occupy(job.id, layout);
             }
         }
-        lines
     }
-
-    /// What a running job could give up and still run.
-    pub(super) fn surplus(&self, job: &Job) -> u32 {
-        let held = job.running().filter(|_| job.can_save()).map_or(0, |attempt| attempt.gpus());
-        held.saturating_sub(self.before.floor(job))
-    }
-}
-
-/// The GPUs of a line that running jobs could give up.
-#[derive(Clone, Copy, Default)]
-struct Yielding {
-    /// All that lower priorities hold, and the part of it that they could do without.
-    lower: u32,
-    lower_surplus: u32,
-    own_surplus: u32,
 }
 
 /// A tier shrinks lower priorities in order to grow, but evicts them only in order to run at all.
-fn budget(entries: &[Entry], free: u32, yielding: Yielding) -> u32 {
+fn budget(entries: &[Entry], free: u32, yielding: &Yielding) -> u32 {
     let own: u32 = entries.iter().map(|entry| entry.contender.current).sum();
-    let utmost = free + own + yielding.lower;
+    let utmost = free + own + yielding.lower_total();
     let running_first = entries
         .iter()
         .filter(|e| e.contender.current > 0)

@@ -6,8 +6,11 @@ use std::sync::Arc;
 
 use godwit_events::agent::Task;
 use godwit_events::codec::Json;
-use godwit_events::{Event, Hold, Incarnation, JobId, NodeInfo, NodeName, Timestamp};
+use godwit_events::{
+    Berth, Event, Hold, HoldKind, Incarnation, JobId, NodeInfo, NodeName, Timestamp,
+};
 
+use super::cards::{Lodger, Lodging};
 use super::index::Change;
 use super::job::Tasks;
 use super::{Cordon, Gate, Job, Node, Role, State, fingerprint};
@@ -96,7 +99,7 @@ impl State {
                 let job = Job {
                     id: *job,
                     tenant: tenant.clone(),
-                    spec: self.index.specs.acquire(spec),
+                    spec: self.index.specs.acquire(tenant, spec),
                     role: Role::Single,
                     workdir: *workdir,
                     key: key.clone(),
@@ -113,6 +116,7 @@ impl State {
                     abandoned_save: None,
                     finished: None,
                 };
+                self.learn_mix(&job);
                 self.submit(job);
             }
             Event::JobReleased { job } => {
@@ -138,7 +142,7 @@ impl State {
                 self.forget_unused_kinds();
             }
             Event::PolicySet { policy } => self.policy = Arc::clone(&policy.0),
-            Event::TenantsSet { tenants } => self.tenants = Arc::clone(&tenants.0),
+            Event::TenantsSet { tenants } => self.replace_tenants(&tenants.0),
             Event::KeyCancelled { tenant, key } => {
                 self.keys.claim((tenant.clone(), key.clone()), None, now);
             }
@@ -212,6 +216,7 @@ impl State {
         self.last_job = self.last_job.max(job.id.0);
         self.index.name(Change::Add, &job);
         self.index.job(Change::Add, &job);
+        self.index.ledger.enter(Change::Add, &self.tenants, &job.tenant, &job.stake());
         self.jobs.insert(job.id, Arc::new(job));
     }
 
@@ -220,6 +225,7 @@ impl State {
             let Some(job) = self.jobs.remove(&id) else { continue };
             self.index.name(Change::Remove, &job);
             self.index.job(Change::Remove, &job);
+            self.index.ledger.enter(Change::Remove, &self.tenants, &job.tenant, &job.stake());
             if job.task().is_none() {
                 self.index.specs.release(&job.spec);
             }
@@ -230,24 +236,27 @@ impl State {
     }
 
     pub(super) fn set_hold(&mut self, id: JobId, hold: Option<Hold>) {
-        let Some(old) = self.jobs.get(&id).map(|job| job.hold.clone()) else { return };
-        if old.is_none() && hold.is_none() {
-            return;
-        }
-        self.mark_hold(Change::Remove, id, old.as_ref());
-        self.mark_hold(Change::Add, id, hold.as_ref());
+        let is_change = |job: &&Arc<Job>| job.hold.is_some() || hold.is_some();
+        let Some(job) = self.jobs.get(&id).filter(is_change).cloned() else { return };
+        self.mark_hold(Change::Remove, &job, job.hold.as_ref());
+        self.mark_hold(Change::Add, &job, hold.as_ref());
         self.edit_job(id, |job| job.hold = hold);
     }
 
-    pub(super) fn mark_hold(&mut self, change: Change, id: JobId, hold: Option<&Hold>) {
-        for share in hold.iter().flat_map(|hold| &hold.shares) {
+    pub(super) fn mark_hold(&mut self, change: Change, job: &Job, hold: Option<&Hold>) {
+        let Some(hold) = hold else { return };
+        for share in &hold.shares {
             // No index reads a node's holds, so none needs to be told.
             let Some(node) = self.nodes.get_mut(&share.node) else { continue };
-            let holds = &mut Arc::make_mut(node).usage.holds;
-            match change {
-                Change::Add => holds.insert(id, share.gpus),
-                Change::Remove => holds.remove(&id),
-            };
+            change.entry(&mut Arc::make_mut(node).usage.holds, job.id, share.gpus);
+            if let (HoldKind::Destination, Some(Berth { gpu, portion })) = (hold.kind, &hold.berth)
+            {
+                let at = Lodging { gpu: *gpu, job: job.id, is_booking: true };
+                let lodger = Lodger { tenant: job.tenant.clone(), portion: portion.clone() };
+                self.edit_node(&share.node, |node| {
+                    change.entry(&mut node.usage.lodgers, at, lodger)
+                });
+            }
         }
     }
 
@@ -267,15 +276,23 @@ impl State {
     pub(super) fn edit_job(&mut self, id: JobId, edit: impl FnOnce(&mut Job)) {
         let Some(job) = self.jobs.get_mut(&id).map(Arc::make_mut) else { return };
         let summary = |job: &Job| (job.state(), job.gate == Some(Gate::Array));
-        let before = summary(job);
+        let (before, old_stake) = (summary(job), job.stake());
         self.index.job(Change::Remove, job);
         edit(job);
         job.version = self.head.seq;
         self.index.job(Change::Add, job);
 
-        let after = summary(job);
-        let Some(task) = job.task().filter(|_| before != after) else { return };
+        let (after, task, tenant, stake) =
+            (summary(job), job.task(), job.tenant.clone(), job.stake());
         let started_at = job.running().map(|attempt| attempt.placed_at);
+        if stake.held.gpus != old_stake.held.gpus {
+            self.bring_account_forward(&tenant);
+        }
+        if stake != old_stake {
+            self.index.ledger.enter(Change::Add, &self.tenants, &tenant, &stake);
+            self.index.ledger.enter(Change::Remove, &self.tenants, &tenant, &old_stake);
+        }
+        let Some(task) = task.filter(|_| before != after) else { return };
         // Boxed, or the compiler would need a new copy of this function for each level.
         let recount: Box<dyn FnOnce(&mut Job)> = Box::new(|array| {
             let Role::Array(tasks) = &mut array.role else { return };

@@ -8,6 +8,7 @@ use godwit_events::{
 };
 
 use super::attempt::{Member, Upload};
+use super::cards::{GpuSet, Lodger, Lodging};
 use super::index::Change;
 use super::kinds::blend;
 use super::{Attempt, Job, State};
@@ -43,6 +44,8 @@ impl State {
                     attempt.upload = None;
                     attempt.ended = Some((now, outcome.clone()));
                 });
+                let job = Arc::clone(self.job(id.job));
+                job.attempts.last().into_iter().for_each(|ended| self.refund(&job.tenant, ended));
                 return nodes;
             }
             Event::CheckpointCommitted { checkpoint, keep, .. } => {
@@ -112,6 +115,9 @@ impl State {
                     self.edit_kind(&job, |kind| blend(&mut kind.save, now.since(asked)));
                 }
             }
+            Event::IntensityMeasured { heavy, .. } => {
+                self.edit_kind(&job, |kind| kind.is_heavy = Some(*heavy))
+            }
             Event::AttemptEnded { outcome: AttemptOutcome::Succeeded, .. } => {
                 self.edit_kind(&job, |kind| blend(&mut kind.gpu_time, job.gpu_time(now)));
             }
@@ -145,12 +151,14 @@ impl State {
         let least = cards.min_by_key(|gpu| gpu.memory);
         let (model, card_memory) =
             least.map(|gpu| (gpu.model.clone(), gpu.memory)).unwrap_or_default();
+        let user = self.tenants.terms(&self.job(id.job).tenant).user.clone();
         self.set_hold(id.job, None);
         self.edit_job(id.job, |job| {
             job.attempts.push(Arc::new(Attempt {
                 id,
                 members,
                 model,
+                user,
                 card_memory,
                 port,
                 resume: job.checkpoints.iter().find(|kept| Some(kept.id) == resume).cloned(),
@@ -223,20 +231,29 @@ impl State {
         if member.lost {
             return;
         }
-        let gpus = member.seat.gpus.iter().copied().collect();
-        let takes = self.job(id.job).demand().member(member.seat.gpus.len() as u32);
-        self.edit_node(&member.seat.node, |node| {
+        let (job, seat) = (self.job(id.job), &member.seat);
+        let takes = job.demand().member(seat.gpus.len() as u32);
+        let lodger =
+            seat.portion.clone().map(|portion| Lodger { tenant: job.tenant.clone(), portion });
+        self.edit_node(&seat.node, |node| {
             let usage = &mut node.usage;
-            match change {
-                Change::Add => usage.members.insert(id.job, rank),
-                Change::Remove => usage.members.remove(&id.job),
-            };
-            if member.is_active() {
-                (usage.busy, usage.taken) = match change {
-                    Change::Add => (usage.busy.with(gpus), usage.taken + takes),
-                    Change::Remove => (usage.busy.without(gpus), usage.taken - takes),
-                };
+            change.entry(&mut usage.members, id.job, rank);
+            if !member.is_active() {
+                return;
             }
+            let mut whole = GpuSet::default();
+            match lodger.zip(seat.gpus.first()) {
+                Some((lodger, &gpu)) => change.entry(
+                    &mut usage.lodgers,
+                    Lodging { gpu, job: id.job, is_booking: false },
+                    lodger,
+                ),
+                None => whole = seat.gpus.iter().copied().collect(),
+            }
+            (usage.busy, usage.taken) = match change {
+                Change::Add => (usage.busy.with(whole), usage.taken + takes),
+                Change::Remove => (usage.busy.without(whole), usage.taken - takes),
+            };
         });
     }
 }

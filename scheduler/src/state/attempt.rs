@@ -16,6 +16,8 @@ pub(crate) struct Attempt {
     pub members: Vec<Member>,
     /// Of its GPUs; empty if it has none. Its nodes may change or go.
     pub model: String,
+    /// The account that its tenant's terms named when it was placed.
+    pub user: Option<String>,
     /// The least among its GPUs.
     pub card_memory: ByteSize,
     pub port: u16,
@@ -153,6 +155,18 @@ impl Attempt {
     /// When it was last known to run, or `now` if it still does.
     pub(crate) fn until(&self, now: Timestamp) -> Timestamp {
         self.silenced.or(self.ended.as_ref().map(|(at, _)| *at)).unwrap_or(now)
+    }
+
+    /// Its GPU-time over this span.
+    pub(crate) fn gpu_time(&self, span: Span) -> Span {
+        span * self.amount().0 / GpuAmount::WHOLE.into()
+    }
+
+    /// From when until [`Self::until`] its work was lost through no doing of the job or its owner.
+    pub(crate) fn discarded_from(&self) -> Option<Timestamp> {
+        let is_discarded = matches!(self.outcome()?, AttemptOutcome::Interrupted(cause) if *cause != Interruption::Suspended);
+        is_discarded
+            .then(|| self.saved_at.unwrap_or(self.placed_at).min(self.until(Timestamp::MAX)))
     }
 
     pub(crate) fn running_time(&self, now: Timestamp) -> Span {

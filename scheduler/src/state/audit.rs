@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use godwit_events::Portion;
 use godwit_events::api::TaskCounts;
+use godwit_events::units::GpuAmount;
 
 use super::{Gate, State};
 
@@ -42,9 +44,9 @@ impl State {
         Ok(())
     }
 
-    /// Every GPU in use exists, and has one owner.
+    /// Every GPU in use exists, and has one owner, or several whose portions fit side by side.
     pub(super) fn check_ownership(&self) -> Result<(), String> {
-        let mut owners = BTreeMap::new();
+        let mut owners: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for attempt in self.jobs.values().filter_map(|job| job.current()) {
             for seat in attempt.members.iter().filter(|m| m.is_active()).map(|m| &m.seat) {
                 let (id, name) = (attempt.id, &seat.node);
@@ -53,12 +55,30 @@ impl State {
                     if usize::from(gpu) >= node.info.gpus.len() {
                         return Err(format!("{id} has GPU {gpu} of {name}, which has none such"));
                     }
-                    if let Some(other) = owners.insert((name, gpu), id) {
-                        return Err(format!("{id} and {other} both own GPU {gpu} of {name}"));
+                    let portions = owners.entry((name, gpu)).or_default();
+                    portions.push(seat.portion.as_ref());
+                    if !fit_together(portions) {
+                        return Err(format!(
+                            "{id} and another attempt both own GPU {gpu} of {name}"
+                        ));
                     }
                 }
             }
         }
         Ok(())
     }
+}
+
+/// `None` is a whole card.
+fn fit_together(portions: &[Option<&Portion>]) -> bool {
+    let (mut milli, mut slots) = (0, 0);
+    for portion in portions {
+        match portion {
+            None => milli += GpuAmount::WHOLE,
+            Some(Portion::Fraction { milli: more }) => milli += more,
+            Some(Portion::Mig(slice)) if slots & slice.slots() == 0 => slots |= slice.slots(),
+            Some(Portion::Mig(_)) => return false,
+        }
+    }
+    milli <= GpuAmount::WHOLE && (milli == 0 || slots == 0)
 }

@@ -4,6 +4,7 @@
 //! entry is a plain function of one record, and no event needs to know which indexes exist.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use godwit_events::api::{JobState, Totals};
@@ -11,9 +12,11 @@ use godwit_events::units::ByteSize;
 use godwit_events::{JobId, NodeName, TenantName, Timestamp};
 use imbl::{OrdMap, OrdSet};
 
+use super::ledger::Ledger;
 use super::specs::Specs;
 use super::{Job, Node};
 use crate::demand::Demand;
+use crate::packing::Shape;
 
 /// A place in the queue: priority, then arrival.
 pub(crate) type Turn = (Reverse<i32>, JobId);
@@ -22,6 +25,8 @@ pub(crate) type Turn = (Reverse<i32>, JobId);
 pub(crate) struct Index {
     /// The jobs that need nothing but room.
     pub queue: OrdMap<Arc<Demand>, OrdSet<Turn>>,
+    /// Those of them that need several GPUs, and so could starve at a limit.
+    pub wide: OrdSet<(TenantName, Turn)>,
     pub running: OrdSet<JobId>,
     /// The jobs that have a hold.
     pub holders: OrdSet<JobId>,
@@ -36,6 +41,7 @@ pub(crate) struct Index {
     /// The nodes that may take work.
     pub classes: OrdMap<Class, ClassIndex>,
     pub totals: Totals,
+    pub ledger: Ledger,
     pub(super) specs: Specs,
 }
 
@@ -60,6 +66,13 @@ pub(crate) struct ClassIndex {
     pub by_free: OrdMap<u32, OrdSet<NodeName>>,
     /// Nodes by how many of these GPUs they have.
     pub by_size: OrdMap<u32, OrdSet<NodeName>>,
+    /// Nodes by all that they have free.
+    pub by_shape: OrdMap<Shape, OrdSet<NodeName>>,
+    /// The thousandths free on all of these GPUs.
+    pub free_milli: u32,
+    /// The nodes on which one of these GPUs could be cut into slices, or already is in MIG mode.
+    pub with_mig: OrdSet<NodeName>,
+    pub in_mig_mode: OrdSet<NodeName>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -73,6 +86,13 @@ impl Change {
         *total = match self {
             Self::Add => total.saturating_add(amount),
             Self::Remove => total.saturating_sub(amount),
+        };
+    }
+
+    pub(super) fn entry<K: Ord, V>(self, map: &mut BTreeMap<K, V>, key: K, value: V) {
+        match self {
+            Self::Add => map.insert(key, value),
+            Self::Remove => map.remove(&key),
         };
     }
 
@@ -123,6 +143,9 @@ impl Index {
         }
         if job.is_queued() {
             change.group(&mut self.queue, Arc::clone(job.demand()), job.turn());
+            if job.demand().gpus.min > 1 {
+                change.set(&mut self.wide, (job.tenant.clone(), job.turn()));
+            }
         }
         if job.hold.is_some() {
             change.set(&mut self.holders, job.id);
@@ -139,7 +162,7 @@ impl Index {
         change.count(&mut self.totals.nodes, 1);
         if node.is_up() {
             change.count(&mut self.totals.gpus, node.info.gpus.len() as u32);
-            change.count(&mut self.totals.gpus_used, node.usage.busy.len());
+            change.count(&mut self.totals.gpus_used, node.in_use().len());
         }
         if let Some(at) = node.timer() {
             change.set(&mut self.timers, (at, Timer::Node(name.clone())));
@@ -153,6 +176,16 @@ impl Index {
             let nodes = self.classes.entry(class.clone()).or_default();
             change.group(&mut nodes.by_free, node.free(cards).gpus, name.clone());
             change.group(&mut nodes.by_size, cards.len(), name.clone());
+            let shape = node.shape(cards);
+            change.count(&mut nodes.free_milli, shape.free_milli());
+            change.group(&mut nodes.by_shape, shape, name.clone());
+            let healthy = node.healthy(&class.model);
+            if healthy.iter().any(|gpu| node.gpu(gpu).mig.is_some()) {
+                change.set(&mut nodes.with_mig, name.clone());
+            }
+            if healthy.iter().any(|gpu| node.is_in_mig_mode(gpu)) {
+                change.set(&mut nodes.in_mig_mode, name.clone());
+            }
             if nodes.by_size.is_empty() {
                 self.classes.remove(&class);
             }

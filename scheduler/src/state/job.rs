@@ -143,6 +143,10 @@ impl Job {
         self.hold.as_ref().filter(|hold| hold.kind == HoldKind::Destination)
     }
 
+    pub(crate) fn is_stopping(&self) -> bool {
+        self.current().is_some_and(|attempt| attempt.stop.is_some())
+    }
+
     /// It is being stopped, and will want to run again at once.
     pub(crate) fn will_requeue(&self) -> bool {
         let stop = self.running().and_then(|attempt| attempt.stop.as_ref());

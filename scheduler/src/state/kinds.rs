@@ -4,6 +4,7 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 
+use godwit_events::spec::Intensity;
 use godwit_events::units::Span;
 use godwit_events::{Progress, TenantName, Timestamp};
 use serde::{Deserialize, Serialize};
@@ -34,6 +35,8 @@ pub(crate) struct Kind {
     pub save: Option<Span>,
     /// What a job that succeeded typically used, in GPU-time.
     pub gpu_time: Option<Span>,
+    /// Whether the last job to be measured worked its part of a card hard.
+    pub is_heavy: Option<bool>,
     used_at: Timestamp,
     #[serde(skip)]
     fits: Memo,
@@ -115,6 +118,13 @@ impl State {
         self.kinds.get(&job.kind_key())
     }
 
+    /// As declared, else as measured on the job, else on its kind.
+    pub(crate) fn is_heavy(&self, job: &Job) -> bool {
+        let declared = job.spec.gpu_intensity.map(|intensity| intensity == Intensity::Heavy);
+        let measured = || job.attempts.iter().rev().find_map(|attempt| attempt.is_heavy);
+        declared.or_else(measured).or_else(|| self.kind_of(job)?.is_heavy).unwrap_or(false)
+    }
+
     pub(super) fn edit_kind(&mut self, job: &Job, edit: impl FnOnce(&mut Kind)) {
         let kind = Arc::make_mut(self.kinds.entry(job.kind_key()).or_default());
         kind.used_at = self.time;
@@ -124,7 +134,7 @@ impl State {
     /// Call before the report is recorded on the attempt.
     pub(super) fn learn_from_progress(&mut self, job: &Job, progress: Progress) {
         let Some(attempt) = job.current() else { return };
-        let (now, model) = (self.time, self.model_of(attempt).to_owned());
+        let (now, model) = (self.time, attempt.model.clone());
         self.edit_kind(job, |kind| {
             kind.total = progress.total.or(kind.total);
             if kind.samples.is_empty() {

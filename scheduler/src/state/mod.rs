@@ -3,14 +3,17 @@
 //! Its collections are persistent, so a clone costs nothing and shares all that is not changed
 //! afterwards. The leader decides on one clone while readers and snapshots use others.
 
+mod accounts;
 mod apply;
 mod apply_attempt;
 mod attempt;
 mod audit;
+mod cards;
 mod index;
 mod job;
 mod keys;
 mod kinds;
+mod ledger;
 mod node;
 mod pools;
 mod snapshot;
@@ -26,12 +29,16 @@ use godwit_events::{
 };
 use imbl::OrdMap;
 
+use crate::packing::Mix;
+
 pub(crate) use attempt::Attempt;
+pub(crate) use cards::{GpuSet, Lodger, stays_in_mig_mode};
 pub(crate) use index::{Class, ClassIndex, Index, Timer, Turn};
 pub(crate) use job::{Gate, Job, Role};
 pub(crate) use keys::{Keys, fingerprint};
 pub(crate) use kinds::{PHASES, Sample, phase_of};
-pub(crate) use node::{Cordon, GpuSet, Node};
+pub(crate) use ledger::{Branch, Holding, Tally};
+pub(crate) use node::{Cordon, Node};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct State {
@@ -45,9 +52,11 @@ pub struct State {
     pub(crate) nodes: OrdMap<NodeName, Arc<Node>>,
     pub(crate) keys: Keys,
     policy: Arc<PolicySettings>,
-    tenants: Arc<Tenants>,
+    pub(crate) tenants: Arc<Tenants>,
+    accounts: OrdMap<TenantName, accounts::Account>,
     kinds: OrdMap<kinds::KindKey, Arc<kinds::Kind>>,
     pools: OrdMap<String, pools::Pool>,
+    pub(crate) mix: Mix,
     /// Derived from the above, and rebuilt when a snapshot is loaded.
     pub(crate) index: Index,
 }

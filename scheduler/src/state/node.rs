@@ -6,10 +6,11 @@ use godwit_events::api::NodeState;
 use godwit_events::codec::Json;
 use godwit_events::limits::MAX_NODE_JOBS;
 use godwit_events::units::{ByteSize, Span};
-use godwit_events::{Gpu, GpuIndex, Incarnation, JobId, NodeInfo, Rank, Seq, Timestamp};
+use godwit_events::{Incarnation, JobId, NodeInfo, Rank, Seq, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::Class;
+use super::cards::{Lodger, Lodging};
+use super::{Class, GpuSet};
 use crate::demand::Resources;
 
 /// A lost node is forgotten after this long, since spot machines rarely come back.
@@ -67,45 +68,13 @@ impl Cordon {
 pub(crate) struct Usage {
     /// What its assignment set lists. A member that has exited stays until its attempt ends.
     pub members: BTreeMap<JobId, Rank>,
-    /// The GPUs of the active members.
+    /// The GPUs that active members have whole.
     pub busy: GpuSet,
+    pub lodgers: BTreeMap<Lodging, Lodger>,
     /// Everything that the active members take.
     pub taken: Resources,
     /// How many GPUs are held here for each job.
     pub holds: BTreeMap<JobId, u32>,
-}
-
-/// Some of one node's GPUs.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct GpuSet(u64);
-
-impl GpuSet {
-    pub(crate) fn len(self) -> u32 {
-        self.0.count_ones()
-    }
-
-    pub(crate) fn with(self, other: Self) -> Self {
-        Self(self.0 | other.0)
-    }
-
-    pub(crate) fn without(self, other: Self) -> Self {
-        Self(self.0 & !other.0)
-    }
-
-    pub(crate) fn among(self, other: Self) -> Self {
-        Self(self.0 & other.0)
-    }
-
-    pub(crate) fn iter(self) -> impl Iterator<Item = GpuIndex> {
-        (0..u64::BITS as GpuIndex).filter(move |index| self.0 >> index & 1 == 1)
-    }
-}
-
-impl FromIterator<GpuIndex> for GpuSet {
-    fn from_iter<I: IntoIterator<Item = GpuIndex>>(indexes: I) -> Self {
-        let bit = |index: GpuIndex| 1_u64.checked_shl(index.into()).unwrap_or(0);
-        Self(indexes.into_iter().fold(0, |bits, index| bits | bit(index)))
-    }
 }
 
 impl Node {
@@ -135,26 +104,6 @@ impl Node {
             let model = info.gpus.first().map_or("cpu", |gpu| &gpu.model);
             format!("{}/{model}{}", info.region, if info.spot { "/spot" } else { "" })
         })
-    }
-
-    pub(crate) fn gpu(&self, index: GpuIndex) -> &Gpu {
-        &self.info.gpus[usize::from(index)]
-    }
-
-    pub(crate) fn gpu_with(&self, uuid: &str) -> Option<GpuIndex> {
-        (0..)
-            .zip(&self.info.gpus)
-            .find(|(_, gpu)| gpu.uuid.eq_ignore_ascii_case(uuid))
-            .map(|(i, _)| i)
-    }
-
-    pub(crate) fn quarantine_of(&self, index: GpuIndex) -> Option<&String> {
-        self.quarantined.get(&self.info.gpus.get(usize::from(index))?.uuid)
-    }
-
-    /// Its GPUs of one model.
-    pub(crate) fn cards(&self, model: &str) -> GpuSet {
-        (0..).zip(&self.info.gpus).filter(|(_, gpu)| gpu.model == model).map(|(i, _)| i).collect()
     }
 
     /// One for each model of GPU that it has, or one with no model if it has none.
@@ -187,7 +136,7 @@ impl Node {
 
     /// All that no member takes, counting only `cards` as GPUs.
     pub(crate) fn free(&self, cards: GpuSet) -> Resources {
-        let gpus = cards.without(self.usage.busy).len();
+        let gpus = self.idle(cards).len();
         Resources { gpus, ..self.capacity(cards) - self.usage.taken }
     }
 

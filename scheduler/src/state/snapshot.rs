@@ -11,11 +11,13 @@ use godwit_events::tenants::Tenants;
 use godwit_events::{BatchId, ClusterId, Key, NodeName, TenantName, Timestamp};
 use serde::{Deserialize, Serialize};
 
+use super::accounts::Account;
 use super::index::Change;
 use super::keys::Claim;
 use super::kinds::{Kind, KindKey};
 use super::pools::Pool;
 use super::{Job, Node, State};
+use crate::packing::Mix;
 
 /// Positional, like every type inside it. A change to any of them needs a new variant here.
 #[derive(Serialize, Deserialize)]
@@ -39,6 +41,8 @@ struct Records<'a> {
     tenants: Json<Tenants>,
     kinds: Vec<(KindKey, Arc<Kind>)>,
     pools: Vec<(String, Pool)>,
+    mix: Mix,
+    accounts: Vec<(TenantName, Account)>,
 }
 
 impl State {
@@ -68,6 +72,8 @@ impl State {
             tenants: Json(Arc::clone(&self.tenants)),
             kinds: self.kinds.clone().into_iter().collect(),
             pools: self.pools.clone().into_iter().collect(),
+            mix: self.mix.clone(),
+            accounts: self.accounts.clone().into_iter().collect(),
         }))
     }
 
@@ -79,6 +85,8 @@ impl State {
         let damaged = |message| DecodeError { field: None, message };
         let mut state = Self { head, time, cluster, epoch, last_job, ..Self::default() };
         state.policy = records.policy.0;
+        state.mix = records.mix;
+        state.accounts = records.accounts.into_iter().collect();
         state.tenants = records.tenants.0;
         state.kinds = records.kinds.into_iter().collect();
         state.pools = records.pools.into_iter().collect();
@@ -90,10 +98,12 @@ impl State {
             let mut job = job.into_owned();
             let spec = match job.task() {
                 Some(task) => state.jobs.get(&task.array).map(|array| array.spec.clone()),
-                None => specs.get(position).map(|spec| state.index.specs.acquire(spec)),
+                None => {
+                    specs.get(position).map(|spec| state.index.specs.acquire(&job.tenant, spec))
+                }
             };
             job.spec = spec.ok_or_else(|| damaged(format!("job {} has no spec", job.id)))?;
-            state.mark_hold(Change::Add, job.id, job.hold.as_ref());
+            state.mark_hold(Change::Add, &job, job.hold.as_ref());
             let current = job.current().map(|attempt| attempt.id);
             state.insert_job(job);
             current.into_iter().for_each(|attempt| state.mark_members(Change::Add, attempt));

@@ -1,10 +1,9 @@
 //! Equal specs are held once, however many jobs have them.
 
-use std::borrow::Borrow;
-use std::hash::{Hash, Hasher};
 use std::ops::Deref;
 use std::sync::{Arc, LazyLock};
 
+use godwit_events::TenantName;
 use godwit_events::codec::Json;
 use godwit_events::spec::{JobSpec, Run};
 
@@ -18,8 +17,8 @@ pub(crate) struct Spec {
 }
 
 impl Spec {
-    fn new(json: Json<JobSpec>) -> Self {
-        Self { demand: Arc::new(Demand::of(&json)), json }
+    fn new(tenant: TenantName, json: Json<JobSpec>) -> Self {
+        Self { demand: Arc::new(Demand::of(tenant, &json)), json }
     }
 
     pub(crate) fn json(&self) -> &Json<JobSpec> {
@@ -39,43 +38,33 @@ impl Deref for Spec {
     }
 }
 
-impl Borrow<JobSpec> for Spec {
-    fn borrow(&self) -> &JobSpec {
-        self
-    }
-}
-
-impl Hash for Spec {
-    fn hash<H: Hasher>(&self, hasher: &mut H) {
-        JobSpec::hash(self, hasher);
-    }
-}
-
 /// What a job has while it is being read from a snapshot.
 impl Default for Spec {
     fn default() -> Self {
-        static EMPTY: LazyLock<Spec> =
-            LazyLock::new(|| Spec::new(JobSpec::new(Run::Args(Vec::new())).into()));
+        static EMPTY: LazyLock<Spec> = LazyLock::new(|| {
+            Spec::new(TenantName::default(), JobSpec::new(Run::Args(Vec::new())).into())
+        });
         EMPTY.clone()
     }
 }
 
-/// Each distinct spec, with the number of submissions that use it.
+/// Each tenant's distinct specs, with the number of submissions that use them.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct Specs(imbl::HashMap<Spec, u32>);
+pub(crate) struct Specs(imbl::HashMap<(TenantName, Json<JobSpec>), (Spec, u32)>);
 
 impl Specs {
-    pub(super) fn acquire(&mut self, json: &Json<JobSpec>) -> Spec {
-        let known = self.0.get_key_value::<JobSpec>(json).map(|(spec, _)| spec.clone());
-        let spec = known.unwrap_or_else(|| Spec::new(json.clone()));
-        *self.0.entry(spec.clone()).or_default() += 1;
-        spec
+    pub(super) fn acquire(&mut self, tenant: &TenantName, json: &Json<JobSpec>) -> Spec {
+        let entry = self.0.entry((tenant.clone(), json.clone()));
+        let (spec, users) = entry.or_insert_with(|| (Spec::new(tenant.clone(), json.clone()), 0));
+        *users += 1;
+        spec.clone()
     }
 
     pub(super) fn release(&mut self, spec: &Spec) {
-        match self.0.get_mut(spec) {
-            Some(users @ 2..) => *users -= 1,
-            _ => drop(self.0.remove(spec)),
+        let key = (spec.demand.tenant.clone(), spec.json.clone());
+        match self.0.get_mut(&key) {
+            Some((_, users @ 2..)) => *users -= 1,
+            _ => drop(self.0.remove(&key)),
         }
     }
 }

@@ -43,7 +43,7 @@ impl State {
         Some(Assignment {
             attempt: attempt.id,
             tenant: job.tenant.clone(),
-            user: self.tenants().terms(&job.tenant).user.clone(),
+            user: attempt.user.clone(),
             spec: job.spec.json().clone(),
             task: job.task(),
             workdir: job.workdir,

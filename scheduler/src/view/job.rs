@@ -150,6 +150,8 @@ fn describe_attempt(attempt: &Attempt) -> AttemptView {
         placed_at: attempt.placed_at,
         started_at: attempt.started_at,
         ended_at: attempt.ended.as_ref().map(|(at, _)| *at),
+        held_until: Some(attempt.until(Timestamp::MAX)).filter(|at| *at < Timestamp::MAX),
+        discarded_from: attempt.discarded_from(),
         failure: match attempt.outcome() {
             Some(AttemptOutcome::Failed { rank }) => Some(failure(attempt, *rank)),
             _ => None,

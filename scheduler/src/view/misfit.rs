@@ -3,7 +3,9 @@
 use std::collections::BTreeSet;
 
 use godwit_events::spec::{Spot, Within};
+use godwit_events::units::ByteSize;
 
+use super::parts::part_wanted;
 use super::{counted, listed};
 use crate::State;
 use crate::demand::Demand;
@@ -21,7 +23,10 @@ impl State {
         if self.could_ever_hold(demand) {
             return None;
         }
-        let sentence = self.missing_class(demand).unwrap_or_else(|| self.missing_size(demand));
+        let sentence = (self.missing_class(demand))
+            .or_else(|| self.terms_in_the_way(demand))
+            .or_else(|| self.missing_profile(demand))
+            .unwrap_or_else(|| self.missing_size(demand));
         let totals = self.totals();
         Some(match totals.nodes - totals.nodes_ready {
             0 => sentence,
@@ -84,6 +89,8 @@ impl State {
             format!("It needs {} CPUs on a node, and the largest has {cpus}.", demand.cpus)
         } else if demand.memory > memory {
             format!("It needs {} of memory on a node, and the largest has {memory}.", demand.memory)
+        } else if demand.part.is_some() {
+            format!("It needs {}, and no GPU that takes work can give that.", self.need(demand))
         } else if on_one > largest {
             format!(
                 "It needs {} on one node, and the largest has {largest}.",
@@ -107,7 +114,14 @@ impl State {
         let count = counts.min().unwrap_or(1);
         let mut text = match (gpus, count) {
             (0, _) => "a node".to_owned(),
-            (1, _) => format!("1 {}", cards_wanted(demand, 1)),
+            (1, _) => match &demand.part {
+                Some(part) => format!(
+                    "{} {}",
+                    part_wanted(part),
+                    cards_wanted(&Demand { gpu_memory: ByteSize(0), ..demand.clone() }, 1)
+                ),
+                None => format!("1 {}", cards_wanted(demand, 1)),
+            },
             (_, 1) => format!("{gpus} {} on one node", cards_wanted(demand, gpus)),
             _ => format!("{gpus} {} on {count} nodes", cards_wanted(demand, gpus)),
         };

@@ -5,9 +5,11 @@ mod job;
 mod list;
 mod misfit;
 mod node;
+mod parts;
 mod prospects;
 mod receipt;
 mod remedy;
+mod tenants;
 mod why;
 
 /// `1 GPU`, `2 GPUs`.

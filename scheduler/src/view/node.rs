@@ -5,7 +5,7 @@ use godwit_events::units::{ByteSize, Cpus, GpuAmount};
 use godwit_events::{NodeName, Portion};
 
 use crate::State;
-use crate::state::Node;
+use crate::state::{Node, stays_in_mig_mode};
 
 impl State {
     pub fn totals(&self) -> Totals {
@@ -41,7 +41,7 @@ impl State {
             memory: gpu.memory,
             job: None,
             portions: Vec::new(),
-            mig: gpu.mig.as_ref().is_some_and(|mig| !mig.switchable),
+            mig: stays_in_mig_mode(gpu),
             quarantine: node.quarantined.get(&gpu.uuid).cloned(),
         };
         let mut gpus: Vec<GpuView> = info.gpus.iter().map(idle).collect();

@@ -26,19 +26,28 @@ impl State {
     }
 
     fn jobs_ahead(&self, job: &Job) -> usize {
-        let rivals = self.index.queue.iter().filter(|(demand, _)| self.could_ever_hold(demand));
+        // The order between tenants changes with every start, so only the job's own are counted.
+        let rivals = self
+            .index
+            .queue
+            .iter()
+            .filter(|(demand, _)| demand.tenant == job.tenant && self.could_ever_hold(demand));
         rivals.flat_map(|(_, queue)| queue.range(..job.turn())).take(MAX_COUNTED).count()
     }
 
     /// If no job is disturbed for it.
     pub(super) fn by_time_limits(&self, job: &Job, now: Timestamp) -> (String, Option<Timestamp>) {
         let Some(hold) = &job.hold else {
-            return match self.jobs_ahead(job) {
-                0 => ("Next in line.".into(), None),
-                MAX_COUNTED => (format!("At least {MAX_COUNTED} jobs are ahead of it."), None),
-                1 => ("1 job is ahead of it.".into(), None),
-                ahead => (format!("{ahead} jobs are ahead of it."), None),
+            let has_rivals = self.index.queue.keys().any(|demand| demand.tenant != job.tenant);
+            let place = match self.jobs_ahead(job) {
+                0 => "Next in line".into(),
+                MAX_COUNTED => format!("At least {MAX_COUNTED} jobs are ahead of it"),
+                1 => "1 job is ahead of it".into(),
+                ahead => format!("{ahead} jobs are ahead of it"),
             };
+            let among =
+                if has_rivals { " in its tenant, which takes turns with others" } else { "" };
+            return (format!("{place}{among}."), None);
         };
         let nodes = listed(hold.shares.iter().map(|share| &share.node));
         if let Some(other) =

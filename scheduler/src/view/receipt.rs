@@ -15,7 +15,10 @@ pub(super) fn receipt(job: &Job, now: Timestamp) -> Receipt {
     }
     if job.tasks().is_none() {
         let life = job.finished.as_ref().map_or(now, |(at, _)| *at).since(job.submitted_at);
-        receipt.queued_gpu_s = (seconds(life) - held).max(0.0) * f64::from(job.demand().gpus.min);
+        let part =
+            job.attempts.last().filter(|last| last.portion().is_some()).map(|last| last.amount());
+        let size = part.unwrap_or(job.demand().least_amount(job.demand().gpus.min));
+        receipt.queued_gpu_s = (seconds(life) - held).max(0.0) * size.as_f64();
     }
     receipt
 }
@@ -36,7 +39,7 @@ fn add_attempt(receipt: &mut Receipt, attempt: &Attempt, now: Timestamp) {
     };
 
     let gpu_seconds =
-        |from: Timestamp, to: Timestamp| seconds(to.since(from) * attempt.gpus().into());
+        |from: Timestamp, to: Timestamp| seconds(to.since(from)) * attempt.amount().as_f64();
     receipt.restarting_gpu_s += gpu_seconds(attempt.placed_at, working);
     receipt.useful_gpu_s += gpu_seconds(working, kept);
     receipt.redone_gpu_s += gpu_seconds(kept, stopping);

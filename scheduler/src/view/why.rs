@@ -9,7 +9,7 @@ use godwit_events::{JobId, JobOutcome, Timestamp};
 use super::{counted, listed};
 use crate::State;
 use crate::demand::Demand;
-use crate::plan::domain::domains;
+use crate::plan::domain::{Domain, domains};
 use crate::plan::room::Room;
 use crate::state::{Gate, Job};
 
@@ -132,6 +132,9 @@ impl State {
             return (WaitReason::NeverFits, misfit);
         }
         let need = self.need(demand);
+        if let Some(limit) = self.limit_in_the_way(job, demand, now) {
+            return (WaitReason::TenantLimit, format!("Needs {need}. {limit}"));
+        }
         if let Some(layout) = Room::ignoring_holds(self).find(demand, demand.gpus.min) {
             let room = Room::for_job(self, job, now);
             let holds = layout.shares.iter().flat_map(|s| room.binding_holds(self.node(&s.node)));
@@ -151,6 +154,9 @@ impl State {
         if !demand.wants_gpus() {
             return "No node has room.".into();
         }
+        if let Some(part) = &demand.part {
+            return self.free_parts(demand, part);
+        }
         let domains = domains(self, demand);
         let nodes = domains.iter().flat_map(|d| d.with_free(1).flatten().map(|n| (n, d.model)));
         let nodes: BTreeSet<_> = nodes.collect();
@@ -165,6 +171,7 @@ impl State {
             Room::ignoring_holds(self).find(&anywhere, demand.gpus.min).is_some()
         };
         match total {
+            0 if domains.iter().any(Domain::has_shared_cards) => "None is wholly free.".into(),
             0 => "None is free.".into(),
             _ if matches!(demand.within, Within::Rack | Within::Zone) && fits_if_spread() => {
                 format!("{total} free, but too few in any one {}.", demand.within)
