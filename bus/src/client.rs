@@ -5,7 +5,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use godwit_events::api::{ApiError, ErrorCode, Operation, Reply};
 use godwit_events::units::Span;
-use godwit_events::{TenantName, codec, subjects};
+use godwit_events::{AdminName, TenantName, codec, subjects};
 use serde::de::DeserializeOwned;
 use tokio::time::Instant;
 
@@ -17,7 +17,7 @@ const FIRST_TRY: Duration = Duration::from_millis(500);
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum CallError {
-    /// The cluster answered, and the answer is no.
+    /// The answer is no, from the cluster or from NATS.
     #[error(transparent)]
     Refused(ApiError),
     /// The message says what was tried.
@@ -25,22 +25,31 @@ pub enum CallError {
     Unreachable(String),
 }
 
-/// One tenant's way to the cluster. Clones share the connection.
+/// A tenant's or an admin's way to the cluster. Clones share the connection.
 #[derive(Clone)]
 pub struct Client {
     bus: Bus,
     tenant: TenantName,
+    admin: Option<AdminName>,
     patience: Duration,
 }
 
 impl Client {
     /// Each call keeps trying for `patience`, which should outlast an election.
     pub fn new(bus: Bus, tenant: TenantName, patience: Duration) -> Self {
-        Self { bus, tenant, patience }
+        Self { bus, tenant, admin: None, patience }
+    }
+
+    /// Asks with an admin's rights, on the tenant's behalf.
+    pub fn by_admin(self, admin: AdminName) -> Self {
+        Self { admin: Some(admin), ..self }
     }
 
     pub async fn call<O: Operation>(&self, request: &O) -> Result<O::Response, CallError> {
-        let subject = subjects::api(&self.tenant, O::NAME);
+        let subject = match &self.admin {
+            Some(admin) => subjects::admin(admin, &self.tenant, O::NAME),
+            None => subjects::api(&self.tenant, O::NAME),
+        };
         let payload = Bytes::from(codec::to_json(request));
         let extra = request.patience().as_duration();
         let started = Instant::now();
@@ -67,6 +76,10 @@ impl Client {
                 Err(BusError::TimedOut) => {
                     (this_try, in_doubt) = (this_try.saturating_mul(2), true);
                     "the leader did not answer in time".into()
+                }
+                Err(refusal @ (BusError::Login { .. } | BusError::Forbidden(_))) => {
+                    let refusal = ApiError::new(ErrorCode::Forbidden, refusal.to_string());
+                    return Err(CallError::Refused(refusal));
                 }
                 Err(other) => other.to_string(),
             };

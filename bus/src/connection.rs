@@ -1,23 +1,19 @@
 //! One connection to NATS, which reconnects by itself for as long as it lives.
 
-use std::fmt;
-use std::str::FromStr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_nats::connection::State;
-use async_nats::{ConnectOptions, Event, HeaderMap, ReconnectToServer, ServerAddr, Subscriber};
+use async_nats::{
+    ClientError, ConnectErrorKind, Event, HeaderMap, ReconnectToServer, ServerError, Subscriber,
+};
 use bytes::Bytes;
-use futures_util::StreamExt;
 use godwit_events::limits::MAX_MESSAGE_BYTES;
-use percent_encoding::percent_decode_str;
 use tokio::sync::watch;
 use tokio::time::timeout;
-use uuid::Uuid;
 
-use crate::Retry;
-use crate::parts::{self, Assembled, Assembler};
 use crate::requests::Requests;
+use crate::{Listener, Retry, Servers, parts};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 /// A link that has gone quiet is dropped after about three of these.
@@ -25,64 +21,16 @@ const PING_INTERVAL: Duration = Duration::from_secs(2);
 /// Room for the subject and headers of a message.
 const ENVELOPE_BYTES: usize = 1024;
 
-/// The addresses of a NATS cluster, separated by commas. Displayed without credentials.
-#[derive(Clone)]
-pub struct Servers(Vec<ServerAddr>);
-
-impl Servers {
-    /// Whether every server is on this machine.
-    pub fn are_loopback(&self) -> bool {
-        self.0.iter().map(|server| server.host().trim_matches(['[', ']'])).all(|host| {
-            host.eq_ignore_ascii_case("localhost")
-                || host.parse::<std::net::IpAddr>().is_ok_and(|ip| ip.is_loopback())
-        })
-    }
-}
-
-impl FromStr for Servers {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        // No message repeats the text, because it may hold a password.
-        const FORM: &str = "write each server like nats://host:4222, with commas between";
-        const CREDENTIALS: &str = "put credentials before the first server's host, and write any \
-                                   / # ? or comma in them as %2F %23 %3F or %2C";
-        let mut servers = Vec::<ServerAddr>::new();
-        for part in text.split(',').map(str::trim) {
-            let server: ServerAddr = part.parse().map_err(|_| FORM)?;
-            if server.host().is_empty() {
-                return Err(FORM.into());
-            }
-            // Otherwise the start of a secret was taken for a host, and would be shown as one.
-            if part.contains('@') && !servers.first().unwrap_or(&server).has_user_pass() {
-                return Err(CREDENTIALS.into());
-            }
-            servers.push(server);
-        }
-        Ok(Self(servers))
-    }
-}
-
-impl fmt::Display for Servers {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let show = |s: &ServerAddr| match s.host() {
-            ipv6 if ipv6.contains(':') => format!("{}://[{ipv6}]:{}", s.scheme(), s.port()),
-            host => format!("{}://{host}:{}", s.scheme(), s.port()),
-        };
-        f.write_str(&self.0.iter().map(show).collect::<Vec<_>>().join(", "))
-    }
-}
-
-impl fmt::Debug for Servers {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(self, f)
-    }
-}
-
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum BusError {
     #[error("cannot connect to NATS at {servers}: {reason}")]
     Connect { servers: String, reason: String },
+    /// Trying again will not help.
+    #[error("NATS at {servers} refused {login}")]
+    Login { servers: String, login: String },
+    /// The login's permissions do not cover this subject.
+    #[error("NATS does not let this login use {0}")]
+    Forbidden(String),
     #[error("the connection to NATS is down")]
     Disconnected,
     #[error("nobody is listening")]
@@ -94,6 +42,18 @@ pub enum BusError {
     Refused(String),
 }
 
+impl BusError {
+    fn login(servers: &Servers) -> Self {
+        const WRONG: &str = "its password is wrong, or it was revoked";
+        let login = match servers.identity() {
+            Some(identity) => format!("the login {identity}: {WRONG}"),
+            None if servers.has_secret() => format!("the login: {WRONG}"),
+            None => "the connection: it needs a user and password".into(),
+        };
+        Self::Login { servers: servers.to_string(), login }
+    }
+}
+
 /// A connection. Clones share it.
 #[derive(Clone)]
 pub struct Bus {
@@ -101,21 +61,18 @@ pub struct Bus {
     servers: Servers,
     requests: Arc<Requests>,
     link: watch::Receiver<bool>,
+    /// Why the link is down, if that is so.
+    login_refused: watch::Receiver<bool>,
 }
 
 impl Bus {
     /// Tries each server once. `name` is what the NATS server's monitoring shows.
     pub async fn connect(servers: &Servers, name: &str) -> Result<Self, BusError> {
         let (link_sender, link) = watch::channel(true);
-        let unescape = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
-        let options = match servers.0.first().map(|s| (s.username(), s.password())) {
-            Some((Some(user), Some(password))) => {
-                ConnectOptions::with_user_and_password(unescape(user), unescape(password))
-            }
-            Some((Some(token), None)) => ConnectOptions::with_token(unescape(token)),
-            _ => ConnectOptions::new(),
-        };
-        let options = options
+        let (refused_sender, login_refused) = watch::channel(false);
+        let requests = Requests::new();
+        let (asked, known) = (Arc::downgrade(&requests), servers.clone());
+        let options = (servers.connect_options())
             .name(name)
             .connection_timeout(CONNECT_TIMEOUT)
             .ping_interval(PING_INTERVAL)
@@ -129,18 +86,23 @@ impl Bus {
             })
             .event_callback(move |event| {
                 observe(&link_sender, &event);
+                observe_login(&refused_sender, &known, &event);
+                if let Some((subject, requests)) = forbidden_subject(&event).zip(asked.upgrade()) {
+                    requests.forbid(subject);
+                }
                 async {}
             });
         let failed = |reason: String| BusError::Connect { servers: servers.to_string(), reason };
         // The client's own timeout does not cover a server that accepts and then says nothing.
-        let patience = CONNECT_TIMEOUT * (servers.0.len() as u32 + 1);
-        let nats = timeout(patience, options.connect(servers.0.as_slice()))
+        let patience = CONNECT_TIMEOUT * (servers.addresses.len() as u32 + 1);
+        let nats = timeout(patience, options.connect(servers.addresses.as_slice()))
             .await
             .map_err(|_| failed("it did not greet us in time".into()))?
-            .map_err(|error| failed(error.to_string()))?;
-        let inbox = format!("_INBOX.{}", Uuid::new_v4().simple());
-        let replies = subscribe(&nats, format!("{inbox}.*")).await?;
-        Ok(Self { nats, servers: servers.clone(), requests: Requests::start(inbox, replies), link })
+            .map_err(|error| match error.kind() {
+                ConnectErrorKind::AuthorizationViolation => BusError::login(servers),
+                _ => failed(with_advice(error.to_string())),
+            })?;
+        Ok(Self { nats, servers: servers.clone(), requests, link, login_refused })
     }
 
     /// Tries until it succeeds, as a daemon must when it starts before NATS does.
@@ -181,9 +143,9 @@ impl Bus {
         payload: Bytes,
         patience: Duration,
     ) -> Result<Bytes, BusError> {
-        let mut pending = self.requests.expect();
         let exchange = async {
-            self.send(subject, Some(pending.subject()), payload).await?;
+            let mut pending = self.requests.expect(&self.nats, &subject).await?;
+            self.send(subject, Some(pending.reply().into()), payload).await?;
             pending.answer().await
         };
         timeout(patience, exchange).await.unwrap_or(Err(BusError::TimedOut))
@@ -194,8 +156,8 @@ impl Bus {
     /// It takes effect before anything that this connection sends next. What another connection
     /// sends in the same instant may be missed.
     pub async fn listen(&self, subject: String, max_bytes: usize) -> Result<Listener, BusError> {
-        let messages = subscribe(&self.nats, subject).await?;
-        Ok(Listener { messages, assembler: Assembler::new(max_bytes), max_bytes })
+        let messages = subscribe(&self.nats, subject.clone()).await?;
+        Ok(Listener::new(subject, messages, max_bytes))
     }
 
     async fn send(
@@ -205,7 +167,12 @@ impl Bus {
         payload: Bytes,
     ) -> Result<(), BusError> {
         if self.nats.connection_state() != State::Connected {
-            return Err(BusError::Disconnected);
+            let refused = *self.login_refused.borrow();
+            return Err(if refused {
+                BusError::login(&self.servers)
+            } else {
+                BusError::Disconnected
+            });
         }
         let room = self.nats.max_payload().saturating_sub(ENVELOPE_BYTES);
         let room = room.clamp(ENVELOPE_BYTES, MAX_MESSAGE_BYTES);
@@ -228,7 +195,19 @@ impl Bus {
     }
 }
 
-async fn subscribe(nats: &async_nats::Client, subject: String) -> Result<Subscriber, BusError> {
+fn with_advice(reason: String) -> String {
+    if reason.contains("invalid peer certificate") {
+        format!("{reason}; set ca to the authority that signed the server's certificate")
+    } else {
+        // The client ends some messages with the names of its own functions.
+        reason.split("; tls_server_name()").next().unwrap_or_default().into()
+    }
+}
+
+pub(crate) async fn subscribe(
+    nats: &async_nats::Client,
+    subject: String,
+) -> Result<Subscriber, BusError> {
     nats.subscribe(subject).await.map_err(|error| BusError::Refused(error.to_string()))
 }
 
@@ -245,40 +224,23 @@ fn observe(link: &watch::Sender<bool>, event: &Event) {
     }
 }
 
-pub struct Listener {
-    messages: Subscriber,
-    assembler: Assembler,
-    max_bytes: usize,
-}
-
-/// A whole message.
-#[derive(Debug)]
-pub struct Incoming {
-    pub subject: String,
-    /// Where to publish the answer, if the sender wants one.
-    pub reply: Option<String>,
-    pub payload: Result<Bytes, Oversized>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("the message has {bytes} bytes; the limit is {limit}")]
-pub struct Oversized {
-    bytes: usize,
-    limit: usize,
-}
-
-impl Listener {
-    /// Safe to cancel. `None` once the connection is closed for good.
-    pub async fn next(&mut self) -> Option<Incoming> {
-        loop {
-            let message = self.messages.next().await?;
-            let payload = match self.assembler.push(message.headers.as_ref(), message.payload) {
-                Assembled::Whole(bytes) => Ok(bytes),
-                Assembled::TooLarge(bytes) => Err(Oversized { bytes, limit: self.max_bytes }),
-                Assembled::Nothing => continue,
-            };
-            let reply = message.reply.map(|reply| reply.to_string());
-            return Some(Incoming { subject: message.subject.to_string(), reply, payload });
+fn observe_login(refused: &watch::Sender<bool>, servers: &Servers, event: &Event) {
+    let is_refused = match event {
+        Event::Connected => false,
+        // A failed reconnection is reported only as text.
+        Event::ClientError(ClientError::Other(why)) => {
+            *why == ConnectErrorKind::AuthorizationViolation.to_string()
         }
+        _ => return,
+    };
+    if is_refused && !*refused.borrow() {
+        tracing::warn!("{}", BusError::login(servers));
     }
+    refused.send_replace(is_refused);
+}
+
+/// Reads `Permissions Violation for Publish to "SUBJECT"`, and the same for a subscription.
+fn forbidden_subject(event: &Event) -> Option<&str> {
+    let Event::ServerError(ServerError::Other(text)) = event else { return None };
+    text.strip_prefix("Permissions Violation")?.split('"').nth(1)
 }

@@ -1,14 +1,24 @@
 //! Godwit's messaging over NATS.
 //!
 //! [`Bus`] is a connection that carries messages of any size. [`Client`] asks the leader typed
-//! questions over it, and keeps asking through a change of leader.
+//! questions over it, and keeps asking through a change of leader. [`Identity`] holds the table of
+//! who may use which subjects.
 
+mod authority;
 mod client;
 mod connection;
+mod identity;
+mod listener;
 mod parts;
 mod requests;
 mod retry;
+mod sender;
+mod servers;
 
+pub use authority::Authority;
 pub use client::{CallError, Client};
-pub use connection::{Bus, BusError, Incoming, Listener, Oversized, Servers};
+pub use connection::{Bus, BusError};
+pub use identity::{Identity, Permissions};
+pub use listener::{Incoming, Listener, Oversized};
 pub use retry::Retry;
+pub use servers::Servers;

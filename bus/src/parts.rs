@@ -2,6 +2,7 @@
 //!
 //! Each part has a header `Godwit-Part: ID OFFSET TOTAL`. NATS keeps one sender's messages in
 //! order, so a part out of turn means that one was lost, and the whole message is dropped.
+//! Parts join only those on the same subject, which is what vouches for their sender.
 //! A message that fits travels as it is, which is all that other clients ever need to send.
 
 use std::collections::VecDeque;
@@ -10,9 +11,11 @@ use async_nats::HeaderMap;
 use bytes::Bytes;
 use uuid::Uuid;
 
+use crate::sender::Sender;
+
 const HEADER: &str = "Godwit-Part";
 
-/// Messages being assembled at once. Beyond this the oldest, probably abandoned, is dropped.
+/// Messages being assembled at once. Beyond this, the sender that has most loses its oldest.
 const MAX_PARTIAL_MESSAGES: usize = 16;
 
 pub(crate) fn split(payload: &Bytes, part_bytes: usize) -> Vec<(HeaderMap, Bytes)> {
@@ -34,7 +37,13 @@ pub(crate) enum Assembled {
 
 pub(crate) struct Assembler {
     max_bytes: usize,
-    partial: VecDeque<(String, Vec<u8>)>,
+    partial: VecDeque<Partial>,
+}
+
+struct Partial {
+    subject: String,
+    id: String,
+    bytes: Vec<u8>,
 }
 
 impl Assembler {
@@ -42,7 +51,12 @@ impl Assembler {
         Self { max_bytes, partial: VecDeque::new() }
     }
 
-    pub(crate) fn push(&mut self, headers: Option<&HeaderMap>, payload: Bytes) -> Assembled {
+    pub(crate) fn push(
+        &mut self,
+        subject: &str,
+        headers: Option<&HeaderMap>,
+        payload: Bytes,
+    ) -> Assembled {
         let Some(header) = headers.and_then(|headers| headers.get(HEADER)) else {
             return match payload.len() {
                 size if size > self.max_bytes => Assembled::TooLarge(size),
@@ -53,10 +67,10 @@ impl Assembler {
         if total > self.max_bytes {
             return if offset == 0 { Assembled::TooLarge(total) } else { Assembled::Nothing };
         }
-        let known = self.partial.iter().position(|(other, _)| other == id);
-        let (id, mut bytes) = known
-            .and_then(|position| self.partial.remove(position))
-            .unwrap_or_else(|| (id.to_owned(), Vec::new()));
+        let known =
+            self.partial.iter().position(|other| other.id == id && other.subject == subject);
+        let known = known.and_then(|position| self.partial.remove(position));
+        let mut bytes = known.map(|known| known.bytes).unwrap_or_default();
         if bytes.len() != offset || offset + payload.len() > total {
             return Assembled::Nothing;
         }
@@ -64,11 +78,18 @@ impl Assembler {
         if bytes.len() == total {
             return Assembled::Whole(bytes.into());
         }
-        if self.partial.len() == MAX_PARTIAL_MESSAGES {
-            self.partial.pop_front();
+        self.partial.push_back(Partial { subject: subject.into(), id: id.into(), bytes });
+        if self.partial.len() > MAX_PARTIAL_MESSAGES {
+            self.drop_one();
         }
-        self.partial.push_back((id, bytes));
         Assembled::Nothing
+    }
+
+    fn drop_one(&mut self) {
+        let senders: Vec<_> = self.partial.iter().map(|it| Sender::of(&it.subject).inbox).collect();
+        let held = |at: &usize| senders.iter().filter(|other| **other == senders[*at]).count();
+        let oldest_of_most = (0..senders.len()).rev().max_by_key(held);
+        self.partial.remove(oldest_of_most.unwrap_or(0));
     }
 }
 
@@ -82,7 +103,15 @@ mod tests {
     use super::*;
 
     fn deliver(assembler: &mut Assembler, parts: Vec<(HeaderMap, Bytes)>) -> Vec<Bytes> {
-        let whole = |(headers, payload)| match assembler.push(Some(&headers), payload) {
+        deliver_on(assembler, "godwit.v1.node.a.report", parts)
+    }
+
+    fn deliver_on(
+        assembler: &mut Assembler,
+        subject: &str,
+        parts: Vec<(HeaderMap, Bytes)>,
+    ) -> Vec<Bytes> {
+        let whole = |(headers, payload)| match assembler.push(subject, Some(&headers), payload) {
             Assembled::Whole(bytes) => Some(bytes),
             _ => None,
         };
@@ -95,6 +124,22 @@ mod tests {
         let pairs = split(&first, 3).into_iter().zip(split(&second, 3));
         let parts = pairs.flat_map(|(a, b)| [a, b]).collect();
         assert_eq!(deliver(&mut Assembler::new(100), parts), [first, second]);
+    }
+
+    #[test]
+    fn another_sender_can_neither_finish_a_message_nor_crowd_it_out() {
+        let (message, mut assembler) = (Bytes::from("abcdef"), Assembler::new(100));
+        let mut first = split(&message, 3);
+        let last = first.split_off(1);
+        deliver(&mut assembler, first);
+
+        assert!(deliver_on(&mut assembler, "godwit.v1.node.b.report", last.clone()).is_empty());
+        for kind in 0..2 * MAX_PARTIAL_MESSAGES {
+            let unfinished = split(&message, 3)[..1].to_vec();
+            deliver_on(&mut assembler, &format!("godwit.v1.node.b.{kind}"), unfinished);
+        }
+        assert_eq!(assembler.partial.len(), MAX_PARTIAL_MESSAGES);
+        assert_eq!(deliver(&mut assembler, last), [message]);
     }
 
     #[test]

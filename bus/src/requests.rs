@@ -5,62 +5,114 @@ use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
-use async_nats::{StatusCode, Subscriber};
+use async_nats::{Message, StatusCode, Subscriber};
 use bytes::Bytes;
 use futures_util::StreamExt;
 use tokio::sync::oneshot;
+use uuid::Uuid;
 
 use crate::BusError;
+use crate::connection::subscribe;
 use crate::parts::{Assembled, Assembler};
+use crate::sender::{Sender, covers};
 
 const MAX_REPLY_BYTES: usize = 1 << 30;
 
 type Answer = Result<Bytes, BusError>;
 
 pub(crate) struct Requests {
-    inbox: String,
+    /// Tells this connection's replies from those of others with the same login.
+    connection: Uuid,
     next: AtomicU64,
-    waiting: Mutex<HashMap<u64, oneshot::Sender<Answer>>>,
-    /// Dropped with the last clone of the bus, which ends the routing task.
-    _alive: oneshot::Sender<()>,
+    /// By reply subject.
+    waiting: Mutex<HashMap<String, Waiter>>,
+    /// The subscriptions to replies. Dropping an entry ends its routing task.
+    inboxes: tokio::sync::Mutex<HashMap<String, oneshot::Sender<()>>>,
+}
+
+struct Waiter {
+    asked: String,
+    assembler: Assembler,
+    answer: oneshot::Sender<Answer>,
 }
 
 /// One request's claim on its reply, given up on drop.
 pub(crate) struct Pending<'a> {
     requests: &'a Requests,
-    token: u64,
+    reply: String,
     answer: oneshot::Receiver<Answer>,
 }
 
 impl Requests {
-    /// `replies` is a subscription to every subject one token below `inbox`.
-    pub(crate) fn start(inbox: String, replies: Subscriber) -> Arc<Self> {
-        let (alive, dropped) = oneshot::channel();
-        let requests = Arc::new(Self {
-            inbox,
-            next: AtomicU64::new(0),
-            waiting: Mutex::default(),
-            _alive: alive,
-        });
-        tokio::spawn(route(Arc::downgrade(&requests), replies, dropped));
-        requests
+    pub(crate) fn new() -> Arc<Self> {
+        let (next, waiting, inboxes) = Default::default();
+        Arc::new(Self { connection: Uuid::new_v4(), next, waiting, inboxes })
     }
 
-    pub(crate) fn expect(&self) -> Pending<'_> {
-        let token = self.next.fetch_add(1, Ordering::Relaxed);
+    /// Listens for the reply to a request that is about to be sent on `subject`.
+    pub(crate) async fn expect(
+        self: &Arc<Self>,
+        nats: &async_nats::Client,
+        subject: &str,
+    ) -> Result<Pending<'_>, BusError> {
+        let Sender { inbox, asked_node } = Sender::of(subject);
+        let inbox = format!("{inbox}.{}", self.connection.simple());
+        let number = self.next.fetch_add(1, Ordering::Relaxed);
+        let reply = match asked_node {
+            Some(node) => format!("{inbox}.{number}.{node}"),
+            None => format!("{inbox}.{number}"),
+        };
         let (sender, answer) = oneshot::channel();
-        self.waiting().insert(token, sender);
-        Pending { requests: self, token, answer }
+        let assembler = Assembler::new(MAX_REPLY_BYTES);
+        let waiter = Waiter { asked: subject.into(), assembler, answer: sender };
+        self.waiting().insert(reply.clone(), waiter);
+        let pending = Pending { requests: self, reply, answer };
+
+        let mut inboxes = self.inboxes.lock().await;
+        if !inboxes.contains_key(&inbox) {
+            let replies = subscribe(nats, format!("{inbox}.>")).await?;
+            let (alive, dropped) = oneshot::channel();
+            tokio::spawn(route(Arc::downgrade(self), replies, dropped));
+            inboxes.insert(inbox, alive);
+        }
+        Ok(pending)
     }
 
-    fn waiting(&self) -> MutexGuard<'_, HashMap<u64, oneshot::Sender<Answer>>> {
+    /// Fails the requests that need a subject which the server has just refused us.
+    pub(crate) fn forbid(&self, subject: &str) {
+        let mut waiting = self.waiting();
+        let needs = |reply: &String, it: &mut Waiter| it.asked == subject || covers(subject, reply);
+        for (_, waiter) in waiting.extract_if(needs) {
+            let _ = waiter.answer.send(Err(BusError::Forbidden(waiter.asked)));
+        }
+    }
+
+    fn deliver(&self, message: Message) {
+        let (mut waiting, reply) = (self.waiting(), message.subject.as_str());
+        let Some(waiter) = waiting.get_mut(reply) else { return };
+        let answer = if message.status == Some(StatusCode::NO_RESPONDERS) {
+            Err(BusError::NoResponders)
+        } else if let Assembled::Whole(bytes) =
+            waiter.assembler.push(reply, message.headers.as_ref(), message.payload)
+        {
+            Ok(bytes)
+        } else {
+            return;
+        };
+        if let Some(waiter) = waiting.remove(reply) {
+            // The caller may have just timed out.
+            let _ = waiter.answer.send(answer);
+        }
+    }
+
+    fn waiting(&self) -> MutexGuard<'_, HashMap<String, Waiter>> {
         self.waiting.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 impl Pending<'_> {
-    pub(crate) fn subject(&self) -> String {
-        format!("{}.{}", self.requests.inbox, self.token)
+    pub(crate) fn reply(&self) -> &str {
+        &self.reply
     }
 
     pub(crate) async fn answer(&mut self) -> Answer {
@@ -70,28 +122,13 @@ impl Pending<'_> {
 
 impl Drop for Pending<'_> {
     fn drop(&mut self) {
-        self.requests.waiting().remove(&self.token);
+        self.requests.waiting().remove(&self.reply);
     }
 }
 
 async fn route(requests: Weak<Requests>, replies: Subscriber, dropped: oneshot::Receiver<()>) {
     let mut replies = replies.take_until(dropped);
-    let mut assembler = Assembler::new(MAX_REPLY_BYTES);
-    while let Some(message) = replies.next().await {
-        let answer = if message.status == Some(StatusCode::NO_RESPONDERS) {
-            Err(BusError::NoResponders)
-        } else if let Assembled::Whole(bytes) =
-            assembler.push(message.headers.as_ref(), message.payload)
-        {
-            Ok(bytes)
-        } else {
-            continue;
-        };
-        let token = message.subject.rsplit('.').next().and_then(|token| token.parse().ok());
-        let waiter = token.and_then(|token| requests.upgrade()?.waiting().remove(&token));
-        if let Some(waiter) = waiter {
-            // The caller may have just timed out.
-            let _ = waiter.send(answer);
-        }
+    while let Some((message, requests)) = replies.next().await.zip(requests.upgrade()) {
+        requests.deliver(message);
     }
 }

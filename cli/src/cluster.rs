@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use godwit_bus::{Bus, CallError, Client, Retry};
+use godwit_bus::{Bus, BusError, CallError, Client, Retry};
 use godwit_events::JobRef;
 use godwit_events::api::{JobView, ListJobs, Operation, Status};
 use godwit_events::limits::MAX_POLL;
@@ -12,7 +12,7 @@ use godwit_events::units::Span;
 use tokio::time::Instant;
 
 use crate::config::{ClusterFlags, Target};
-use crate::failure::Unreachable;
+use crate::failure::{Unreachable, usage};
 
 /// How long to knock at a closed port: enough for NATS to restart, too little to be a wait.
 const CONNECT_PATIENCE: Duration = Duration::from_millis(1500);
@@ -33,14 +33,23 @@ impl Cluster {
         let bus = loop {
             match Bus::connect(&target.servers, "godwit").await {
                 Ok(bus) => break bus,
+                Err(refusal @ BusError::Login { .. }) => {
+                    return Err(usage(format!(
+                        "{refusal}\n  the address and login came from {}\n\
+                         Use the file that `godwit dev` wrote, or ask an admin for one from \
+                         `godwit access add`.",
+                        target.source
+                    )));
+                }
                 Err(_) if started.elapsed() < CONNECT_PATIENCE.min(patience) => retry.pause().await,
                 Err(error) => return Err(unreachable(&target, &error.to_string())),
             }
         };
-        Ok(Self {
-            client: Client::new(bus, target.tenant.clone(), patience),
-            target: target.into(),
-        })
+        let mut client = Client::new(bus, target.tenant.clone(), patience);
+        if let Some(admin) = target.admin.clone() {
+            client = client.by_admin(admin);
+        }
+        Ok(Self { client, target: target.into() })
     }
 
     pub(crate) async fn call<O: Operation>(&self, request: &O) -> Result<O::Response> {

@@ -5,27 +5,33 @@ use std::path::{Path, PathBuf};
 use std::{env, fmt};
 
 use anyhow::{Context, Result};
-use godwit_bus::Servers;
-use godwit_events::TenantName;
+use godwit_bus::{Identity, Servers};
 use godwit_events::units::Span;
-use serde::{Deserialize, Serialize};
+use godwit_events::{AdminName, TenantName};
+use serde::Deserialize;
 
 use crate::failure::{Unreachable, usage};
 use crate::job_file::read_at_most;
+use crate::show;
 
 const FILE_NAME: &str = "client.toml";
 const MAX_FILE_BYTES: usize = 64 * 1024;
+/// The name in events of a caller whose NATS server has none of Godwit's logins, and so no walls.
+const ANYONE: &str = "anonymous";
+pub(crate) const SECRET_IN_FLAG: &str = "--nats holds a password, which other users of this \
+    machine can see; use a --config file or GODWIT_NATS";
 /// Several elections long.
 const DEFAULT_PATIENCE: Span = Span::from_secs(10);
 
 /// The contents of `client.toml`.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct ClientFile {
-    /// URLs, separated by commas.
-    pub(crate) nats: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) tenant: Option<TenantName>,
+struct ClientFile {
+    /// URLs, separated by commas. The first holds the login.
+    nats: String,
+    /// As PEM, or the path of a file that holds that.
+    ca: Option<String>,
+    tenant: Option<TenantName>,
 }
 
 // The variables are read here and not by clap, so that an empty one counts as unset, an error can
@@ -36,10 +42,10 @@ pub(crate) struct ClusterFlags {
     /// NATS servers, separated by commas [env: GODWIT_NATS]
     #[arg(long, value_name = "URLS")]
     nats: Option<String>,
-    /// A client.toml that names the servers [env: GODWIT_CONFIG]
+    /// A client.toml, with the servers and your login [env: GODWIT_CONFIG]
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
-    /// Whose jobs these are [env: GODWIT_TENANT] [default: default]
+    /// The tenant that an admin acts as [env: GODWIT_TENANT] [default: default]
     #[arg(long, value_name = "NAME")]
     tenant: Option<TenantName>,
     /// How long to keep asking while there is no leader [env: GODWIT_PATIENCE] [default: 10s]
@@ -53,6 +59,7 @@ pub(crate) struct Target {
     /// The flag, variable or file that named the servers.
     pub(crate) source: String,
     pub(crate) tenant: TenantName,
+    pub(crate) admin: Option<AdminName>,
     pub(crate) patience: Span,
 }
 
@@ -63,21 +70,36 @@ impl ClusterFlags {
             (None, None, Some(nats)) => ("GODWIT_NATS".into(), self.with_servers(nats)?),
             _ => self.named_file()?.map_or_else(first_file, Ok)?,
         };
-        let servers = file.nats.parse().map_err(|why| usage(format!("{source}: {why}")))?;
+        let fault = |why: String| usage(format!("{source}: {why}"));
+        let servers: Servers = file.nats.parse().map_err(fault)?;
+        if self.nats.is_some() && servers.has_secret() {
+            show::warning(SECRET_IN_FLAG);
+        }
+        let ca = match flag_or_variable(None, "GODWIT_CA")? {
+            None => file.ca.map(|ca| ca.parse().map_err(|why| fault(format!("ca: {why}")))),
+            given => given.map(Ok),
+        };
         let tenant = flag_or_variable(self.tenant.clone(), "GODWIT_TENANT")?.or(file.tenant);
+        let (tenant, admin) = standing(servers.identity(), tenant).map_err(fault)?;
         let patience = flag_or_variable(self.patience, "GODWIT_PATIENCE")?;
         Ok(Target {
-            servers,
+            servers: servers.trusting(ca.transpose()?),
             source,
-            tenant: tenant.unwrap_or_default(),
+            tenant,
+            admin,
             patience: patience.unwrap_or(DEFAULT_PATIENCE),
         })
     }
 
-    /// A file that the user named still gives the tenant.
+    /// Whether a flag or a variable chose the tenant.
+    pub(crate) fn names_tenant(&self) -> bool {
+        self.tenant.is_some() || variable("GODWIT_TENANT").is_some()
+    }
+
+    /// A file that the user named still gives the rest. Its password is for its own servers alone.
     fn with_servers(&self, nats: String) -> Result<ClientFile> {
         let file = self.named_path().map(|(path, _)| ClientFile::read(&path)).transpose()?;
-        Ok(ClientFile { nats, tenant: file.flatten().and_then(|file| file.tenant) })
+        Ok(ClientFile { nats, ..file.flatten().unwrap_or_default() })
     }
 
     fn named_path(&self) -> Option<(PathBuf, &'static str)> {
@@ -95,6 +117,25 @@ impl ClusterFlags {
             ))
         })?;
         Ok(Some((format!("{} ({setting})", path.display()), file)))
+    }
+}
+
+/// The tenant to ask as, and the admin who asks.
+fn standing(
+    login: Option<Identity>,
+    wanted: Option<TenantName>,
+) -> Result<(TenantName, Option<AdminName>), String> {
+    match (login, wanted) {
+        (Some(Identity::Tenant(own)), Some(other)) if own != other => Err(format!(
+            "this login is tenant {own}'s, and only an admin's may act as {other}; leave out \
+             --tenant and GODWIT_TENANT, or use another file"
+        )),
+        (Some(Identity::Tenant(own)), _) => Ok((own, None)),
+        (Some(Identity::Admin(admin)), wanted) => Ok((wanted.unwrap_or_default(), Some(admin))),
+        (Some(daemon), _) => {
+            Err(format!("the login {daemon} is a daemon's; use a tenant's or an admin's"))
+        }
+        (None, wanted) => Ok((wanted.unwrap_or_default(), ANYONE.parse().ok())),
     }
 }
 

@@ -40,7 +40,9 @@ pub(crate) fn report(error: &anyhow::Error) -> ExitCode {
     show::error(&format!("{error:#}"));
     let refusal = error.downcast_ref::<ApiError>().map(|refusal| refusal.code);
     ExitCode::from(match refusal {
-        Some(ErrorCode::Invalid | ErrorCode::NotFound | ErrorCode::Conflict) => BAD_INPUT,
+        Some(
+            ErrorCode::Invalid | ErrorCode::NotFound | ErrorCode::Conflict | ErrorCode::Forbidden,
+        ) => BAD_INPUT,
         _ if error.is::<Usage>() => BAD_INPUT,
         _ if error.is::<Unreachable>() => UNREACHABLE,
         _ => FAILED,

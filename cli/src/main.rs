@@ -8,8 +8,10 @@
 //! | `output` | a job's output, across ranks and attempts |
 //! | `show` | tables, colour and progress bars |
 //! | `failure` | errors and exit statuses |
+//! | `access` | logins, certificates and the NATS server's settings |
 //! | `daemon`, `dev` | the coordinator, the agent, and a whole cluster on one machine |
 
+mod access;
 mod cluster;
 mod commands;
 mod config;

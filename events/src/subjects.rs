@@ -1,17 +1,18 @@
 //! NATS subjects. A sender's identity is a token of the subject and never part of the payload,
 //! so that the server's publish permissions can vouch for it.
 
-use crate::{CoordinatorName, InvalidName, NodeName, TenantName};
+use crate::{AdminName, CoordinatorName, InvalidName, NodeName, TenantName};
 
 const API: &str = "godwit.v1.api";
+const ADMIN: &str = "godwit.v1.admin";
 const FROM_NODE: &str = "godwit.v1.node";
 
-/// Every client request. Only the leader subscribes.
+/// Every tenant's request. Only the leader subscribes.
 pub fn all_api() -> String {
     format!("{API}.*.*")
 }
 
-/// A client's request; see [`crate::api::Operation`].
+/// A tenant's request; see [`crate::api::Operation`].
 pub fn api(tenant: &TenantName, operation: &str) -> String {
     format!("{API}.{tenant}.{operation}")
 }
@@ -20,6 +21,21 @@ pub fn api(tenant: &TenantName, operation: &str) -> String {
 pub fn parse_api(subject: &str) -> Result<(TenantName, &str), InvalidName> {
     let (tenant, operation) = last_two(subject);
     Ok((tenant.parse()?, operation))
+}
+
+/// Every admin's request. Only the leader subscribes.
+pub fn all_admin() -> String {
+    format!("{ADMIN}.*.*.*")
+}
+
+/// An admin's request, made as `tenant`.
+pub fn admin(admin: &AdminName, tenant: &TenantName, operation: &str) -> String {
+    format!("{ADMIN}.{admin}.{tenant}.{operation}")
+}
+
+/// The admin of a subject that matched [`all_admin`]. [`parse_api`] gives the rest.
+pub fn parse_admin(subject: &str) -> Result<AdminName, InvalidName> {
+    subject.rsplit('.').nth(2).unwrap_or_default().parse()
 }
 
 /// The last token of an agent's [`crate::agent::Join`].

@@ -164,3 +164,24 @@ async fn a_lost_long_poll_does_not_use_up_the_patience() {
     let (answer, ()) = tokio::join!(client.call(&poll), answer_the_second);
     assert_eq!(answer, Err(CallError::Refused(refusal)));
 }
+
+#[tokio::test]
+async fn a_call_that_nats_forbids_fails_without_waiting() {
+    let may = "{publish: 'godwit.v1.api.ml.*', subscribe: '_INBOX.>'}";
+    let users =
+        format!("{{user: ml, password: p, permissions: {may}}}, {{user: all, password: p}}");
+    let server = Server::start(&format!("authorization {{ users: [{users}] }}")).await;
+    let bus = server.connect_as("all:p@").await.unwrap();
+    let mut leader = Leader { requests: listen(&bus, &subjects::all_api(), 1000).await, bus };
+    let bus = server.connect_as("ml:p@").await.unwrap();
+    let allowed = call(bus.clone(), PATIENCE);
+
+    let other = Client::new(bus, "other".parse().unwrap(), Duration::MAX);
+    let Err(CallError::Refused(refusal)) = eventually(other.call(&question())).await else {
+        panic!("it was not refused");
+    };
+    assert_eq!(refusal.code, ErrorCode::Forbidden);
+    assert!(refusal.message.contains("godwit.v1.api.other.blobs-missing"), "{refusal}");
+    leader.answer(Reply::Ok(vec![])).await;
+    assert_eq!(allowed.await.unwrap(), Ok(vec![]));
+}

@@ -53,7 +53,7 @@ async fn a_password_or_token_may_hold_any_character() {
     let server = Server::start("authorization { user: 'a@b', password: 'p=;/,%q' }").await;
     server.connect_as("a%40b:p=;%2F%2C%25q@").await.unwrap();
     let error = server.connect_as("a%40b:hunter2@").await.err().unwrap().to_string();
-    assert!(error.contains("authorization") && !error.contains("hunter2"), "{error}");
+    assert!(error.contains("password is wrong") && !error.contains("hunter2"), "{error}");
 
     let server = Server::start("authorization { token: 'c2VjcmV0==' }").await;
     server.connect_as("c2VjcmV0==@").await.unwrap();
@@ -203,4 +203,21 @@ async fn the_link_follows_the_server_and_listeners_outlive_a_restart() {
         assert_eq!(receive(&mut listener).await.payload, Ok("fresh".into()));
         round_trip(&bus).await;
     }
+}
+
+/// To the server, a no-break space is part of the subject. The NATS client ends the subject there,
+/// and takes what follows for the number of a subscription.
+#[tokio::test]
+async fn a_message_reaches_only_the_listener_of_its_own_subject() {
+    let server = Server::start("").await;
+    let (sender, receiver) = (server.connect().await, server.connect().await);
+    let mut private = listen(&receiver, "private", 100).await;
+    let mut public = listen(&receiver, "public.*", 100).await;
+    let mut raw = publish_by_hand(&server, &[]).await;
+    let script = "PUB public.x\u{a0}1 3\r\nbad\r\nPUB public.last 0\r\n\r\n";
+    raw.write_all(script.as_bytes()).await.unwrap();
+    while receive(&mut public).await.subject != "public.last" {}
+
+    sender.publish("private".into(), "good".into()).await.unwrap();
+    assert_eq!(receive(&mut private).await.payload, Ok("good".into()));
 }

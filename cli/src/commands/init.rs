@@ -1,8 +1,202 @@
-//! `godwit init`.
+//! `godwit init`: every file that a production cluster needs.
+
+use std::fs;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+
+use anyhow::Result;
+use godwit_bus::Identity;
+use godwit_events::{AdminName, CoordinatorName, NodeName, TenantName};
+
+use crate::access::certificates::{Brought, Certificates};
+use crate::access::host::Host;
+use crate::access::nats_conf::{self, Group};
+use crate::access::private;
+use crate::access::registry::{self, Registry, Server, Site, new_password};
+use crate::dev::quoted;
+use crate::failure::usage;
+use crate::show;
+
+const EXAMPLES: &str = "\
+Examples:
+  godwit init /etc/godwit --nats bus.example --store /mnt/shared/godwit \\
+      --nodes gpu-1,gpu-2 --tenants vision,speech
+  godwit init /etc/godwit --nats a.example,b.example,c.example --coordinators a,b,c \\
+      --store /mnt/shared/godwit
+
+`godwit access` adds and revokes nodes, tenants and admins later.";
 
 #[derive(clap::Args)]
-pub(super) struct Args {}
+#[command(after_help = EXAMPLES)]
+pub(super) struct Args {
+    /// A new or empty folder for the files
+    dir: PathBuf,
+    /// The name or address at which each NATS server will be reached
+    #[arg(long, value_name = "HOST[:PORT],..", required = true, value_delimiter = ',')]
+    nats: Vec<Host>,
+    /// The folder for checkpoints, logs and history, shared by all machines
+    #[arg(long, value_name = "DIR", value_parser = on_every_machine)]
+    store: String,
+    /// The names of 1, 3 or 5 coordinators
+    #[arg(long, value_name = "NAME,..", value_delimiter = ',', value_parser = name::<CoordinatorName>)]
+    #[arg(default_value = "a,b,c")]
+    coordinators: Vec<CoordinatorName>,
+    /// The nodes to make files for
+    #[arg(long, value_name = "NAME,..", value_delimiter = ',', value_parser = name::<NodeName>)]
+    nodes: Vec<NodeName>,
+    /// The tenants to make files for
+    #[arg(long, value_name = "NAME,..", value_delimiter = ',', value_parser = name::<TenantName>)]
+    tenants: Vec<TenantName>,
+    /// The admins to make files for
+    #[arg(long, value_name = "NAME,..", value_delimiter = ',', value_parser = name::<AdminName>)]
+    #[arg(default_value = "admin")]
+    admins: Vec<AdminName>,
+    /// Where each daemon makes a folder of its own, on its machine's local disk
+    #[arg(long, value_name = "DIR", default_value = "/var/lib/godwit")]
+    #[arg(value_parser = on_every_machine)]
+    data_dir: String,
+    #[command(flatten)]
+    tls: Brought,
+}
 
-pub(super) fn execute(_: Args) -> anyhow::Result<()> {
-    anyhow::bail!("this command is not built yet")
+fn name<N: FromStr>(text: &str) -> Result<N, N::Err> {
+    text.trim().parse()
+}
+
+fn on_every_machine(text: &str) -> Result<String, &'static str> {
+    let is_fixed = text.starts_with('/') || text.contains("://");
+    is_fixed.then(|| text.into()).ok_or("other machines use it too, so give a path from /")
+}
+
+pub(super) fn execute(args: Args) -> Result<()> {
+    let routes = args.check()?;
+    let certificates = args.tls.or_generate(&args.nats)?;
+    let root = claim(&args.dir)
+        .map_err(|error| usage(format!("cannot use {}: {error}", args.dir.display())))?;
+
+    let mut registry = Registry::open(Path::new(&root))?;
+    let servers = write_servers(&root, &args.nats, routes, &certificates)?;
+    let data_dir = args.data_dir.trim_end_matches('/');
+    let own_dir = format!("{data_dir}/agent-{}", registry::NAME);
+    registry.site =
+        Site { ca: certificates.ca, servers, agent: toml::toml! { data_dir = own_dir } };
+    let admins = args.admins.iter().cloned().map(Identity::Admin);
+    let tenants = args.tenants.iter().cloned().map(Identity::Tenant);
+    for identity in admins.chain(tenants).chain(args.nodes.iter().cloned().map(Identity::Node)) {
+        registry.add(identity.clone())?;
+        registry.issue(&identity)?;
+    }
+
+    let members: Vec<_> = args.coordinators.iter().map(CoordinatorName::as_str).collect();
+    for &name in &members {
+        let (members, store) = (members.clone(), args.store.as_str());
+        let own_dir = format!("{data_dir}/coordinator-{name}");
+        let mut settings =
+            toml::toml! { name = name  members = members  data_dir = own_dir  store = store };
+        settings.extend(registry.connection(&Identity::Coordinator));
+        let file = registry.root().join(format!("coordinators/{name}.toml"));
+        private::write(&file, &settings.to_string())?;
+    }
+    registry.save()?;
+    show::print(next_steps(&args, &root, &registry.site.servers))
+}
+
+impl Args {
+    /// Refuses what cannot work before anything is written. Gives the routes between the servers.
+    fn check(&self) -> Result<Vec<Host>> {
+        if !matches!(self.coordinators.len(), 1 | 3 | 5) {
+            return Err(usage("--coordinators: give 1, 3 or 5 names, such as a,b,c"));
+        }
+        if let Some(name) = repeated(&self.coordinators) {
+            return Err(usage(format!("--coordinators: {name} is listed twice")));
+        }
+        let routes = match self.nats.as_slice() {
+            [_] => Some(Vec::new()),
+            several => several.iter().map(Host::for_routes).collect(),
+        };
+        const ROUTES: &str = "each server listens for the others 2000 above its own port";
+        let routes =
+            routes.ok_or_else(|| usage(format!("--nats: a port is too high: {ROUTES}")))?;
+        match (repeated(&self.nats), repeated(&[&self.nats[..], &routes].concat())) {
+            (Some(host), _) => Err(usage(format!("--nats: {host} is listed twice"))),
+            (_, Some(host)) => Err(usage(format!("--nats: {host} is taken: {ROUTES}"))),
+            _ => Ok(routes),
+        }
+    }
+}
+
+fn repeated<T: PartialEq>(items: &[T]) -> Option<&T> {
+    items.iter().enumerate().find(|(at, item)| items[..*at].contains(item)).map(|(_, item)| item)
+}
+
+/// Gives the folder's whole path. Of two commands that race for it, one fails.
+fn claim(dir: &Path) -> io::Result<String> {
+    fs::create_dir_all(dir)?;
+    let root = dir.canonicalize()?.into_os_string().into_string();
+    let root = root.map_err(|_| io::Error::other("its path is not UTF-8"))?;
+    if fs::read_dir(dir)?.next().is_some() {
+        return Err(io::Error::other(
+            "it is not empty, and nothing is ever overwritten. Name a new folder, or change an \
+             existing cluster with `godwit access`",
+        ));
+    }
+    // Inside a project, this keeps the passwords out of commits and of shipped workdirs.
+    io::Write::write_all(&mut fs::File::create_new(dir.join(".gitignore"))?, b"*\n")?;
+    Ok(root)
+}
+
+fn write_servers(
+    root: &str,
+    hosts: &[Host],
+    routes: Vec<Host>,
+    tls: &Certificates,
+) -> Result<Vec<Server>> {
+    let write = |file: &str, text: &String| private::write(&Path::new(root).join(file), text);
+    write(nats_conf::CERT, &tls.cert)?;
+    write(nats_conf::KEY, &tls.key)?;
+    tls.ca.iter().try_for_each(|ca| write(nats_conf::CA, ca))?;
+    tls.ca_key.iter().try_for_each(|key| write("ca-key.pem", key))?;
+
+    let group = Group { root, has_ca: tls.ca.is_some(), routes, route_password: new_password()? };
+    let mut servers = Vec::new();
+    for (position, host) in hosts.iter().enumerate() {
+        let number = if hosts.len() == 1 { String::new() } else { format!("-{}", position + 1) };
+        let config = format!("{}/nats{number}.conf", nats_conf::FOLDER);
+        write(&config, &group.server(position, host))?;
+        servers.push(Server { url: format!("tls://{host}"), config });
+    }
+    Ok(servers)
+}
+
+fn next_steps(args: &Args, root: &str, servers: &[Server]) -> String {
+    let path = |file: &str| quoted(&format!("{root}/{file}"));
+    let start = |(server, host): (&Server, &Host)| {
+        format!("     nats-server --config {}    # on {}\n", path(&server.config), host.name)
+    };
+    let coordinator = |name| {
+        format!("     godwit coordinator --config {}\n", path(&format!("coordinators/{name}.toml")))
+    };
+    let add = |kind| format!("godwit access add {kind} NAME --dir {}", quoted(root));
+    format!(
+        "Wrote {root}. Its files hold passwords: give each machine or person only their own, and\n\
+         keep them at mode 0600.\n\n\
+         1. Copy {} to the same path on each NATS machine, and run:\n{}\
+         2. Mount {} on every coordinator and node.\n\
+         3. Copy each coordinator's file to its machine, and run:\n{}\
+         4. Copy each node's file to its machine, and run as root:\n     \
+         godwit agent --config {}\n\
+         5. Check it:\n     godwit cluster status --config {}\n\
+         6. Give each tenant {} to keep as ~/.config/godwit/client.toml.\n\n\
+         To add more:\n  {}\n  {}\n",
+        path(nats_conf::FOLDER),
+        servers.iter().zip(&args.nats).map(start).collect::<String>(),
+        args.store,
+        args.coordinators.iter().map(coordinator).collect::<String>(),
+        path(&format!("agents/{}.toml", args.nodes.first().map_or("NAME", NodeName::as_str))),
+        path(&format!("admins/{}.toml", args.admins[0])),
+        path("tenants/NAME.toml"),
+        add("node"),
+        add("tenant"),
+    )
 }

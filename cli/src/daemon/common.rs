@@ -3,27 +3,43 @@
 use std::path::PathBuf;
 use std::str::FromStr;
 
-use godwit_bus::Servers;
-use godwit_events::InvalidName;
+use godwit_bus::{Authority, Identity, Servers};
 use godwit_events::limits::MAX_NAME_BYTES;
+use godwit_events::{CoordinatorName, InvalidName, NodeName};
 
 use super::logging::LogLevel;
+use crate::failure::usage;
 
 /// Where a nats-server listens when it is given no settings.
 pub(super) const DEFAULT_NATS: &str = "nats://127.0.0.1:4222";
 
-pub(super) trait Name: FromStr<Err = InvalidName> + Clone + Send + Sync + 'static {}
+pub(super) trait Name: FromStr<Err = InvalidName> + Clone + Send + Sync + 'static {
+    fn identity(self) -> Identity;
+}
 
-impl<N: FromStr<Err = InvalidName> + Clone + Send + Sync + 'static> Name for N {}
+impl Name for NodeName {
+    fn identity(self) -> Identity {
+        Identity::Node(self)
+    }
+}
+
+impl Name for CoordinatorName {
+    fn identity(self) -> Identity {
+        Identity::Coordinator
+    }
+}
 
 #[derive(Clone, Debug, clap::Args)]
 pub(super) struct Common<N: Name> {
     /// Its name in the cluster [default: the host name]
     #[arg(long, env = "GODWIT_NAME", value_parser = N::from_str)]
     name: Option<N>,
-    /// The NATS servers, with commas between
+    /// The NATS servers, with commas between. The first may hold the login
     #[arg(long, env = "GODWIT_NATS", value_name = "URLS", default_value = DEFAULT_NATS)]
     pub(super) nats: Servers,
+    /// The authority that signed the servers' certificate: a PEM file, or its text
+    #[arg(long, env = "GODWIT_CA", value_name = "PEM")]
+    ca: Option<Authority>,
     /// A folder of its own on a local disk (required)
     #[arg(long, env = "GODWIT_DATA_DIR", value_name = "DIR")]
     pub(super) data_dir: PathBuf,
@@ -36,6 +52,17 @@ impl<N: Name> Common<N> {
     pub(super) fn name(&self) -> Result<N, InvalidName> {
         let of_host = || valid_name(&rustix::system::uname().nodename().to_string_lossy()).parse();
         self.name.clone().map_or_else(of_host, Ok)
+    }
+
+    pub(super) fn servers(&self) -> anyhow::Result<Servers> {
+        let needed = self.name()?.identity();
+        match self.nats.identity() {
+            Some(login) if login != needed => Err(usage(format!(
+                "nats: holds the login {login}, but this daemon needs {needed}; use the file that \
+                 `godwit init` or `godwit access add` made for it"
+            ))),
+            _ => Ok(self.nats.clone().trusting(self.ca.clone())),
+        }
     }
 }
 

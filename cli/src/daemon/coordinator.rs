@@ -90,8 +90,8 @@ fn defaults() -> Config {
 pub(crate) fn coordinator(args: CoordinatorArgs) -> Result<()> {
     let settings = args.resolve()?;
     let name = settings.common.name()?;
-    let mut config =
-        Config::new(name, settings.common.nats, settings.common.data_dir, settings.store);
+    let servers = settings.common.servers()?;
+    let mut config = Config::new(name, servers, settings.common.data_dir, settings.store);
     if !settings.members.is_empty() {
         config.members = settings.members;
     }

@@ -15,7 +15,9 @@ use std::path::{Path, PathBuf};
 use clap::parser::ValueSource;
 use clap::{Arg, ArgMatches, Args, Command, FromArgMatches, value_parser};
 
+use crate::config::SECRET_IN_FLAG;
 use crate::failure::Usage;
+use crate::show;
 
 const FILE_ARG: &str = "settings_file";
 const MAX_FILE_BYTES: u64 = 64 * 1024;
@@ -43,10 +45,15 @@ impl<T: Settings> Layered<T> {
     pub(super) fn resolve(&self) -> Result<T, Usage> {
         let strict = T::augment_args(bare_command()).mut_args(|arg| arg.env(None));
         let keys: Vec<&str> = strict.get_arguments().map(|arg| arg.get_id().as_str()).collect();
-        let mut file = match self.given_value(FILE_ARG, "--config", T::FILE_VARIABLE) {
-            Some(path) => read_file(&PathBuf::from(path.text), &keys)?,
+        let mut file = match self.file() {
+            Some(path) => read_file(&path, &keys)?,
             None => BTreeMap::new(),
         };
+        let is_secret_flag =
+            |nats: Value| nats.origin == "--nats" && nats.text.as_encoded_bytes().contains(&b'@');
+        if self.given_value("nats", "--nats", "").is_some_and(is_secret_flag) {
+            show::warning(SECRET_IN_FLAG);
+        }
         let (mut words, mut missing) = (Vec::new(), None);
         for arg in T::augment_args(bare_command()).get_arguments() {
             let key = arg.get_id().as_str();
@@ -68,6 +75,11 @@ impl<T: Settings> Layered<T> {
         }
         let matches = strict.try_get_matches_from(words);
         matches.and_then(|all| T::from_arg_matches(&all)).map_err(|error| Usage(reason(&error)))
+    }
+
+    /// The settings file, which holds the daemon's password.
+    pub(super) fn file(&self) -> Option<PathBuf> {
+        self.given_value(FILE_ARG, "--config", T::FILE_VARIABLE).map(|path| path.text.into())
     }
 
     /// An empty variable counts as unset, because templates for Compose and systemd leave those.

@@ -3,6 +3,7 @@
 mod agent;
 mod common;
 mod coordinator;
+mod gpus;
 mod layers;
 mod logging;
 mod signals;

@@ -163,7 +163,7 @@ fn die_with_parent(command: &mut Command) {
 }
 
 /// A word as a shell would need it typed.
-pub(super) fn quoted(word: &str) -> String {
+pub(crate) fn quoted(word: &str) -> String {
     if word.chars().all(|c| c.is_ascii_alphanumeric() || "/._-".contains(c)) {
         word.to_owned()
     } else {

@@ -1,14 +1,17 @@
 //! The folder that holds a development cluster, and the lock that keeps it to one `godwit dev`.
 
+use std::fmt::Display;
 use std::fs::{self, File, TryLockError};
 use std::io::{self, ErrorKind};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use godwit_events::NodeName;
+use toml::Table;
 
 use super::children::Listed;
-use crate::config::ClientFile;
+use crate::access::private;
 use crate::failure::Usage;
 
 const CLIENT_FILE: &str = "client.toml";
@@ -28,7 +31,7 @@ impl Folder {
         let root = create(dir)
             .map_err(|error| Usage(format!("--dir: cannot use {}: {error}", dir.display())))?;
         let lock_path = format!("{root}/{LOCK_FILE}");
-        let lock = File::options().append(true).create(true).open(&lock_path);
+        let lock = File::options().append(true).create(true).mode(0o600).open(&lock_path);
         let lock = lock.with_context(|| format!("cannot open {lock_path}"))?;
         match lock.try_lock() {
             Ok(()) => {}
@@ -66,7 +69,7 @@ impl Folder {
         self.path(&format!("coordinators/{name}"))
     }
 
-    pub(super) fn node_data(&self, node: &NodeName) -> String {
+    pub(super) fn node_data(&self, node: impl Display) -> String {
         self.path(&format!("nodes/{node}"))
     }
 
@@ -85,17 +88,14 @@ impl Folder {
 
     /// Replaces a file in one step, so that nobody reads half of it. Returns its path.
     pub(super) fn write(&self, name: &str, text: &str) -> Result<String> {
-        let (draft, path) = (self.path(&format!(".{name}.new")), self.path(name));
-        fs::write(&draft, text)
-            .and_then(|()| fs::rename(&draft, &path))
-            .with_context(|| format!("cannot write {path}"))?;
-        Ok(path)
+        let path = self.path(name);
+        private::write(Path::new(&path), text).map(|()| path)
     }
 
     /// The client file comes last, so a script that waits for it can rely on everything else.
-    pub(super) fn announce(&self, processes: &[Listed<'_>], nats: String) -> Result<()> {
+    pub(super) fn announce(&self, processes: &[Listed<'_>], client: &Table) -> Result<()> {
         self.write(PROCESSES_FILE, &(serde_json::to_string_pretty(processes)? + "\n"))?;
-        self.write(CLIENT_FILE, &toml::to_string(&ClientFile { nats, tenant: None })?)?;
+        self.write(CLIENT_FILE, &client.to_string())?;
         Ok(())
     }
 
@@ -104,10 +104,7 @@ impl Folder {
     }
 
     pub(super) fn remove(&self, name: &str) -> Result<()> {
-        match fs::remove_file(self.path(name)) {
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
-            removed => removed.with_context(|| format!("cannot remove {}", self.path(name))),
-        }
+        private::remove(Path::new(&self.path(name)))
     }
 
     fn path(&self, name: &str) -> String {
@@ -116,11 +113,18 @@ impl Folder {
 }
 
 fn create(dir: &Path) -> io::Result<String> {
-    let is_new = !dir.exists();
-    fs::create_dir_all(dir.join("logs"))?;
-    if is_new {
+    // One that was there before may hold other things, so only our own parts of it are closed.
+    if !dir.exists() {
+        dir.parent().map_or(Ok(()), fs::create_dir_all)?;
+        private::folder(dir)?;
         // Inside a project, this keeps the cluster out of commits and of shipped workdirs.
         fs::write(dir.join(".gitignore"), "*\n")?;
+    }
+    for part in ["logs", "store", "coordinators", "nodes"].map(|name| dir.join(name)) {
+        // Whichever daemon needs the folder reports a file that is in its way.
+        if !part.is_file() {
+            private::folder(&part)?;
+        }
     }
     let root = dir.canonicalize()?.into_os_string().into_string();
     root.map_err(|_| io::Error::other("its path is not UTF-8"))

@@ -5,6 +5,7 @@
 
 mod children;
 mod folder;
+mod logins;
 mod nats;
 mod plan;
 mod ready;
@@ -16,8 +17,10 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use godwit_bus::Identity;
 use godwit_events::NodeName;
 
+pub(crate) use self::children::quoted;
 use self::children::{Children, Role};
 use self::folder::Folder;
 use self::plan::{Plan, Shape};
@@ -84,10 +87,12 @@ async fn start(
     plan: &Plan,
     children: &mut Children<'_>,
 ) -> Result<()> {
+    let mut registry = logins::prepare(folder, plan)?;
     let url = nats::start(nats_server, folder, children).await?;
-    let cluster = ready::Watch::open(&url).await?;
+    logins::move_to(&mut registry, folder, url)?;
+    let cluster = ready::Watch::open(&registry).await?;
     let godwit = std::env::current_exe().context("cannot find the godwit executable")?;
-    for (role, name, settings) in plan.daemons(folder, &url) {
+    for (role, name, settings) in plan.daemons(folder, &registry) {
         let file = folder.write(&format!("{name}.toml"), &settings.to_string())?;
         children.start(role, &name, &godwit, &[role.as_str(), "--config", &file])?;
     }
@@ -97,7 +102,7 @@ async fn start(
         }
         death = children.next_death() => return Err(death.into_error()),
     }
-    folder.announce(&children.listing(), url)
+    folder.announce(&children.listing(), &registry.connection(&Identity::Admin(logins::admin())))
 }
 
 /// Agents go before their jobs, which they would otherwise start again.
@@ -124,7 +129,7 @@ fn stop_jobs(folder: &Folder, spared: &[NodeName]) -> Result<()> {
 fn banner(folder: &Folder, plan: &Plan, needs_config: bool) -> String {
     let mut next = Vec::new();
     if needs_config {
-        next.push(format!("export GODWIT_CONFIG={}", children::quoted(&folder.client_file())));
+        next.push(format!("export GODWIT_CONFIG={}", quoted(&folder.client_file())));
     }
     next.extend(["godwit run -- echo hello".into(), "godwit nodes".into()]);
     format!(

@@ -11,10 +11,11 @@ use tokio::time::{sleep, timeout};
 
 use super::children::{Children, Role};
 use super::folder::Folder;
+use crate::access::nats_conf::USERS;
 
 const PROGRAM: &str = "nats-server";
 const OLDEST: (u32, u32) = (2, 10);
-const SETTINGS_FILE: &str = "nats.conf";
+pub(super) const SETTINGS_FILE: &str = "nats.conf";
 /// Has the server take whichever port the kernel gives it, so no other program can get in between.
 const ANY_PORT: i32 = -1;
 const START_PATIENCE: Duration = Duration::from_secs(30);
@@ -111,7 +112,8 @@ async fn start_on(
 }
 
 fn write_settings(folder: &Folder, port: i32) -> Result<String> {
-    folder.write(SETTINGS_FILE, &format!("host: \"127.0.0.1\"\nport: {port}\n"))
+    folder
+        .write(SETTINGS_FILE, &format!("host: \"127.0.0.1\"\nport: {port}\ninclude \"{USERS}\"\n"))
 }
 
 /// `None` while the file is half written.

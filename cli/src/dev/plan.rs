@@ -3,6 +3,7 @@
 use std::fmt;
 
 use anyhow::{Context, Result, ensure};
+use godwit_bus::Identity;
 use godwit_events::NodeName;
 use godwit_events::limits::MAX_NODE_GPUS;
 use godwit_events::units::{ByteSize, Span};
@@ -11,6 +12,7 @@ use toml::Table;
 
 use super::children::Role;
 use super::folder::Folder;
+use crate::access::registry::Registry;
 use crate::daemon::{DEFAULT_GPU_MODEL, gpu_model, place_name};
 use crate::failure::Usage;
 
@@ -144,16 +146,21 @@ impl Plan {
     }
 
     /// Each daemon's role, name and settings file.
-    pub(super) fn daemons(&self, folder: &Folder, url: &str) -> Vec<(Role, String, Table)> {
+    pub(super) fn daemons(
+        &self,
+        folder: &Folder,
+        registry: &Registry,
+    ) -> Vec<(Role, String, Table)> {
         let mut daemons = Vec::new();
         let mut add = |role, name: &str, data_dir: String, more: Table| {
-            let mut settings = toml::toml! { name = name  nats = url  data_dir = data_dir };
+            let mut settings = toml::toml! { name = name  data_dir = data_dir };
             settings.extend(more);
             daemons.push((role, name.to_owned(), settings));
         };
 
         let members: Vec<_> = (1..=self.coordinators).map(|n| format!("coordinator-{n}")).collect();
-        let mut shared = self.tuning.clone();
+        let mut shared = registry.connection(&Identity::Coordinator);
+        shared.extend(self.tuning.clone());
         shared.insert("members".into(), members.clone().into());
         shared.insert("store".into(), folder.store().into());
         for name in &members {
@@ -162,7 +169,8 @@ impl Plan {
 
         let mut regions = self.regions.iter().cycle();
         for (index, node) in self.nodes().into_iter().enumerate() {
-            let mut settings = toml::toml! { address = "127.0.0.1" };
+            let mut settings = toml::toml! { address = "127.0.0.1"  jobs_as_agent = true };
+            settings.extend(registry.connection(&Identity::Node(node.clone())));
             if let Some(region) = regions.next() {
                 settings.insert("region".into(), region.as_str().into());
             }
@@ -172,6 +180,7 @@ impl Plan {
                 let rack = index / (2 * regions) * regions + index % regions + 1;
                 settings.insert("rack".into(), format!("rack-{rack}").into());
                 settings.insert("spot".into(), true.into());
+                settings.insert("switch_mig".into(), true.into());
                 settings.insert("simulate_gpus".into(), (*gpus).into());
                 settings.insert("gpu_model".into(), model.as_str().into());
             }

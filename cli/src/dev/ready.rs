@@ -4,13 +4,15 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
-use godwit_bus::{Bus, Client, Listener};
+use godwit_bus::{Bus, Client, Identity, Listener};
 use godwit_events::api::{ClusterStatus, ListNodes, NodeState};
 use godwit_events::limits::MAX_REPORT_BYTES;
 use godwit_events::{NodeName, TenantName, subjects};
 use tokio::time::{sleep, timeout};
 
+use super::logins;
 use super::plan::Plan;
+use crate::access::registry::Registry;
 
 const PATIENCE: Duration = Duration::from_secs(60);
 const POLL: Duration = Duration::from_millis(20);
@@ -24,10 +26,19 @@ pub(super) struct Watch {
 
 impl Watch {
     /// Call before the agents start, so that their first reports are heard.
-    pub(super) async fn open(url: &str) -> Result<Self> {
-        let bus = Bus::connect(&url.parse().map_err(anyhow::Error::msg)?, "godwit dev").await?;
-        let reports = bus.listen(subjects::all_reports(), MAX_REPORT_BYTES).await?;
-        Ok(Self { client: Client::new(bus, TenantName::default(), PATIENCE), reports })
+    pub(super) async fn open(registry: &Registry) -> Result<Self> {
+        let connect = async |identity| {
+            let servers = registry.way_to(&registry.site.servers[0], &identity)?;
+            anyhow::Ok(Bus::connect(&servers, "godwit dev").await?)
+        };
+        let onlooker = connect(Identity::Coordinator).await?;
+        let reports = onlooker.listen(subjects::all_reports(), MAX_REPORT_BYTES).await?;
+        let client = Client::new(
+            connect(Identity::Admin(logins::admin())).await?,
+            TenantName::default(),
+            PATIENCE,
+        );
+        Ok(Self { client: client.by_admin(logins::admin()), reports })
     }
 
     pub(super) async fn until_ready(mut self, plan: &Plan) -> Result<()> {

@@ -199,7 +199,8 @@ fn what_the_cluster_does_not_know_is_bad_input() {
 async fn a_malformed_message_is_refused_and_disturbs_no_job() {
     let cluster = Cluster::start("");
     let job = cluster.submit(json!({"run": "gate go"}));
-    let bus = Bus::connect(&cluster.nats_url().parse().unwrap(), "test").await.unwrap();
+    let bus =
+        Bus::connect(&cluster.url_of("tenant", "default").parse().unwrap(), "test").await.unwrap();
     for (operation, message, words) in [
         ("submit", "not JSON".into(), "expected"),
         ("submit", String::new(), "`spec`"),

@@ -10,7 +10,7 @@ mod waiting;
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
 
 use tempfile::TempDir;
@@ -89,9 +89,15 @@ impl Cluster {
         self.notes("pids", count).iter().map(|pid| pid.parse().unwrap()).collect()
     }
 
+    /// With the login of the admin `dev`.
     pub(crate) fn nats_url(&self) -> String {
-        let file = fs::read_to_string(self.dir().join("client.toml")).unwrap();
-        file.parse::<toml::Table>().unwrap()["nats"].as_str().unwrap().to_owned()
+        url_in(&self.dir().join("client.toml"))
+    }
+
+    /// With the login of this tenant, node or admin, which is made if need be.
+    pub(crate) fn url_of(&self, kind: &str, name: &str) -> String {
+        let file = self.ok(&["access", "add", kind, name, "--dir", self.dir().to_str().unwrap()]);
+        url_in(Path::new(file.trim_end()))
     }
 
     pub(crate) fn log(&self, name: &str) -> String {
@@ -104,4 +110,10 @@ impl Cluster {
         let found = Outcome::of(grep.args(["-rlF", text]).arg(self.dir().join("store"))).stdout;
         found.lines().map(PathBuf::from).collect()
     }
+}
+
+/// The `nats` setting of a client's or daemon's file.
+pub(crate) fn url_in(file: &Path) -> String {
+    let settings: toml::Table = fs::read_to_string(file).unwrap().parse().unwrap();
+    settings["nats"].as_str().unwrap().to_owned()
 }

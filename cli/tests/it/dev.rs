@@ -24,7 +24,7 @@ fn it_is_ready_when_it_says_so_and_outlives_its_children() {
     assert_eq!(nodes.iter().map(|n| &n.region).collect::<Vec<_>>(), ["east", "west", "east"]);
     assert!(nodes.iter().all(|node| node.simulated && node.spot && node.gpus.len() == 4));
     assert_eq!(nodes[0].gpus[0].model, "a100-40gb");
-    assert!(cluster.nats_url().starts_with("nats://127.0.0.1:"));
+    assert!(cluster.nats_url().contains("@127.0.0.1:"));
     let listed = fs::read(cluster.dir().join("processes.json")).unwrap();
     let listed: Vec<Value> = serde_json::from_slice(&listed).unwrap();
     let roles: Vec<_> = listed.iter().map(|process| process["role"].as_str().unwrap()).collect();
@@ -105,13 +105,15 @@ fn after_being_killed_it_starts_again_even_if_its_port_is_taken_and_adopts_its_j
     let mut cluster = Cluster::start("--nodes 1");
     let job = cluster.submit(json!({"run": "note pids $$; gate finish"}));
     let (pids, url) = (cluster.job_pids(1), cluster.nats_url());
+    cluster.url_of("tenant", "guest");
     cluster.stop("dev", Signal::KILL);
     cluster.dev_pids().into_iter().for_each(await_death);
 
-    let take_port = || TcpListener::bind(url.trim_start_matches("nats://"));
+    let take_port = || TcpListener::bind(url.rsplit('@').next().unwrap());
     let _squatter = until("the port is free", take_port);
     cluster.start_dev("");
     assert_ne!(cluster.nats_url(), url);
+    cluster.ok(&["ls", "--config", cluster.dir().join("tenants/guest.toml").to_str().unwrap()]);
     cluster.open_gate("finish");
     assert_eq!(cluster.succeeds(&job).attempts.len(), 1);
     assert_eq!(cluster.job_pids(1), pids);

@@ -39,7 +39,8 @@ fn jobs_keep_their_processes_through_25_outages_of_the_bus() {
 async fn each_of_1000_submissions_runs_once_although_the_leader_is_killed_among_them() {
     const JOBS: usize = 1000;
     let mut cluster = Cluster::start("--coordinators 3 --node-timeout 60s");
-    let bus = Bus::connect(&cluster.nats_url().parse().unwrap(), "test").await.unwrap();
+    let bus =
+        Bus::connect(&cluster.url_of("tenant", "default").parse().unwrap(), "test").await.unwrap();
     let client = Client::new(bus, TenantName::default(), PATIENCE);
     let ran = cluster.scratch().join("ran");
     let submit = async |number: usize| {

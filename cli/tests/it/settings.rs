@@ -12,10 +12,10 @@ fn a_flag_beats_a_variable_which_beats_the_file() {
         "\u{feff}name = 'mixed'\r\nnats = ['{}']\r\nData-Dir = '{}'\r\naddress = '127.0.0.1'\r\n\
          simulate_gpus = 2\r\nspot = true\r\n\
          region = 'file'\r\nzone = 'file'\r\nrack = 'file'\r\npool = 'file'\r\n",
-        cluster.nats_url(),
+        cluster.url_of("node", "mixed"),
         cluster.dir().join("nodes/mixed").display(),
     );
-    let mut agent = cluster.command(&["agent", "--region", "flag"]);
+    let mut agent = cluster.command(&["agent", "--region", "flag", "--jobs-as-agent"]);
     agent.env("GODWIT_AGENT_CONFIG", cluster.write("agent.toml", file));
     agent.envs([("GODWIT_REGION", "variable"), ("GODWIT_ZONE", "variable"), ("GODWIT_POOL", "")]);
     agent.env("GODWIT_SPOT", "no");
@@ -34,7 +34,7 @@ fn a_flag_beats_a_variable_which_beats_the_file() {
 #[test]
 fn a_bad_setting_is_named_with_where_it_was_written() {
     let cluster = Cluster::unstarted();
-    let cases: [(&str, &str, &[&str]); 11] = [
+    let cases: [(&str, &str, &[&str]); 13] = [
         ("coordinator", "node_timout = '5s'", &["d.toml", "node_timout", "mean node_timeout?"]),
         ("coordinator", "node_timeout = 5", &["d.toml: node_timeout:", "add s, m, h or d"]),
         ("coordinator", "[network]\nkind = 'lan'", &["network", "not a table"]),
@@ -46,6 +46,8 @@ fn a_bad_setting_is_named_with_where_it_was_written() {
         ),
         ("coordinator", "", &["store is required", "--store", "GODWIT_STORE"]),
         ("agent", "\nregion = east", &["d.toml: line 2"]),
+        ("agent", "ca = 'absent.pem'", &["d.toml: ca:", "No such file"]),
+        ("agent", "name = 'b'\nnats = 'node.a:secret@127.0.0.1:1'", &["node.a", "needs node.b"]),
         ("agent", "spot = 'perhaps'", &["d.toml: spot:"]),
         ("agent", "log_level = 'loud'", &["log_level", "debug"]),
         ("agent", "gpu_model = 'h100-80gb'", &["simulate_gpus"]),

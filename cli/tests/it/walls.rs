@@ -1,1 +1,7 @@
-//! What tenants and agents cannot do over the bus.
+//! The walls on the bus, against a real nats-server that runs what `godwit init` wrote, with TLS.
+
+mod logins;
+mod set_up;
+mod site;
+mod subjects;
+mod tenants;

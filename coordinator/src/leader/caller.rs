@@ -15,7 +15,7 @@ pub(crate) struct Caller {
 
 impl Caller {
     pub(super) fn new(bus: &Bus, reply: Option<String>) -> Self {
-        Self { bus: bus.clone(), reply: inbox_only(reply) }
+        Self { bus: bus.clone(), reply }
     }
 
     pub(crate) async fn answer<T: Serialize>(mut self, result: Result<T, ApiError>) {
@@ -48,12 +48,6 @@ fn encode<T: Serialize>(result: Result<T, ApiError>) -> Bytes {
 
 pub(crate) fn unavailable(message: impl Into<String>) -> ApiError {
     ApiError::new(ErrorCode::Unavailable, message)
-}
-
-/// NATS does not check a reply subject against its sender's rights. Answering anywhere but an
-/// inbox would let a caller publish with the coordinator's.
-pub(crate) fn inbox_only(reply: Option<String>) -> Option<String> {
-    reply.filter(|subject| subject.starts_with("_INBOX."))
 }
 
 /// An empty payload reads as `{}`.

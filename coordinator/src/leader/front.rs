@@ -19,21 +19,46 @@ use godwit_scheduler::{Action, Input};
 
 use super::caller::parse;
 use super::release::Asker;
-use super::{Caller, Office};
-use crate::reads::{Reads, internal};
+use super::{Caller, Office, Origin};
+use crate::reads::{Read, Reads, internal};
 
 pub(super) async fn listen(office: Arc<Office>) -> anyhow::Result<Infallible> {
+    const CLOSED: &str = "the bus is closed";
     let bus = &office.coordinator.bus;
-    let mut requests = bus.listen(subjects::all_api(), MAX_REQUEST_BYTES).await?;
+    let mut tenants = bus.listen(subjects::all_api(), MAX_REQUEST_BYTES).await?;
+    let mut admins = bus.listen(subjects::all_admin(), MAX_REQUEST_BYTES).await?;
     let mut reads = Reads::new(office.clone());
     loop {
-        let incoming = requests.next().await.context("the bus is closed")?;
+        let (incoming, identify): (_, fn(&str) -> Result<(Origin, &str), ApiError>) = tokio::select! {
+            incoming = tenants.next() => (incoming.context(CLOSED)?, Origin::of_tenant),
+            incoming = admins.next() => (incoming.context(CLOSED)?, Origin::of_admin),
+        };
         let caller = Caller::new(bus, incoming.reply.clone());
-        match subjects::parse_api(&incoming.subject) {
-            Ok((tenant, operation)) => {
-                route(&office, &mut reads, tenant, operation, &incoming, caller).await;
+        match identify(&incoming.subject) {
+            Ok((origin, operation)) => {
+                let request = Request { origin, incoming: &incoming };
+                route(&office, &mut reads, operation, request, caller).await;
             }
-            Err(error) => caller.refuse(ApiError::invalid("tenant", error.to_string())).await,
+            Err(error) => caller.refuse(error).await,
+        }
+    }
+}
+
+struct Request<'a> {
+    origin: Origin,
+    incoming: &'a Incoming,
+}
+
+impl Request<'_> {
+    /// The only way to a request's contents, so that no operation can miss the check.
+    fn open<O: Operation>(&self) -> Result<O, ApiError> {
+        self.origin.allow(parse(&self.incoming.payload)?)
+    }
+
+    async fn read<R: Read>(self, reads: &mut Reads, caller: Caller) {
+        match self.open::<R>() {
+            Ok(read) => reads.ask(self.origin, read, caller).await,
+            Err(error) => caller.refuse(error).await,
         }
     }
 }
@@ -41,49 +66,51 @@ pub(super) async fn listen(office: Arc<Office>) -> anyhow::Result<Infallible> {
 async fn route(
     office: &Arc<Office>,
     reads: &mut Reads,
-    tenant: TenantName,
     operation: &str,
-    Incoming { payload, .. }: &Incoming,
+    request: Request<'_>,
     caller: Caller,
 ) {
+    let Origin { tenant, by } = request.origin.clone();
     let input = match operation {
-        Status::NAME => return reads.ask::<Status>(tenant, parse(payload), caller).await,
-        ListJobs::NAME => return reads.ask::<ListJobs>(tenant, parse(payload), caller).await,
-        Why::NAME => return reads.ask::<Why>(tenant, parse(payload), caller).await,
-        ListNodes::NAME => return reads.ask::<ListNodes>(tenant, parse(payload), caller).await,
-        ClusterStatus::NAME => {
-            return reads.ask::<ClusterStatus>(tenant, parse(payload), caller).await;
-        }
-        GetPolicy::NAME => return reads.ask::<GetPolicy>(tenant, parse(payload), caller).await,
-        ReadUsage::NAME => return reads.ask::<ReadUsage>(tenant, parse(payload), caller).await,
-        ReadTop::NAME => return reads.ask::<ReadTop>(tenant, parse(payload), caller).await,
-        ListTenants::NAME => return reads.ask::<ListTenants>(tenant, parse(payload), caller).await,
-        Plan::NAME => return reads.ask::<Plan>(tenant, parse(payload), caller).await,
-        ReadEvents::NAME => return reads.ask::<ReadEvents>(tenant, parse(payload), caller).await,
-        Replay::NAME => return reads.ask::<Replay>(tenant, parse(payload), caller).await,
-        ReadLog::NAME => return reads.ask::<ReadLog>(tenant, parse(payload), caller).await,
-        PutBlob::NAME => return reads.ask::<PutBlob>(tenant, parse(payload), caller).await,
-        MissingBlobs::NAME => {
-            return reads.ask::<MissingBlobs>(tenant, parse(payload), caller).await;
-        }
+        Status::NAME => return request.read::<Status>(reads, caller).await,
+        ListJobs::NAME => return request.read::<ListJobs>(reads, caller).await,
+        Why::NAME => return request.read::<Why>(reads, caller).await,
+        ListNodes::NAME => return request.read::<ListNodes>(reads, caller).await,
+        ClusterStatus::NAME => return request.read::<ClusterStatus>(reads, caller).await,
+        GetPolicy::NAME => return request.read::<GetPolicy>(reads, caller).await,
+        ReadUsage::NAME => return request.read::<ReadUsage>(reads, caller).await,
+        ReadTop::NAME => return request.read::<ReadTop>(reads, caller).await,
+        ListTenants::NAME => return request.read::<ListTenants>(reads, caller).await,
+        Plan::NAME => return request.read::<Plan>(reads, caller).await,
+        ReadEvents::NAME => return request.read::<ReadEvents>(reads, caller).await,
+        Replay::NAME => return request.read::<Replay>(reads, caller).await,
+        ReadLog::NAME => return request.read::<ReadLog>(reads, caller).await,
+        PutBlob::NAME => return request.read::<PutBlob>(reads, caller).await,
+        MissingBlobs::NAME => return request.read::<MissingBlobs>(reads, caller).await,
 
-        Submit::NAME => parse(payload).and_then(|request| submission(tenant, request)),
-        Cancel::NAME => parse(payload).and_then(|jobs| control(tenant, Action::Cancel, jobs)),
-        Suspend::NAME => parse(payload).and_then(|jobs| control(tenant, Action::Suspend, jobs)),
-        Resume::NAME => parse(payload).and_then(|jobs| control(tenant, Action::Resume, jobs)),
-        Migrate::NAME => parse(payload).map(|request| Input::Migrate { tenant, request }),
-        SetPolicy::NAME => parse(payload).map(Input::AdjustPolicy),
+        Submit::NAME => request.open().and_then(|request| submission(tenant, request)),
+        Cancel::NAME => {
+            request.open().and_then(|Cancel(jobs)| control(tenant, Action::Cancel, jobs))
+        }
+        Suspend::NAME => {
+            request.open().and_then(|Suspend(jobs)| control(tenant, Action::Suspend, jobs))
+        }
+        Resume::NAME => {
+            request.open().and_then(|Resume(jobs)| control(tenant, Action::Resume, jobs))
+        }
+        Migrate::NAME => request.open().map(|request| Input::Migrate { tenant, request }),
+        SetPolicy::NAME => request.open().map(Input::AdjustPolicy),
         DrainNode::NAME => {
-            parse(payload).map(|DrainNode { node, within }| Input::Drain { node, within })
+            request.open().map(|DrainNode { node, within }| Input::Drain { node, within })
         }
         PreemptNode::NAME => {
-            parse(payload).map(|PreemptNode { node, within }| Input::Notice { node, within })
+            request.open().map(|PreemptNode { node, within }| Input::Notice { node, within })
         }
-        UncordonNode::NAME => parse(payload).map(|UncordonNode { node }| Input::Uncordon(node)),
-        RemoveNode::NAME => parse(payload).map(|RemoveNode { node }| Input::RemoveNode(node)),
-        QuarantineGpu::NAME => parse(payload).map(Input::Quarantine),
-        ReleaseGpu::NAME => parse(payload).map(Input::Release),
-        ApplyTenants::NAME => parse(payload).and_then(|ApplyTenants { file, dry_run }| {
+        UncordonNode::NAME => request.open().map(|UncordonNode { node }| Input::Uncordon(node)),
+        RemoveNode::NAME => request.open().map(|RemoveNode { node }| Input::RemoveNode(node)),
+        QuarantineGpu::NAME => request.open().map(Input::Quarantine),
+        ReleaseGpu::NAME => request.open().map(Input::Release),
+        ApplyTenants::NAME => request.open().and_then(|ApplyTenants { file, dry_run }| {
             Ok(Input::SetTenants { tenants: Tenants::from_value(file)?, dry_run })
         }),
         unknown => Err(ApiError::invalid(
@@ -91,19 +118,19 @@ async fn route(
             format!("{unknown:?} is unknown to Godwit {}", env!("CARGO_PKG_VERSION")),
         )),
     };
-    let bytes = payload.as_ref().map_or(0, |payload| payload.len());
+    let bytes = request.incoming.payload.as_ref().map_or(0, |payload| payload.len());
     let input = match input {
         Ok(input) => input,
         Err(error) => return caller.refuse(error).await,
     };
     let Input::Submit { tenant, workdir: Some(workdir), .. } = &input else {
-        return office.queue.push(input, bytes, Asker::Client(caller)).await;
+        return office.queue.push(input, bytes, Asker::Client(caller, by)).await;
     };
     // Looking in the store takes time, which other requests should not spend waiting.
     let (office, tenant, workdir) = (office.clone(), tenant.clone(), *workdir);
     let check_then_queue =
         async move |caller: Caller| match check_uploaded(&office, &tenant, workdir).await {
-            Ok(()) => office.queue.push(input, bytes, Asker::Client(caller)).await,
+            Ok(()) => office.queue.push(input, bytes, Asker::Client(caller, by)).await,
             Err(error) => caller.refuse(error).await,
         };
     reads.run_beside(caller, check_then_queue).await;

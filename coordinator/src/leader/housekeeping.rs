@@ -6,7 +6,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, bail};
-use futures_util::{StreamExt, TryStreamExt, stream};
 use godwit_bus::Retry;
 use godwit_events::JobId;
 use godwit_scheduler::Input;
@@ -18,7 +17,6 @@ use crate::now;
 
 const FORGET_EVERY: Duration = Duration::from_secs(2);
 const FORGET_AT_ONCE: usize = 256;
-const WRITES_AT_ONCE: usize = 8;
 
 /// `checkpointed` names each job that has just committed a checkpoint.
 pub(super) async fn keep_house(
@@ -78,13 +76,9 @@ async fn forget_some(office: &Office) -> anyhow::Result<usize> {
     if count == 0 {
         return Ok(0);
     }
-    let history = office.store.history();
     let with_tasks: Vec<_> = jobs.iter().flat_map(|job| state.family(*job)).collect();
-    let writes = stream::iter(with_tasks).map(async |id| match state.job_view(JobId(id), now) {
-        Some(view) => history.put_job(&view).await,
-        None => Ok(()),
-    });
-    writes.buffer_unordered(WRITES_AT_ONCE).try_collect::<()>().await?;
+    let views = with_tasks.into_iter().filter_map(|id| state.job_view(JobId(id), now));
+    office.store.history().put_jobs(views).await?;
 
     let (done, committed) = oneshot::channel();
     office.queue.push(Input::Forget(jobs), 0, Asker::Task(done)).await;

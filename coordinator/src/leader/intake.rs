@@ -11,6 +11,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
+use godwit_events::Actor;
 use godwit_scheduler::{Decided, Draft, Input, Settings, State};
 use tokio::sync::mpsc::{self, Receiver, Sender};
 
@@ -135,7 +136,13 @@ fn decide_round(
     let mut draft = Draft::new(tip, settings, now());
     let mut answers = Vec::new();
     for Request { input, asker, .. } in requests {
-        let answer = draft.decide(input);
+        let answer = match (&asker, &input) {
+            (Asker::Client(_, by), _) => draft.decide_for(by.clone(), input),
+            (_, Input::Join { node, .. } | Input::Report { node, .. }) => {
+                draft.decide_for(Actor::Node(node.clone()), input)
+            }
+            _ => draft.decide(input),
+        };
         if !matches!(asker, Asker::Nobody) {
             answers.push((asker, answer));
         }

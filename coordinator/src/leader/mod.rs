@@ -12,6 +12,7 @@ mod intake;
 mod leases;
 mod nodes;
 mod office;
+mod origin;
 mod progress;
 mod release;
 mod replanning;
@@ -28,8 +29,9 @@ use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use uuid::Uuid;
 
-pub(crate) use self::caller::{Caller, inbox_only, unavailable};
+pub(crate) use self::caller::{Caller, unavailable};
 pub(crate) use self::office::Office;
+pub(crate) use self::origin::Origin;
 use crate::raft::Term;
 use crate::{Coordinator, now};
 

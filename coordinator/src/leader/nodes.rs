@@ -10,7 +10,7 @@ use std::time::Instant;
 
 use anyhow::Context;
 use bytes::Bytes;
-use godwit_bus::Incoming;
+use godwit_bus::{Identity, Incoming};
 use godwit_events::agent::{Command, Join, Report};
 use godwit_events::api::ApiError;
 use godwit_events::limits::MAX_REPORT_BYTES;
@@ -40,7 +40,7 @@ enum Message {
 pub(super) async fn listen(office: Arc<Office>) -> anyhow::Result<Infallible> {
     let (bus, config) = (&office.coordinator.bus, &office.coordinator.config);
     let mut messages = bus.listen(subjects::all_from_nodes(), MAX_REPORT_BYTES).await?;
-    let echo_subject = format!("_INBOX.{}", Uuid::new_v4().simple());
+    let echo_subject = format!("{}.{}", Identity::Coordinator.inbox(), Uuid::new_v4().simple());
     let mut echoes = bus.listen(echo_subject.clone(), 0).await?;
     let mut link = bus.link();
 

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use anyhow::bail;
 use godwit_events::agent::Welcome;
 use godwit_events::api::ApiError;
-use godwit_events::{Batch, Event, JobId, NodeName};
+use godwit_events::{Actor, Batch, Event, JobId, NodeName};
 use godwit_scheduler::{Answer, State};
 use tokio::sync::{mpsc, oneshot};
 
@@ -20,7 +20,7 @@ use crate::raft::Commit;
 /// Who waits for the outcome of an input.
 pub(super) enum Asker {
     Nobody,
-    Client(Caller),
+    Client(Caller, Actor),
     Joiner(Caller, NodeName),
     /// One of the leader's own tasks.
     Task(oneshot::Sender<()>),
@@ -28,7 +28,7 @@ pub(super) enum Asker {
 
 impl Asker {
     pub(super) async fn refuse(self, error: ApiError) {
-        if let Self::Client(caller) | Self::Joiner(caller, _) = self {
+        if let Self::Client(caller, _) | Self::Joiner(caller, _) = self {
             caller.refuse(error).await;
         }
     }
@@ -71,7 +71,7 @@ pub(super) async fn release(
         }
         for (asker, answer) in answers {
             match asker {
-                Asker::Client(caller) => caller.answer(answer).await,
+                Asker::Client(caller, _) => caller.answer(answer).await,
                 Asker::Joiner(caller, node) => {
                     caller.answer(answer.and_then(|_| welcome(&office, &state, &node))).await;
                 }

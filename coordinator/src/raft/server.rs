@@ -14,7 +14,6 @@ use uuid::Uuid;
 use super::Raft;
 use super::wire::{Address, Answer, Call};
 use crate::config::listed;
-use crate::leader::inbox_only;
 use crate::lock;
 
 /// Far above any batch: the leader bounds what goes into one.
@@ -50,7 +49,7 @@ impl Server {
     }
 
     async fn answer(self: Arc<Self>, message: Incoming) {
-        let Some(reply) = inbox_only(message.reply) else { return };
+        let Some(reply) = message.reply else { return };
         let call = message.payload.map_err(|error| error.to_string());
         let answer = match call.and_then(|bytes| self.admit(&bytes)) {
             Ok(call) => self.perform(call).await,

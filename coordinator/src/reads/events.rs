@@ -1,12 +1,13 @@
-//! Pages of history, as one tenant may see it.
+//! Pages of history, whole for an admin, and otherwise as one tenant may see it.
 
 use std::collections::HashMap;
 use std::ops::RangeInclusive;
 
 use godwit_events::api::{ApiError, EventPage, EventView, ReadEvents};
 use godwit_events::limits::MAX_PAGE_ITEMS;
+use godwit_events::tenants::Tenants;
 use godwit_events::units::Span;
-use godwit_events::{Event, JobId, JobRef, Record, Seq, codec};
+use godwit_events::{Actor, Event, JobId, JobRef, Record, Seq, TenantName, codec};
 use godwit_scheduler::State;
 use tokio::time::Instant;
 
@@ -110,6 +111,11 @@ impl Filter<'_> {
         record: Record<'_>,
     ) -> Result<Option<EventView>, ApiError> {
         let (tenant, unfiltered) = (&self.asked.tenant, self.family.is_none());
+        if unfiltered && self.asked.is_admin() {
+            return Ok(Some(record.into()));
+        }
+        let by = record.by.filter(|by| !matches!(by, Actor::Tenant(other) if other != tenant));
+        let record = Record { by, ..record };
         let part = |event: Event| Record { event: &event, ..record }.into();
         let shown = match record.event {
             Event::JobsForgotten { jobs: all } => {
@@ -124,9 +130,15 @@ impl Filter<'_> {
                 return Ok((!keys.is_empty()).then(|| part(Event::KeysExpired { keys })));
             }
             Event::KeyCancelled { tenant: owner, .. } => unfiltered && owner == tenant,
+            Event::TenantsSet { tenants } if unfiltered => {
+                let tenants = kin_of(tenant, tenants).into();
+                return Ok(Some(part(Event::TenantsSet { tenants })));
+            }
+            Event::ClusterFormed { .. } | Event::PolicySet { .. } => unfiltered,
+            // A kind of event that is about neither a job nor a node is hidden until it is listed.
             event => match event.job() {
                 Some(job) => self.wants(state, job).await?,
-                None => unfiltered,
+                None => unfiltered && event.node().is_some(),
             },
         };
         Ok(shown.then(|| record.into()))
@@ -144,4 +156,12 @@ impl Filter<'_> {
         }
         Ok(self.forgotten[&job])
     }
+}
+
+/// The tenant with its ancestors and descendants.
+fn kin_of(tenant: &TenantName, all: &Tenants) -> Tenants {
+    let descends = |from, to| all.lineage(from).any(|(name, _)| name == to);
+    let kin =
+        all.tenants.iter().filter(|(other, _)| descends(tenant, *other) || descends(other, tenant));
+    Tenants { tenants: kin.map(|(name, terms)| (name.clone(), terms.clone())).collect(), ..*all }
 }

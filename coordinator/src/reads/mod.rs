@@ -17,16 +17,16 @@ mod usage;
 use std::ops::Deref;
 use std::sync::Arc;
 
-use godwit_events::TenantName;
 use godwit_events::api::{ApiError, ErrorCode, Operation};
 use godwit_events::limits::MAX_POLL;
 use godwit_events::units::Span;
+use godwit_events::{Actor, TenantName};
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 
 use self::replay::Replays;
-use crate::leader::{Caller, Office, unavailable};
+use crate::leader::{Caller, Office, Origin, unavailable};
 
 /// Requests that wait for news have places of their own, so they cannot crowd out the rest.
 const MAX_WAITING: usize = 16_384;
@@ -50,7 +50,9 @@ pub(crate) trait Read: Operation<Response: Send> + Send + 'static {
 /// The circumstances of one request. It derefs to the [`Office`] that is asked.
 pub(crate) struct Asked {
     shared: Arc<Shared>,
+    /// The caller, or the tenant that an admin acts as.
     tenant: TenantName,
+    by: Actor,
     /// When to stop waiting for news.
     deadline: Instant,
 }
@@ -72,6 +74,10 @@ impl Deref for Asked {
 }
 
 impl Asked {
+    fn is_admin(&self) -> bool {
+        matches!(self.by, Actor::Admin(_))
+    }
+
     /// Keeps work that grows with the cluster off the threads that carry Raft's heartbeats.
     async fn compute<T: Send + 'static>(
         &self,
@@ -100,17 +106,13 @@ impl Reads {
     /// Starts on a request, or refuses it. It does not wait for the answer.
     pub(crate) async fn ask<R: Read>(
         &mut self,
-        tenant: TenantName,
-        request: Result<R, ApiError>,
+        Origin { tenant, by }: Origin,
+        request: R,
         caller: Caller,
     ) {
-        let request = match request {
-            Ok(request) => request,
-            Err(error) => return caller.refuse(error).await,
-        };
         let wait = request.wait().min(MAX_POLL);
         let deadline = Instant::now() + wait.as_duration();
-        let asked = Asked { shared: self.shared.clone(), tenant, deadline };
+        let asked = Asked { shared: self.shared.clone(), tenant, by, deadline };
         let work = |caller: Caller| async move {
             match asked.coordinator.member.confirm(asked.term).await {
                 Ok(()) => caller.answer(request.answer(&asked).await).await,

@@ -38,8 +38,8 @@ impl Read for Replay {
             }
             _ => Past { state, seq: newest },
         };
-        let query =
-            ListJobs { states: JobState::ALL.into(), after: self.after, ..Default::default() };
+        let (states, all_tenants) = (JobState::ALL.into(), asked.is_admin());
+        let query = ListJobs { states, after: self.after, all_tenants, ..Default::default() };
         let tenant = asked.tenant.clone();
         let describe = move || {
             let (time, totals, nodes) = (state.time(), state.totals(), state.node_views());

@@ -34,7 +34,8 @@ async fn a_bad_message_is_refused_by_field() {
         ("api.default.cancel", r#"{"key": ""}"#.into(), "key: "),
         ("api.default.status", r#"{"job": 1, "wiat": "1s"}"#.into(), "wiat"),
         ("api.default.events", r#"{"limit": 0}"#.into(), "limit: "),
-        ("api.default.node-drain", r#"{"node": "a.b"}"#.into(), "node: "),
+        ("admin.o/ps.default.nodes", "{}".into(), "admin: "),
+        ("admin.ops.default.node-drain", r#"{"node": "a.b"}"#.into(), "node: "),
         ("api.default.launch", "{}".into(), "operation: "),
         ("api.d\u{e9}faut.nodes", "{}".into(), "tenant: "),
         ("node.node-1.join", r#"{"incarnation": 3}"#.into(), "incarnation: "),
@@ -61,16 +62,16 @@ async fn a_bad_message_is_refused_by_field() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn an_answer_goes_only_to_an_inbox() {
+async fn an_answer_goes_only_to_its_callers_inbox() {
     let cluster = Cluster::of(1).await;
     let nats = async_nats::connect(cluster.bus.servers().to_string()).await.unwrap();
-    let mut answers = nats.subscribe("*.answer").await.unwrap();
-    for reply in ["elsewhere.answer", "_INBOX.answer"] {
+    let mut answers = nats.subscribe("*.*.*.answer").await.unwrap();
+    for reply in ["a.b.c.answer", "_INBOX.tenant.default2.answer", "_INBOX.tenant.default.answer"] {
         // Unknown operations are refused in the order in which they come.
         nats.publish_with_reply("godwit.v1.api.default.launch", reply, "".into()).await.unwrap();
     }
     let first = futures_util::StreamExt::next(&mut answers).await.unwrap();
-    assert_eq!(first.subject.as_str(), "_INBOX.answer");
+    assert_eq!(first.subject.as_str(), "_INBOX.tenant.default.answer");
 }
 
 #[tokio::test(flavor = "multi_thread")]

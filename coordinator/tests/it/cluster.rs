@@ -109,12 +109,21 @@ impl Cluster {
         Client::new(self.bus.clone(), tenant.parse().unwrap(), PATIENCE)
     }
 
+    pub(crate) fn admin(&self) -> Client {
+        self.client.clone().by_admin("ops".parse().unwrap())
+    }
+
+    /// Asks as the tenant `default`, unless it takes an admin.
+    async fn call<O: Operation>(&self, request: &O) -> Result<O::Response, CallError> {
+        if O::FOR_ADMINS { self.admin() } else { self.client.clone() }.call(request).await
+    }
+
     pub(crate) async fn ask<O: Operation>(&self, request: O) -> O::Response {
-        self.client.call(&request).await.unwrap()
+        self.call(&request).await.unwrap()
     }
 
     pub(crate) async fn refusal<O: Operation>(&self, request: O) -> ApiError {
-        match self.client.call(&request).await.err() {
+        match self.call(&request).await.err() {
             Some(CallError::Refused(error)) => error,
             other => panic!("expected a refusal, got {other:?}"),
         }

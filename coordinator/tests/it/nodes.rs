@@ -1,6 +1,6 @@
 //! Lost messages, lost nodes, and the output that they leave behind.
 
-use godwit_artifacts::PartSource;
+use godwit_artifacts::{Fence, PartSource};
 use godwit_events::agent::{Command, Mark, MemberReport, PartReport, PartResult, ReadOutput};
 use godwit_events::api::{ClusterStatus, ListNodes, LogChunk, LogEnd, NodeState, ReadLog, Reply};
 use godwit_events::units::Span;
@@ -136,7 +136,9 @@ async fn a_committed_checkpoint_pushes_the_oldest_out_of_the_store() {
     let epoch = agent.until_assigned(job).await.stamp.epoch;
     let folder = tempfile::tempdir().unwrap();
     std::fs::write(folder.path().join("DONE"), "").unwrap();
-    let source = PartSource { rank: 0, entry: folder.path(), marker: "DONE", in_place: false };
+    let fence = &Fence::new(folder.path().parent().unwrap(), None);
+    let source =
+        PartSource { rank: 0, entry: folder.path(), fence, marker: "DONE", in_place: false };
 
     for save in [1, 2] {
         let mark = Mark { entry: format!("step-{save}"), step: None, saves_seen: save - 1 };

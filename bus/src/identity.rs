@@ -1,0 +1,80 @@
+//! Who may do what on the bus.
+
+use std::fmt;
+use std::str::FromStr;
+
+use godwit_events::{AdminName, NodeName, TenantName};
+
+/// What a login stands for. Its text, such as `tenant.vision`, is the user name on NATS.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Identity {
+    /// They share one, since each already trusts the others with the whole state.
+    Coordinator,
+    Admin(AdminName),
+    Tenant(TenantName),
+    Node(NodeName),
+}
+
+/// The subjects that the NATS server is to allow. It refuses all others.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Permissions {
+    pub publish: Vec<String>,
+    pub subscribe: Vec<String>,
+}
+
+impl Identity {
+    pub fn permissions(&self) -> Permissions {
+        let (publish, subscribe) = match self {
+            Self::Tenant(name) => (vec![format!("godwit.v1.api.{name}.*")], vec![]),
+            Self::Admin(name) => (vec![format!("godwit.v1.admin.{name}.*.*")], vec![]),
+            Self::Node(name) => (
+                vec![format!("godwit.v1.node.{name}.*"), format!("_INBOX.coordinator.*.*.{name}")],
+                vec![format!("godwit.v1.agent.{name}.*")],
+            ),
+            Self::Coordinator => (
+                vec!["godwit.v1.agent.*.*".into(), "godwit.v1.raft.*".into(), "_INBOX.>".into()],
+                vec![
+                    "godwit.v1.api.*.*".into(),
+                    "godwit.v1.admin.*.*.*".into(),
+                    "godwit.v1.node.*.*".into(),
+                    "godwit.v1.raft.*".into(),
+                ],
+            ),
+        };
+        Permissions {
+            publish,
+            subscribe: [subscribe, vec![format!("{}.>", self.inbox())]].concat(),
+        }
+    }
+
+    /// The prefix of the subjects on which it alone can listen.
+    pub fn inbox(&self) -> String {
+        format!("_INBOX.{self}")
+    }
+}
+
+impl fmt::Display for Identity {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Coordinator => f.write_str("coordinator"),
+            Self::Admin(name) => write!(f, "admin.{name}"),
+            Self::Tenant(name) => write!(f, "tenant.{name}"),
+            Self::Node(name) => write!(f, "node.{name}"),
+        }
+    }
+}
+
+impl FromStr for Identity {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let named = match text.split_once('.') {
+            None if text == "coordinator" => Ok(Self::Coordinator),
+            Some(("admin", name)) => name.parse().map(Self::Admin),
+            Some(("tenant", name)) => name.parse().map(Self::Tenant),
+            Some(("node", name)) => name.parse().map(Self::Node),
+            _ => return Err("a login is coordinator, admin.NAME, tenant.NAME or node.NAME".into()),
+        };
+        named.map_err(|error| error.to_string())
+    }
+}
