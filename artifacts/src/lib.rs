@@ -6,26 +6,30 @@
 //! | `logs/TENANT/JOB/ATTEMPT/RANK/` | one member's output: [`Logs`] | no |
 //! | `checkpoints/TENANT/JOB/EPOCH-ATTEMPT-SAVE/` | each member's part: [`Checkpoints`] | yes |
 //! | `blobs/TENANT/DIGEST` | pieces of packed folders: [`Workdirs`] | yes |
-//! | `events/`, `keyframes/`, `jobs/TENANT/` | the past: [`History`] | yes |
+//! | `events/`, `keyframes/`, `jobs/TENANT/`, `usage/` | the past: [`History`] | yes |
 //!
 //! Keys are made of numbers, digests and checked names. A user's file name is never part of one.
 
 mod checkpoints;
 mod error;
+mod fence;
 mod history;
 mod logs;
 mod objects;
 mod staging;
 mod store;
 mod tasks;
+mod user;
 mod versioned;
 mod workdirs;
 
 pub use checkpoints::{Checkpoints, PartSource};
 pub use error::StoreError;
+pub use fence::{Fence, HeldFolder};
 pub use history::{History, HistoryReader, Keyframe};
 pub use logs::{LogShipper, Logs, StoredOutput};
 pub use store::{ClusterStore, Store};
+pub use user::User;
 pub use workdirs::{PackedWorkdir, Workdirs, pack};
 
 /// The name under which these bytes are stored and checked.

@@ -31,6 +31,10 @@ impl Objects {
         Self { store, folder: folder.into(), cluster }
     }
 
+    pub(crate) fn folder(&self) -> PathBuf {
+        self.folder.join(self.cluster.to_string())
+    }
+
     fn key(&self, name: &str) -> Key {
         format!("{}/{name}", self.cluster).into()
     }

@@ -1,9 +1,10 @@
 //! Opening a store, and one cluster's corner of it.
 
 use std::ffi::OsString;
-use std::fs::{self, File};
+use std::fs::{self, File, Permissions};
 use std::io;
 use std::os::unix::ffi::OsStringExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -14,6 +15,7 @@ use percent_encoding::percent_decode_str;
 
 use crate::error::Result;
 use crate::objects::{MARKER, Objects};
+use crate::tasks::blocking;
 use crate::{Checkpoints, History, Logs, StoreError, Workdirs, versioned};
 
 /// A place for objects, which several clusters may share.
@@ -87,12 +89,27 @@ pub struct ClusterStore {
 }
 
 impl ClusterStore {
-    /// Leaves the mark that [`Self::is_marked`] looks for.
+    /// Leaves the mark that [`Self::is_marked`] looks for, and closes the cluster's folder to all
+    /// but its owner and group.
     ///
     /// Until then, data that is absent counts as a failing store and not as damage: an empty
     /// folder is more likely a missing mount than a loss.
     pub async fn mark(&self) -> Result<()> {
+        let folder = self.folder();
+        blocking(move || {
+            let found = create_durably(&folder).and_then(fs::metadata);
+            let mode = found.map_err(StoreError::unavailable)?.mode();
+            // Some file systems have no modes. An agent checks for itself that jobs are kept out.
+            let _ = fs::set_permissions(folder, Permissions::from_mode(mode & 0o7770));
+            Ok(())
+        })
+        .await?;
         self.durable.put(MARKER, versioned::to_json(&self.cluster)).await
+    }
+
+    /// Where this machine sees the cluster's objects.
+    pub fn folder(&self) -> PathBuf {
+        self.durable.folder()
     }
 
     /// Whether this is the store that the leader uses, and not a private folder of the same name.

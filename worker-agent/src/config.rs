@@ -1,12 +1,13 @@
 //! What an operator tells an agent.
 
+use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
 use godwit_bus::Servers;
 use godwit_events::NodeName;
 use godwit_events::units::{ByteSize, Cpus};
 
-use crate::Simulated;
+use crate::{GpuSettings, Simulated};
 
 #[derive(Clone, Debug)]
 pub struct Config {
@@ -27,11 +28,23 @@ pub struct Config {
     pub cpus: Option<Cpus>,
     pub memory: Option<ByteSize>,
     pub simulate: Option<Simulated>,
+    pub gpus: GpuSettings,
     /// Put each attempt in a cgroup of its own, where the agent may create one.
     pub cgroups: bool,
+    /// Run every job as the agent's own user, as an agent without root must.
+    pub jobs_as_agent: bool,
+    /// For tenants whose terms name no user.
+    pub job_uids: RangeInclusive<u32>,
+    /// Holds `TENANT/NAME` for each secret. By default it is `secrets` in the data folder.
+    pub secrets_dir: Option<PathBuf>,
+    /// Files that hold the agent's credentials. No job starts as a user who can read one.
+    pub private_files: Vec<PathBuf>,
 }
 
 impl Config {
+    /// Above what distributions, directories and container tools hand out, and below 2^31.
+    pub const JOB_UIDS: RangeInclusive<u32> = 1_900_000_000..=1_999_999_999;
+
     pub fn new(name: NodeName, servers: Servers, data_dir: impl Into<PathBuf>) -> Self {
         Self {
             name,
@@ -47,7 +60,12 @@ impl Config {
             cpus: None,
             memory: None,
             simulate: None,
+            gpus: GpuSettings::default(),
             cgroups: true,
+            jobs_as_agent: false,
+            job_uids: Self::JOB_UIDS,
+            secrets_dir: None,
+            private_files: Vec::new(),
         }
     }
 }

@@ -1,8 +1,8 @@
 //! The agent's data folder: a lock, the node's identity, and the attempts.
 
-use std::fs::{self, DirBuilder, File, TryLockError};
-use std::io::{self, Write};
-use std::os::unix::fs::DirBuilderExt;
+use std::fs::{self, File, TryLockError};
+use std::io;
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep};
 use uuid::Uuid;
 
+use crate::folder::make_private;
 use crate::records;
 
 /// An agent that was just killed may take a moment to let go.
@@ -45,7 +46,7 @@ impl DataDir {
             bail!("its path is not UTF-8");
         }
         let lock = lock(&path.join("lock")).await?;
-        DirBuilder::new().recursive(true).mode(0o700).create(attempts_in(&path))?;
+        make_private(&attempts_in(&path))?;
         let known = records::read(&path.join("node.json")).context("cannot read node.json")?;
         let is_new = known.is_none();
         let identity = known.unwrap_or_else(|| Identity { disk: Uuid::new_v4(), membership: None });
@@ -54,6 +55,10 @@ impl DataDir {
             folder.save()?;
         }
         Ok(folder)
+    }
+
+    pub(crate) fn path(&self) -> &Path {
+        &self.path
     }
 
     pub(crate) fn attempts(&self) -> PathBuf {
@@ -78,11 +83,7 @@ impl DataDir {
 
     /// Synced, unlike the other records: a torn identity would keep the agent from starting.
     fn save(&self) -> io::Result<()> {
-        let draft = self.path.join("node.json.new");
-        let mut file = File::create(&draft)?;
-        file.write_all(&records::encode(&self.identity)?)?;
-        file.sync_all()?;
-        fs::rename(draft, self.path.join("node.json"))
+        records::write_durably(&self.path.join("node.json"), &self.identity)
     }
 }
 
@@ -91,7 +92,8 @@ pub(crate) fn attempts_in(data_dir: &Path) -> PathBuf {
 }
 
 async fn lock(path: &Path) -> anyhow::Result<File> {
-    let file = File::create(path)?;
+    // Whoever can open it can hold it, and keep the next agent from starting.
+    let file = File::options().append(true).create(true).mode(0o600).open(path)?;
     let give_up = Instant::now() + LOCK_PATIENCE;
     loop {
         match file.try_lock() {

@@ -8,7 +8,8 @@
 //! | `checkpoints` | finds a member's complete entries and uploads its parts |
 //! | `runner` | starts, adopts and stops supervisors |
 //! | `supervisor` | a process for each attempt, which owns the job and outlives the agent |
-//! | `devices` | describes the node |
+//! | `walls` | gives each job a user, and its secrets |
+//! | `devices` | describes the node, hands out its GPUs and watches them |
 //!
 //! The agent holds nothing that matters in memory alone. It may be killed at any moment, and the
 //! next one carries on from the data folder.
@@ -25,6 +26,7 @@ mod roster;
 mod runner;
 mod supervisor;
 mod text;
+mod walls;
 
 pub use config::Config;
 pub use devices::{GpuSettings, Simulated, check_simulated_model, real_gpu_count};

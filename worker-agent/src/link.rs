@@ -15,6 +15,7 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::data_dir::{DataDir, Membership};
+use crate::devices::Gpus;
 use crate::member::Node;
 use crate::roster::Roster;
 use crate::runner::Runner;
@@ -37,18 +38,25 @@ pub async fn run(config: Config, shutdown: impl Future<Output = ()>) -> anyhow::
 }
 
 async fn serve(config: &Config) -> anyhow::Result<()> {
-    let info = devices::describe(config)?;
     let unusable = || format!("cannot use the data folder {}", config.data_dir.display());
     let data = DataDir::open(&config.data_dir).await.with_context(unusable)?;
-    let runner = Runner::new(config.cgroups, data.incarnation().boot);
-    let node = Arc::new(Node::new(config.name.clone(), data.attempts(), runner));
+    let gpus = Gpus::open(config, &config.data_dir.canonicalize()?, data.incarnation().boot)?;
+    let info = devices::describe(config, &gpus)?;
+    let runner = Runner::new(config, &data)?;
+    let node = Arc::new(Node::new(config.name.clone(), data.attempts(), runner, Arc::clone(&gpus)));
     // If this fails, it is tried again on joining.
     if let Some(Ok(store)) = data.membership().map(|known| open_store(config, known)) {
         node.store.send_replace(Some(store));
     }
     let roster = Roster::adopt(Arc::clone(&node)).with_context(unusable)?;
-    let bus = Bus::connect_patiently(&config.servers, &format!("agent {}", config.name)).await;
-    Link { config, info, data, node, roster, bus }.follow_leader().await
+    let link = async {
+        let bus = Bus::connect_patiently(&config.servers, &format!("agent {}", config.name)).await;
+        Link { config, info, data, node, roster, bus }.follow_leader().await
+    };
+    tokio::select! {
+        ended = link => ended,
+        never = gpus.tend() => match never {},
+    }
 }
 
 struct Link<'a> {
@@ -139,7 +147,8 @@ impl Link<'_> {
         let mut answers = JoinSet::new();
         loop {
             self.report(applied).await;
-            let pause = if self.roster.awaits_leader() { REMINDER } else { heartbeat };
+            let has_news = self.roster.awaits_leader() || !self.node.gpus.faults().is_empty();
+            let pause = if has_news { REMINDER } else { heartbeat };
             let due = Instant::now() + pause.min(heartbeat);
             loop {
                 tokio::select! {
@@ -158,6 +167,7 @@ impl Link<'_> {
                     Some(_) = answers.join_next() => {}
                     ended = self.roster.forget_next() => ended?,
                     () = self.node.changed.notified() => break,
+                    () = self.node.gpus.faulted.notified() => break,
                     Ok(()) = link.changed() => break,
                     () = tokio::time::sleep_until(due) => break,
                 }
@@ -175,14 +185,16 @@ impl Link<'_> {
             );
         }
         let stamp = set.stamp;
+        self.node.gpus.note_quarantined(&set.quarantined);
         self.roster.apply(set);
         Ok(stamp)
     }
 
     async fn report(&self, applied: Stamp) {
         let incarnation = self.data.incarnation();
-        let report =
-            Report { incarnation, applied, members: self.roster.reports(), faults: Vec::new() };
+        // In this order, an exit never goes without the fault that was found before it.
+        let members = self.roster.reports();
+        let report = Report { incarnation, applied, members, faults: self.node.gpus.faults() };
         let subject = subjects::from_node(&self.config.name, subjects::REPORT);
         // Each report says everything, so the next makes up for one that is lost.
         let _ = timeout(REMINDER, self.bus.publish(subject, codec::to_json(&report).into())).await;

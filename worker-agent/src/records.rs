@@ -3,8 +3,9 @@
 //! Those about an attempt are never synced. They need only outlast the agent, because a power
 //! loss ends the attempt and changes the boot id.
 
-use std::fs;
-use std::io::{self, ErrorKind};
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, Write};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
 use serde::de::DeserializeOwned;
@@ -38,6 +39,17 @@ pub(crate) fn write(path: &Path, record: &impl Serialize) -> io::Result<()> {
     replace(path, &encode(record)?)
 }
 
+/// For a record that must outlast a power loss.
+pub(crate) fn write_durably(path: &Path, record: &impl Serialize) -> io::Result<()> {
+    let draft = path.with_added_extension("new");
+    let mut file =
+        File::options().write(true).create(true).truncate(true).mode(0o600).open(&draft)?;
+    file.write_all(&encode(record)?)?;
+    file.sync_all()?;
+    fs::rename(draft, path)?;
+    path.parent().map_or(Ok(()), |folder| File::open(folder)?.sync_all())
+}
+
 pub(crate) fn read<T: DeserializeOwned>(path: &Path) -> io::Result<Option<T>> {
     match fs::read(path) {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
@@ -45,10 +57,13 @@ pub(crate) fn read<T: DeserializeOwned>(path: &Path) -> io::Result<Option<T>> {
     }
 }
 
-/// Writes a file whole. It never opens what a job may have left at the path, such as a FIFO.
+/// Writes a file whole, for its owner alone. It never opens what a job may have left at the path,
+/// such as a FIFO.
 pub(crate) fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
     let draft = path.with_file_name(format!(".{}", uuid::Uuid::new_v4().simple()));
-    fs::write(&draft, bytes).and_then(|()| fs::rename(&draft, path)).inspect_err(|_| {
+    let file = File::options().write(true).create_new(true).mode(0o600).open(&draft);
+    let written = file.and_then(|mut file| file.write_all(bytes));
+    written.and_then(|()| fs::rename(&draft, path)).inspect_err(|_| {
         let _ = fs::remove_file(&draft);
     })
 }

@@ -110,7 +110,8 @@ impl Roster {
     }
 
     pub(crate) fn reports(&self) -> Vec<MemberReport> {
-        self.current.values().map(|member| member.report()).collect()
+        let gpus = &self.node.gpus;
+        self.current.values().map(|member| gpus.annotate(&member.folder, member.report())).collect()
     }
 
     pub(crate) fn awaits_leader(&self) -> bool {

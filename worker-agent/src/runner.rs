@@ -3,6 +3,7 @@
 //! Nothing else in the agent knows about processes, so another way to run a job belongs here.
 
 use std::collections::{BTreeMap, HashSet};
+use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::OpenOptionsExt;
@@ -18,10 +19,13 @@ use rustix::process::Signal;
 use tokio::net::unix::pipe;
 use uuid::Uuid;
 
+use crate::data_dir::{self, DataDir};
 use crate::folder::Folder;
+use crate::supervisor::limits::Controllers;
 use crate::supervisor::protocol::{Fate, Launch, Order, TAG_VARIABLE, bare_exit};
 use crate::supervisor::{self, RANK_VARIABLES, cgroup, processes};
-use crate::{data_dir, records};
+use crate::walls::{Pass, Walls};
+use crate::{Config, records};
 
 /// Between looks at processes that have been killed and are not our children.
 const LOOK_AGAIN: Duration = Duration::from_millis(10);
@@ -29,39 +33,65 @@ const LOOK_AGAIN: Duration = Duration::from_millis(10);
 const KILL_PATIENCE: Duration = Duration::from_secs(30);
 
 pub(crate) struct Runner {
-    cgroup: Option<PathBuf>,
-    /// Takes a script as its last argument.
-    shell: Vec<String>,
+    pub(crate) walls: Walls,
+    controllers: Controllers,
     boot: Uuid,
 }
 
+/// What a command runs in.
+pub(crate) struct Surroundings {
+    pub(crate) pass: Pass,
+    /// From [`prepare`].
+    pub(crate) inherited: BTreeMap<OsString, OsString>,
+    pub(crate) env: BTreeMap<String, String>,
+    pub(crate) closed_devices: Vec<PathBuf>,
+}
+
+/// Gives the job its folders, and returns the environment that it inherits. This blocks.
+pub(crate) fn prepare(folder: &Folder, pass: &Pass) -> io::Result<BTreeMap<OsString, OsString>> {
+    if let Some(account) = &pass.account {
+        account.take_over(folder)?;
+        return account.environment(folder);
+    }
+    let is_ours = |name: &OsString| {
+        // The agent's settings may hold credentials.
+        name.as_encoded_bytes().starts_with(b"GODWIT_") || RANK_VARIABLES.iter().any(|v| name == v)
+    };
+    Ok(std::env::vars_os().filter(|(name, _)| !is_ours(name)).collect())
+}
+
 impl Runner {
-    pub(crate) fn new(use_cgroups: bool, boot: Uuid) -> Self {
-        let search = std::env::var("PATH").unwrap_or_default();
-        let folders = search.split(':').filter(|folder| folder.starts_with('/')).chain(["/bin"]);
-        let bash = folders.map(|folder| format!("{folder}/bash")).find(|p| Path::new(p).is_file());
-        // Some builds of bash read ~/.bashrc whenever they descend from an ssh session.
-        let mut shell = bash.map_or(vec!["/bin/sh".into()], |bash| vec![bash, "--norc".into()]);
-        shell.extend(["-c".into(), "--".into()]);
-        Self { cgroup: cgroup::own().filter(|_| use_cgroups), shell, boot }
+    pub(crate) fn new(config: &Config, data: &DataDir) -> anyhow::Result<Self> {
+        let walls = Walls::new(config, data)?;
+        let controllers = if config.cgroups { Controllers::find() } else { Controllers::default() };
+        let missing = controllers.missing().join(", ");
+        if !missing.is_empty() {
+            let why = if config.cgroups { "the agent may not set them" } else { "cgroups is off" };
+            tracing::warn!("jobs have no {missing} limits on this node: {why}");
+        }
+        Ok(Self { walls, controllers, boot: data.incarnation().boot })
     }
 
     pub(crate) fn start(
         &self,
         folder: &Folder,
         spec: &JobSpec,
-        env: BTreeMap<String, String>,
+        surroundings: Surroundings,
     ) -> io::Result<Running> {
-        let tag = Uuid::new_v4().simple().to_string();
+        let Surroundings { pass, inherited, env, closed_devices } = surroundings;
+        let tag = cgroup::tag();
+        let name = cgroup::name(&tag);
         let launch = Launch {
             args: match &spec.run {
-                Run::Shell(script) => self.shell.iter().chain([script]).cloned().collect(),
+                Run::Shell(script) => in_shell(script, &inherited),
                 Run::Args(args) => args.clone(),
             },
             env,
+            user: pass.user(),
             saves: spec.checkpoint.is_some(),
             signal: spec.checkpoint.as_ref().and_then(|checkpoint| checkpoint.signal),
-            cgroup: self.cgroup.as_ref().map(|own| own.join(format!("godwit-{tag}"))),
+            cgroup: self.controllers.unified.as_ref().map(|home| home.join(&name)),
+            limits: self.controllers.limits(&name, spec, &closed_devices),
             tag,
             boot: self.boot,
         };
@@ -69,18 +99,16 @@ impl Runner {
         let (orders, news) = (make_fifo(&folder.orders())?, make_fifo(&folder.news())?);
         let running = Running::attach(folder)?;
         records::write(&folder.launch(), &launch)?;
+        // Only now, when no agent will ever set this folder up again.
+        if launch.user.is_some() {
+            folder.open_to_the_job()?;
+        }
 
         // This path names the running binary even after an upgrade has replaced its file.
         let mut command = tokio::process::Command::new("/proc/self/exe");
         command.arg0("godwit").arg(supervisor::FLAG).arg(&folder.0);
         command.stdin(orders).stdout(news).stderr(Stdio::null());
-        for (name, _) in std::env::vars_os() {
-            // The agent's settings may hold credentials.
-            let is_setting = name.as_encoded_bytes().starts_with(b"GODWIT_");
-            if is_setting || RANK_VARIABLES.iter().any(|variable| name == *variable) {
-                command.env_remove(name);
-            }
-        }
+        command.env_clear().envs(inherited).envs(pass.secrets.wrapped());
         let mut child = command.spawn()?;
         tokio::spawn(async move { child.wait().await });
         Ok(running)
@@ -90,6 +118,16 @@ impl Runner {
     pub(crate) fn recover(&self, folder: &Folder) -> io::Result<Option<Running>> {
         folder.launch().exists().then(|| Running::attach(folder)).transpose()
     }
+}
+
+fn in_shell(script: &str, env: &BTreeMap<OsString, OsString>) -> Vec<String> {
+    let search = env.get(&OsString::from("PATH")).and_then(|path| path.to_str()).unwrap_or("");
+    let folders = search.split(':').filter(|folder| folder.starts_with('/')).chain(["/bin"]);
+    let bash = folders.map(|folder| format!("{folder}/bash")).find(|p| Path::new(p).is_file());
+    // Some builds of bash read ~/.bashrc whenever they descend from an ssh session.
+    let mut args = bash.map_or(vec!["/bin/sh".into()], |bash| vec![bash, "--norc".into()]);
+    args.extend(["-c", "--", script].map(String::from));
+    args
 }
 
 /// Opened at both ends, so that it neither waits for an agent nor breaks without one.
@@ -168,7 +206,8 @@ fn sweep(folder: &Folder, give_up: Option<Instant>) -> Exit {
     let launch = launch.filter(|launch| data_dir::boot_id().is_ok_and(|boot| boot == launch.boot));
     let fault = |why: &str| bare_exit(ExitStatus::NodeFault(why.into()));
     // This is left unrecorded, because the end of the output may have gone with the power.
-    let Some(Launch { tag, cgroup, .. }) = launch else { return fault("the node restarted") };
+    let Some(launch) = launch else { return fault("the node restarted") };
+    let Launch { tag, cgroup, .. } = &launch;
     let exit = fault("its supervisor was killed");
     let tag = format!("{TAG_VARIABLE}={tag}");
     // A dying process loses its environment before it lets go of its GPU, so keep the ids.
@@ -190,7 +229,7 @@ fn sweep(folder: &Folder, give_up: Option<Instant>) -> Exit {
         }
         std::thread::sleep(LOOK_AGAIN);
     }
-    cgroup.as_deref().inspect(|path| cgroup::remove(path));
+    launch.remove_cgroups();
     fate.exit = Some(exit.clone());
     if let Err(error) = fate.write(&folder.fate()) {
         tracing::warn!("cannot record the exit in {:?}: {error}", folder.0);

@@ -9,12 +9,14 @@ use std::path::{Path, PathBuf};
 use godwit_events::Digest;
 
 use super::manifest::link_stays_inside;
-use crate::StoreError;
 use crate::error::{AtPath, Result};
 use crate::tasks::blocking;
+use crate::{Fence, StoreError};
 
 /// Past this, the manifests of a gang would no longer be small.
 const MAX_ITEMS: usize = 1_000_000;
+/// Half of what the system allows, which leaves room for the folder that it is restored in.
+const MAX_PATH_BYTES: usize = 2048;
 
 /// By path within the entry, so a folder comes before what is in it.
 pub(super) type Listing = BTreeMap<PathBuf, Found>;
@@ -47,12 +49,12 @@ impl From<&Metadata> for Stamp {
 }
 
 /// Everything under `entry`, with no link followed. An absent entry is an empty one.
-pub(super) async fn list(entry: &Path) -> Result<Listing> {
-    let entry = entry.to_owned();
-    blocking(move || match fs::symlink_metadata(&entry) {
+pub(super) async fn list(fence: &Fence, entry: &Path) -> Result<Listing> {
+    let (fence, entry) = (fence.clone(), entry.to_owned());
+    blocking(move || match fence.at(&entry, |entry| fs::symlink_metadata(entry)) {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(Listing::new()),
         Err(error) => Err(error).at(&entry),
-        Ok(found) if found.is_dir() => walk(&entry),
+        Ok(found) if found.is_dir() => walk(&fence, &entry),
         Ok(_) => Err(StoreError::Refused(format!(
             "{entry:?} is a file or a link; save each checkpoint as a folder"
         ))),
@@ -60,37 +62,48 @@ pub(super) async fn list(entry: &Path) -> Result<Listing> {
     .await
 }
 
-fn walk(entry: &Path) -> Result<Listing> {
+fn walk(fence: &Fence, entry: &Path) -> Result<Listing> {
     let mut listing = Listing::new();
     let mut folders = vec![PathBuf::new()];
     while let Some(folder) = folders.pop() {
         let at = entry.join(&folder);
-        for child in still_there(fs::read_dir(&at), &at)? {
-            let path = folder.join(still_there(child, &at)?.file_name());
-            let found = examine(entry, &path)?;
-            if found == Found::Folder {
-                folders.push(path.clone());
+        let mut add_children = |held: &Path| {
+            for child in still_there(fs::read_dir(held), &at)? {
+                let name = still_there(child, &at)?.file_name();
+                let path = folder.join(&name);
+                let found = examine(&held.join(name), entry, &path)?;
+                if found == Found::Folder {
+                    folders.push(path.clone());
+                }
+                listing.insert(path, found);
+                if listing.len() > MAX_ITEMS {
+                    return Err(StoreError::Refused(format!(
+                        "{entry:?} holds more than {MAX_ITEMS} files; save fewer, larger ones"
+                    )));
+                }
             }
-            listing.insert(path, found);
-            if listing.len() > MAX_ITEMS {
-                return Err(StoreError::Refused(format!(
-                    "{entry:?} holds more than {MAX_ITEMS} files; save fewer, larger ones"
-                )));
-            }
-        }
+            Ok(())
+        };
+        still_there(fence.inside(&at, |held| Ok(add_children(held))), &at)??;
     }
     Ok(listing)
 }
 
-fn examine(entry: &Path, path: &Path) -> Result<Found> {
+/// `held` is the safe way to the item at `path`.
+fn examine(held: &Path, entry: &Path, path: &Path) -> Result<Found> {
+    if path.as_os_str().len() > MAX_PATH_BYTES {
+        return Err(StoreError::Refused(format!(
+            "{entry:?} holds a path of more than {MAX_PATH_BYTES} bytes; use fewer folders"
+        )));
+    }
     let at = entry.join(path);
-    let found = still_there(fs::symlink_metadata(&at), &at)?;
+    let found = still_there(fs::symlink_metadata(held), &at)?;
     if found.is_dir() {
         Ok(Found::Folder)
     } else if found.is_file() {
         Ok(Found::File(Stamp::from(&found)))
     } else if found.is_symlink() {
-        let target = still_there(fs::read_link(&at), &at)?;
+        let target = still_there(fs::read_link(held), &at)?;
         if !link_stays_inside(path, &target) {
             return Err(StoreError::Refused(format!(
                 "{path:?} links to {target:?}, which may be outside the checkpoint; \
@@ -131,12 +144,15 @@ pub(super) struct HashingReader {
 
 impl HashingReader {
     /// Opens the very file that was listed, and not a link or a pipe that has taken its place.
-    pub(super) async fn open(path: PathBuf, stamp: Stamp) -> Result<Self> {
+    pub(super) async fn open(fence: &Fence, path: PathBuf, stamp: Stamp) -> Result<Self> {
+        let fence = fence.clone();
         blocking(move || {
             let flags = libc::O_NOFOLLOW | libc::O_NONBLOCK;
-            let file = OpenOptions::new().read(true).custom_flags(flags).open(&path);
+            let file =
+                fence.at(&path, |at| OpenOptions::new().read(true).custom_flags(flags).open(at));
             let file = still_there(file, &path)?;
-            if Stamp::from(&file.metadata().at(&path)?) != stamp {
+            let found = file.metadata().at(&path)?;
+            if !found.is_file() || Stamp::from(&found) != stamp {
                 return Err(StoreError::Changed { path });
             }
             Ok(Self { path, file, left: stamp.size, hasher: blake3::Hasher::new() })

@@ -12,13 +12,13 @@ use super::{CHUNK_BYTES, Checkpoints, Keys};
 use crate::error::{AtPath, Result};
 use crate::staging::Staging;
 use crate::tasks::{blocking, few_at_a_time};
-use crate::{StoreError, digest};
+use crate::{Fence, StoreError, digest};
 
 impl Checkpoints {
     /// Returns a folder that holds the union of all parts, with every file checked.
     ///
     /// That is `dest`, which replaces any folder of that name only once it is whole. A checkpoint
-    /// that was kept in place is checked where it lies, and its own path is returned.
+    /// that was kept in place is checked where it lies, within `shared`, and its path is returned.
     /// Only [`StoreError::Damaged`] means that the checkpoint itself is bad.
     pub async fn restore(
         &self,
@@ -26,6 +26,7 @@ impl Checkpoints {
         job: JobId,
         checkpoint: &Checkpoint,
         dest: &Path,
+        shared: &Fence,
     ) -> Result<PathBuf> {
         let keys = Keys::new(tenant, job, checkpoint.epoch, checkpoint.id);
         let mut work = Vec::new();
@@ -38,7 +39,7 @@ impl Checkpoints {
             union.add(rank, manifest).map_err(|clash| StoreError::Damaged(clash.to_string()))?;
         }
         match manifests.into_iter().find_map(|manifest| manifest.in_place) {
-            Some(entry) => verify_in_place(&entry.0, &union).await.map(|()| entry.0),
+            Some(entry) => verify_in_place(shared, &entry.0, &union).await.map(|()| entry.0),
             None => self.download(&keys, union, dest).await.map(|()| dest.into()),
         }
     }
@@ -119,21 +120,22 @@ fn lay_out(union: &Union, dest: &Path) -> Result<Staging> {
     Ok(staging)
 }
 
-async fn verify_in_place(entry: &Path, union: &Union) -> Result<()> {
+async fn verify_in_place(fence: &Fence, entry: &Path, union: &Union) -> Result<()> {
     let mut work = Vec::new();
     for (path, origin) in &union.0 {
-        work.push(verify_item(entry.join(path), origin));
+        work.push(verify_item(fence, entry.join(path), origin));
     }
     few_at_a_time(work).await.map(drop)
 }
 
-async fn verify_item(path: PathBuf, origin: &Origin) -> Result<()> {
-    let at = path.clone();
-    let (found, link) = blocking(move || match fs::symlink_metadata(&at) {
+async fn verify_item(fence: &Fence, path: PathBuf, origin: &Origin) -> Result<()> {
+    let (way_in, at) = (fence.clone(), path.clone());
+    let examine = |item: &Path| Ok((fs::symlink_metadata(item)?, fs::read_link(item).ok()));
+    let (found, link) = blocking(move || match way_in.at(&at, examine) {
         Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
             Err(StoreError::Damaged(format!("{at:?} is missing")))
         }
-        found => Ok((found.at(&at)?, fs::read_link(&at).ok())),
+        found => found.at(&at),
     })
     .await?;
     match &origin.content {
@@ -145,7 +147,7 @@ async fn verify_item(path: PathBuf, origin: &Origin) -> Result<()> {
             Err(wrong_size(&path, found.len(), *size))
         }
         Content::File { blake3, .. } if found.is_file() => {
-            let reader = HashingReader::open(path.clone(), Stamp::from(&found)).await?;
+            let reader = HashingReader::open(fence, path.clone(), Stamp::from(&found)).await?;
             check_digest(&path, Box::pin(reader.digest()).await?, *blake3)
         }
         _ => Err(StoreError::Damaged(format!("{path:?} was replaced after it was saved"))),

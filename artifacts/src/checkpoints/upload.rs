@@ -11,9 +11,9 @@ use tokio::io::AsyncWriteExt;
 use super::listing::{self, Found, HashingReader};
 use super::manifest::{Content, Item, Manifest, Name, Union};
 use super::{CHUNK_BYTES, Checkpoints, Keys};
-use crate::error::{AtPath, Result};
+use crate::error::Result;
 use crate::tasks::few_at_a_time;
-use crate::{StoreError, digest, versioned};
+use crate::{Fence, StoreError, digest, versioned};
 
 /// The most chunks that cloud stores accept for one object.
 const MAX_CHUNKS: u64 = 10_000;
@@ -24,6 +24,8 @@ pub struct PartSource<'a> {
     pub rank: Rank,
     /// The entry's folder. If it is absent or empty, so is the part.
     pub entry: &'a Path,
+    /// Holds the entry.
+    pub fence: &'a Fence,
     /// The job's `checkpoint.complete`. Ranks may write different things in this file.
     pub marker: &'a str,
     /// The entry is on a shared file system: hash its files, and copy nothing.
@@ -64,15 +66,17 @@ impl Checkpoints {
     }
 
     async fn store_files(&self, keys: &Keys, source: PartSource<'_>) -> Result<Manifest> {
-        let entry = std::path::absolute(source.entry).at(source.entry)?;
-        let before = listing::list(&entry).await?;
+        let entry = source.entry.to_owned();
+        let before = listing::list(source.fence, &entry).await?;
         let mut work = Vec::with_capacity(before.len());
         for (position, (path, found)) in before.iter().enumerate() {
             let copy_to = (!source.in_place).then(|| keys.file(source.rank, position));
-            work.push(self.store_item(&entry, path, found, copy_to));
+            work.push(self.store_item(source, path, found, copy_to));
         }
         let items = few_at_a_time(work).await?;
-        if let Some(path) = listing::difference(&before, &listing::list(&entry).await?) {
+        if let Some(path) =
+            listing::difference(&before, &listing::list(source.fence, &entry).await?)
+        {
             return Err(StoreError::Changed { path: entry.join(path) });
         }
         let marker: PathBuf =
@@ -86,7 +90,7 @@ impl Checkpoints {
 
     async fn store_item(
         &self,
-        entry: &Path,
+        source: PartSource<'_>,
         path: &Path,
         found: &Found,
         copy_to: Option<String>,
@@ -95,7 +99,8 @@ impl Checkpoints {
             Found::Folder => Content::Folder,
             Found::Link(target) => Content::Link { target: Name(target.clone()) },
             Found::File(stamp) => {
-                let reader = HashingReader::open(entry.join(path), *stamp).await?;
+                let reader =
+                    HashingReader::open(source.fence, source.entry.join(path), *stamp).await?;
                 let blake3 = match copy_to {
                     // Boxed, because the work for every file of the entry is queued at once.
                     Some(key) if stamp.size > 0 => {

@@ -17,17 +17,23 @@ use crate::fixture::{DAMAGES, Fixture, assert_fails, contents, noise, paths, rem
 
 const JOB: JobId = JobId(7);
 const ID: CheckpointId = CheckpointId { attempt: 2, save: 3 };
-const PREFIX: &str = "checkpoints/ml/7/1-2-3";
+pub(crate) const PREFIX: &str = "checkpoints/ml/7/1-2-3";
 
 type Result<T> = std::result::Result<T, StoreError>;
 
-fn checkpoint(parts: Vec<Part>) -> Checkpoint {
+pub(crate) fn checkpoint(parts: Vec<Part>) -> Checkpoint {
     Checkpoint { id: ID, epoch: 1, entry: "e".into(), step: None, taken_at: Timestamp(0), parts }
 }
 
 impl Fixture {
-    async fn store_part(&self, rank: Rank, entry: &str, in_place: bool) -> Result<Part> {
-        let source = PartSource { rank, entry: &self.path(entry), marker: "DONE", in_place };
+    pub(crate) async fn store_part(&self, rank: Rank, entry: &str, in_place: bool) -> Result<Part> {
+        let source = PartSource {
+            rank,
+            entry: &self.path(entry),
+            fence: &self.fence,
+            marker: "DONE",
+            in_place,
+        };
         self.store.checkpoints().upload_part(&self.tenant, JOB, 1, ID, source).await
     }
 
@@ -40,9 +46,9 @@ impl Fixture {
         Ok(checkpoint(parts))
     }
 
-    async fn restore(&self, checkpoint: &Checkpoint) -> Result<PathBuf> {
+    pub(crate) async fn restore(&self, checkpoint: &Checkpoint) -> Result<PathBuf> {
         let dest = self.path("node/restored");
-        self.store.checkpoints().restore(&self.tenant, JOB, checkpoint, &dest).await
+        self.store.checkpoints().restore(&self.tenant, JOB, checkpoint, &dest, &self.fence).await
     }
 
     fn assert_nothing_restored(&self) {
@@ -282,7 +288,13 @@ async fn pruning_spares_what_is_kept_and_what_is_newer() {
     let fixture = Fixture::new().await;
     let (checkpoints, tenant) = (fixture.store.checkpoints(), &fixture.tenant);
     fixture.write("a/model", "weights");
-    let source = PartSource { rank: 0, entry: &fixture.path("a"), marker: "DONE", in_place: false };
+    let source = PartSource {
+        rank: 0,
+        entry: &fixture.path("a"),
+        fence: &fixture.fence,
+        marker: "DONE",
+        in_place: false,
+    };
     let mut stored = Vec::new();
     for (epoch, attempt, save) in
         [(0, 9, 9), (1, 1, 1), (1, 1, 2), (1, 2, 9), (1, 2, 10), (2, 1, 1)]

@@ -5,7 +5,7 @@ use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
-use godwit_artifacts::{ClusterStore, Store};
+use godwit_artifacts::{ClusterStore, Fence, Store};
 use godwit_events::{ClusterId, TenantName};
 use tempfile::TempDir;
 
@@ -23,6 +23,7 @@ pub(crate) struct Fixture {
     root: TempDir,
     pub(crate) store: ClusterStore,
     pub(crate) tenant: TenantName,
+    pub(crate) fence: Fence,
 }
 
 impl Fixture {
@@ -31,7 +32,7 @@ impl Fixture {
         let store = Store::open(root.path().join("store").to_str().unwrap()).unwrap();
         let store = store.cluster(ClusterId::default());
         store.mark().await.unwrap();
-        Self { root, store, tenant: "ml".parse().unwrap() }
+        Self { fence: Fence::new(root.path(), None), root, store, tenant: "ml".parse().unwrap() }
     }
 
     /// A path outside the store.

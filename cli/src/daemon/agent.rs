@@ -1,14 +1,19 @@
 //! `godwit agent`: its settings, and their way into [`Config`].
 
+use std::ops::RangeInclusive;
+use std::path::PathBuf;
+
 use anyhow::Result;
 use clap::ArgAction;
 use clap::builder::{BoolishValueParser, NonEmptyStringValueParser};
+use godwit_bus::Servers;
 use godwit_events::limits::MAX_NODE_GPUS;
 use godwit_events::units::{ByteSize, Cpus};
 use godwit_events::{NodeInfo, NodeName};
 use godwit_worker_agent::{Config, Simulated};
 
 use super::common::Common;
+use super::gpus::GpuFlags;
 use super::layers::{Layered, Settings};
 use crate::failure::usage;
 
@@ -57,10 +62,21 @@ pub(crate) struct AgentSettings {
     /// The memory that jobs may reserve [default: all]
     #[arg(long, env = "GODWIT_MEMORY", value_name = "SIZE")]
     memory: Option<ByteSize>,
-    /// Put each job in a cgroup of its own, where the agent may create one
+    /// Put each job in a cgroup of its own, with its limits, where the agent may create one
     #[arg(long, env = "GODWIT_CGROUPS", value_name = "BOOL", action = ArgAction::Set)]
     #[arg(default_value_t = true, value_parser = BoolishValueParser::new())]
     cgroups: bool,
+    /// Run every job as the agent's own user, with no wall between tenants
+    #[arg(long, env = "GODWIT_JOBS_AS_AGENT", value_name = "BOOL", action = ArgAction::Set)]
+    #[arg(num_args = 0..=1, default_missing_value = "true", default_value_t = false)]
+    #[arg(value_parser = BoolishValueParser::new())]
+    jobs_as_agent: bool,
+    /// The uids for tenants whose terms name no user [default: 1900000000-1999999999]
+    #[arg(long, env = "GODWIT_JOB_UIDS", value_name = "FIRST-LAST", value_parser = uid_range)]
+    job_uids: Option<RangeInclusive<u32>>,
+    /// Holds a file TENANT/NAME for each secret [default: secrets, in the data folder]
+    #[arg(long, env = "GODWIT_SECRETS_DIR", value_name = "DIR")]
+    secrets_dir: Option<PathBuf>,
     /// Offer this many simulated GPUs in place of the real ones. Jobs still really run
     #[arg(long, env = "GODWIT_SIMULATE_GPUS", value_name = "N")]
     #[arg(value_parser = clap::value_parser!(u32).range(..=MAX_NODE_GPUS as i64))]
@@ -68,6 +84,8 @@ pub(crate) struct AgentSettings {
     /// The model of the simulated GPUs [default: h100-80gb]
     #[arg(long, env = "GODWIT_GPU_MODEL", value_name = "MODEL", value_parser = gpu_model)]
     gpu_model: Option<String>,
+    #[command(flatten)]
+    gpus: GpuFlags,
 }
 
 impl Settings for AgentSettings {
@@ -86,6 +104,23 @@ pub(crate) fn place_name(text: &str) -> Result<String, &'static str> {
     NodeInfo::check_word(text.trim()).map(|()| text.trim().to_owned())
 }
 
+fn uid_range(text: &str) -> Result<RangeInclusive<u32>, &'static str> {
+    let number = |text: &str| text.trim().parse::<u32>().ok();
+    let ends = text.split_once('-').or_else(|| text.split_once(".."));
+    match ends.and_then(|(first, last)| number(first).zip(number(last))) {
+        None => Err("is not a range of uids; write one such as 200000-299999"),
+        Some((first, last)) if first > last => Err("is empty; write the lower uid first"),
+        Some((..1000, _)) => Err("holds the system's own uids; start at 1000 or above"),
+        Some((_, u32::MAX)) => Err("ends with a number that is no uid; end below 4294967295"),
+        Some((first, last)) => Ok(first..=last),
+    }
+}
+
+fn holds_login(word: &str) -> bool {
+    let urls = word.strip_prefix("--nats=").unwrap_or(word);
+    urls.parse::<Servers>().is_ok_and(|servers| servers.has_secret())
+}
+
 pub(crate) fn agent(args: AgentArgs) -> Result<()> {
     let settings = args.resolve()?;
     let simulate = match (settings.simulate_gpus, settings.gpu_model) {
@@ -99,9 +134,18 @@ pub(crate) fn agent(args: AgentArgs) -> Result<()> {
         }
     };
     let name = settings.common.name()?;
+    let servers = settings.common.servers()?;
+    let has_walls = !settings.jobs_as_agent && rustix::process::geteuid().is_root();
+    if has_walls && std::env::args_os().any(|word| holds_login(&word.to_string_lossy())) {
+        return Err(usage(
+            "--nats: every job could read a password on the command line; put the URL in the \
+             --config file, or in GODWIT_NATS",
+        ));
+    }
+    let private_files = args.file().filter(|_| servers.has_secret()).into_iter().collect();
     let config = Config {
         name,
-        servers: settings.common.nats,
+        servers,
         data_dir: settings.common.data_dir,
         store: settings.store,
         address: settings.address,
@@ -113,7 +157,12 @@ pub(crate) fn agent(args: AgentArgs) -> Result<()> {
         cpus: settings.cpus,
         memory: settings.memory,
         simulate,
+        gpus: settings.gpus.into(),
         cgroups: settings.cgroups,
+        jobs_as_agent: settings.jobs_as_agent,
+        job_uids: settings.job_uids.unwrap_or(Config::JOB_UIDS),
+        secrets_dir: settings.secrets_dir,
+        private_files,
     };
     super::serve(settings.common.log_level, |shutdown| godwit_worker_agent::run(config, shutdown))
 }

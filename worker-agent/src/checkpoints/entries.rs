@@ -6,6 +6,7 @@ use std::io::{self, ErrorKind};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
+use godwit_artifacts::Fence;
 use godwit_events::limits::MAX_ENTRY_BYTES;
 use serde::{Deserialize, Serialize};
 
@@ -29,26 +30,26 @@ pub(crate) fn is_entry_name(name: &str) -> bool {
 }
 
 /// The complete entries, oldest first. A link such as `latest` is not an entry.
-pub(super) fn scan(folder: &Path, marker: &str) -> io::Result<Vec<Marker>> {
-    let listing = match fs::read_dir(folder) {
-        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
-        listing => listing?,
-    };
+pub(super) fn scan(fence: &Fence, folder: &Path, marker: &str) -> io::Result<Vec<Marker>> {
     let mut found = Vec::new();
-    for item in listing {
-        let item = item?;
-        if item.file_type().is_ok_and(|kind| kind.is_dir())
-            && let Some(entry) = item.file_name().to_str().filter(|name| is_entry_name(name))
-        {
-            found.extend(marker_of(folder, entry, marker));
+    let listed = fence.inside(folder, |held| {
+        for item in fs::read_dir(held)? {
+            if let Some(entry) = item?.file_name().to_str().filter(|name| is_entry_name(name)) {
+                found.extend(marker_of(fence, folder, entry, marker));
+            }
         }
+        Ok(())
+    });
+    match listed {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
+        listed => listed?,
     }
     found.sort_by(|a, b| a.modified.cmp(&b.modified).then_with(|| natural(&a.entry, &b.entry)));
     Ok(found)
 }
 
-pub(super) fn marker_of(folder: &Path, entry: &str, marker: &str) -> Option<Marker> {
-    let file = fs::symlink_metadata(folder.join(entry).join(marker)).ok()?;
+pub(super) fn marker_of(fence: &Fence, folder: &Path, entry: &str, marker: &str) -> Option<Marker> {
+    let file = fence.at(&folder.join(entry).join(marker), |at| fs::symlink_metadata(at)).ok()?;
     let modified = (file.mtime(), file.mtime_nsec());
     Some(Marker { entry: entry.into(), modified, inode: file.ino() })
 }
@@ -66,27 +67,45 @@ pub(super) fn natural(a: &str, b: &str) -> Ordering {
 
 /// Deletes those of `spent` in which nothing is newer than the entry `newest`. One that has
 /// changed since is being written again under the same name.
-pub(super) fn discard(folder: &Path, spent: &[String], newest: &Path) -> io::Result<()> {
-    let Some(cutoff) = last_change(newest) else { return Ok(()) };
-    for entry in spent.iter().map(|name| folder.join(name)) {
-        if last_change(&entry).is_some_and(|changed| changed <= cutoff) {
-            // Renamed first, so that half an entry never looks complete.
-            let hidden = folder.join(format!(".discarded-{}", uuid::Uuid::new_v4().simple()));
-            fs::rename(entry, &hidden)?;
-            remove_tree(&hidden)?;
+pub(super) fn discard(
+    fence: &Fence,
+    folder: &Path,
+    spent: &[String],
+    newest: &Path,
+) -> io::Result<()> {
+    let Ok(cutoff) = last_change(fence, newest) else { return Ok(()) };
+    for name in spent {
+        if last_change(fence, &folder.join(name)).is_ok_and(|changed| changed <= cutoff) {
+            fence.inside(folder, |held| {
+                // Renamed first, so that half an entry never looks complete.
+                let hidden = held.join(format!(".discarded-{}", uuid::Uuid::new_v4().simple()));
+                fs::rename(held.join(name), &hidden)?;
+                remove_tree(&hidden)
+            })?;
         }
     }
     Ok(())
 }
 
-fn last_change(path: &Path) -> Option<(i64, i64)> {
-    let item = fs::symlink_metadata(path).ok()?;
-    let own = (item.mtime(), item.mtime_nsec());
-    if !item.is_dir() {
-        return Some(own);
+fn last_change(fence: &Fence, entry: &Path) -> io::Result<(i64, i64)> {
+    let changed = |item: &fs::Metadata| (item.mtime(), item.mtime_nsec());
+    let mut latest = changed(&fence.at(entry, |at| fs::symlink_metadata(at))?);
+    let mut folders = vec![entry.to_owned()];
+    while let Some(folder) = folders.pop() {
+        if folder.as_os_str().len() > libc::PATH_MAX as usize {
+            return Err(ErrorKind::InvalidFilename.into());
+        }
+        fence.inside(&folder, |held| {
+            for item in fs::read_dir(held)? {
+                let item = item?;
+                let found = item.metadata()?;
+                latest = latest.max(changed(&found));
+                folders.extend(found.is_dir().then(|| folder.join(item.file_name())));
+            }
+            Ok(())
+        })?;
     }
-    let mut inside = fs::read_dir(path).ok()?;
-    inside.try_fold(own, |latest, inner| Some(latest.max(last_change(&inner.ok()?.path())?)))
+    Ok(latest)
 }
 
 #[cfg(test)]
@@ -105,7 +124,11 @@ mod tests {
     }
 
     fn complete(folder: &Path) -> Vec<String> {
-        scan(folder, "DONE").unwrap().into_iter().map(|marker| marker.entry).collect()
+        scan(&Fence::new(folder, None), folder, "DONE")
+            .unwrap()
+            .into_iter()
+            .map(|marker| marker.entry)
+            .collect()
     }
 
     #[test]
@@ -129,7 +152,8 @@ mod tests {
             write(folder, entry, "DONE", second);
         }
         write(folder, "b", "shard", 4);
-        discard(folder, &["a".into(), "b".into()], &folder.join("c")).unwrap();
+        discard(&Fence::new(folder, None), folder, &["a".into(), "b".into()], &folder.join("c"))
+            .unwrap();
         assert_eq!(complete(folder), ["b", "c"]);
     }
 }

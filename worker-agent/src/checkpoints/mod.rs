@@ -8,15 +8,13 @@ mod entries;
 mod ledger;
 mod progress;
 pub(crate) mod shared;
+mod terms;
 
-use std::fs::File;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use godwit_artifacts::PartSource;
 use godwit_events::agent::{PartReport, PartResult, Upload};
-use godwit_events::spec::CheckpointSpec;
 use godwit_events::{CheckpointId, Part, Progress};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
@@ -24,8 +22,10 @@ use tokio::time::{Instant, sleep};
 use self::entries::Marker;
 pub(crate) use self::entries::is_entry_name;
 use self::ledger::{Claim, Ledger, Needs};
+use self::terms::{Start, Terms};
 use crate::member::{Duty, Life, Member, Wish, blocking};
 use crate::records;
+use crate::supervisor::control::Control;
 use crate::supervisor::protocol::Order;
 use crate::text::clip;
 
@@ -37,6 +37,7 @@ const PROGRESS_EVERY: Duration = Duration::from_millis(500);
 pub(crate) async fn watch(member: &Arc<Member>) {
     let mut watcher = Watcher {
         member,
+        start: None,
         ledger: records::read(&member.folder.ledger()).ok().flatten().unwrap_or_default(),
         stored: Ledger::default(),
         progress: None,
@@ -68,6 +69,8 @@ pub(crate) async fn watch(member: &Arc<Member>) {
 
 struct Watcher<'a> {
     member: &'a Arc<Member>,
+    /// Read at the first look.
+    start: Option<Start>,
     ledger: Ledger,
     /// The ledger as it was last written.
     stored: Ledger,
@@ -81,50 +84,26 @@ struct Watcher<'a> {
     kept: Vec<String>,
 }
 
-/// Where a member's entries are, and what is asked of it.
-#[derive(Clone)]
-struct Terms {
-    folder: PathBuf,
-    marker: String,
-    in_place: bool,
-    needs: Needs,
-}
-
-impl Terms {
-    fn of(member: &Member, duty: &Duty) -> Self {
-        let assignment = &duty.assignment;
-        let CheckpointSpec { complete, per_node, .. } =
-            assignment.spec.checkpoint.clone().unwrap_or_default();
-        let shared = duty.shared_checkpoints();
-        let in_place = shared.is_some();
-        let needs = match assignment.rank {
-            1.. if in_place || duty.is_idle() => Needs::Nothing,
-            // Rank 0 stands for all, and may be slow to see what another node wrote.
-            _ if in_place || per_node => Needs::OwnMarker,
-            _ => Needs::AnyMarker,
-        };
-        let folder = shared.unwrap_or_else(|| member.folder.checkpoints());
-        Self { folder, marker: complete, in_place, needs }
-    }
-}
-
 impl Watcher<'_> {
     async fn look(&mut self, duty: &Arc<Duty>, life: Life) {
         let (member, assignment) = (self.member, &duty.assignment);
-        let terms = Terms::of(member, duty);
+        self.start = self.start.or_else(|| Start::of(&member.folder).ok());
+        let Some(start) = self.start else { return };
+        let terms = Terms::of(&member.folder, duty, start);
         let exited = life.exit.is_some();
-        let (at, control) = (terms.clone(), member.folder.control());
+        let wants_save = assignment.save_requests > self.ledger.save_requests;
+        let (at, control) = (terms.clone(), Control::new(&member.folder, start.user()));
         let (found, progress) = blocking(move || {
-            (entries::scan(&at.folder, &at.marker), progress::read(&control.join("progress")))
+            if wants_save {
+                control.ask_to_save();
+            }
+            let found = entries::scan(&at.fence, &at.folder, &at.marker);
+            (found, control.at("progress", |path| Ok(progress::read(path))).ok().flatten())
         })
         .await;
         self.progress = progress.or(self.progress);
+        self.ledger.save_requests = self.ledger.save_requests.max(assignment.save_requests);
 
-        if assignment.save_requests > self.ledger.save_requests {
-            self.ledger.save_requests = assignment.save_requests;
-            // If it is there already, the job has yet to act on the last request.
-            let _ = File::create_new(member.folder.control().join("save"));
-        }
         let upload = assignment.upload.as_ref();
         if self.uploading.take_if(|save| Some(*save) != upload.map(|u| u.save)).is_some() {
             self.uploads = JoinSet::new();
@@ -216,11 +195,15 @@ impl Watcher<'_> {
         let mut spent = self.ledger.spent(found);
         let in_use = [upload.as_ref().map(|u| &u.entry), found.last().map(|marker| &marker.entry)];
         spent.retain(|entry| !kept.contains(entry) && !in_use.contains(&Some(entry)));
-        let (member, duty, folder) =
-            (Arc::clone(self.member), Arc::clone(duty), terms.folder.clone());
+        let (member, duty) = (Arc::clone(self.member), Arc::clone(duty));
+        let Terms { folder, fence, in_place, .. } = terms.clone();
         tokio::task::spawn_blocking(move || {
-            let discarded = entries::discard(&folder, &spent, &newest);
-            if let Err(error) = discarded.and_then(|()| shared::discard_earlier(&duty, &newest)) {
+            let mut discarded = entries::discard(&fence, &folder, &spent, &newest);
+            if in_place {
+                discarded =
+                    discarded.and_then(|()| shared::discard_earlier(&fence, &duty, &newest));
+            }
+            if let Err(error) = discarded {
                 member.warn(&format!("cannot delete an old checkpoint: {error}"));
             }
         });
@@ -246,12 +229,13 @@ async fn upload_part(
 ) -> Result<Part, String> {
     let assignment = &duty.assignment;
     let has_files = terms.needs != Needs::Nothing;
-    let folder = if has_files { terms.folder.clone() } else { member.folder.checkpoints() };
+    let terms = terms.of_part(&member.folder);
     let source = PartSource {
         rank: assignment.rank,
-        entry: &folder.join(&upload.entry),
+        entry: &terms.folder.join(&upload.entry),
+        fence: &terms.fence,
         marker: &terms.marker,
-        in_place: terms.in_place && has_files,
+        in_place: terms.in_place,
     };
     let id = CheckpointId { attempt: assignment.attempt.number, save: upload.save };
     let store = member.node.store().await.checkpoints();
@@ -261,7 +245,8 @@ async fn upload_part(
     // The store notices a change while it reads. This notices one between the look and the read.
     let Some(before) = marker.filter(|_| has_files) else { return Ok(part) };
     let unchanged = move || {
-        entries::marker_of(&terms.folder, &before.entry, &terms.marker).as_ref() == Some(&before)
+        entries::marker_of(&terms.fence, &terms.folder, &before.entry, &terms.marker).as_ref()
+            == Some(&before)
     };
     blocking(unchanged).await.then_some(part).ok_or("it changed while it was being stored".into())
 }

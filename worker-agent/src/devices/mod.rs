@@ -1,13 +1,32 @@
-//! What this machine has to offer: real hardware, or a made-up machine for trying Godwit out.
+//! What this machine has to offer, and all that is done with its GPUs.
+//!
+//! | module | its job |
+//! |---|---|
+//! | `driver` | what is asked of the hardware; `nvml` and `simulated` answer |
+//! | `discover` | describes the cards, in the same way after a restart |
+//! | `gpus` | hands cards to members and takes them back, with `claim` and `hold` |
+//! | `slices`, `mps` | keep the holders of one card apart |
+//! | `watch` | measures the holders, and stops one that overruns |
+//! | `health` | tells a broken card from a broken program |
+//! | `ledger` | what the next agent must know |
 
+mod claim;
+mod discover;
+mod driver;
 mod gpus;
+mod health;
+mod hold;
+mod ledger;
+mod mps;
 mod nvml;
 mod settings;
 mod simulated;
+mod slices;
+mod watch;
 
 use anyhow::Context;
-use godwit_events::NodeInfo;
 use godwit_events::units::{ByteSize, Cpus};
+use godwit_events::{NodeInfo, Portion};
 
 pub(crate) use self::gpus::Gpus;
 pub use self::nvml::real_gpu_count;
@@ -15,10 +34,10 @@ pub use self::settings::GpuSettings;
 pub use self::simulated::{Simulated, check_simulated_model};
 use crate::Config;
 
-pub(crate) fn describe(config: &Config) -> anyhow::Result<NodeInfo> {
-    let (gpus, cpus, memory) = match &config.simulate {
-        Some(machine) => (machine.cards(&config.name)?, machine.cpus(), machine.memory()),
-        None => (nvml::gpus()?, host_cpus()?, host_memory()),
+pub(crate) fn describe(config: &Config, gpus: &Gpus) -> anyhow::Result<NodeInfo> {
+    let (cpus, memory) = match &config.simulate {
+        Some(machine) => (machine.cpus(), machine.memory()),
+        None => (host_cpus()?, host_memory()),
     };
     let info = NodeInfo {
         address: config.address.clone().unwrap_or_else(|| default_address(config)),
@@ -29,7 +48,7 @@ pub(crate) fn describe(config: &Config) -> anyhow::Result<NodeInfo> {
         spot: config.spot,
         cpus: config.cpus.unwrap_or(cpus),
         memory: config.memory.unwrap_or(memory),
-        gpus,
+        gpus: gpus.cards.iter().map(|card| card.gpu.clone()).collect(),
         simulated: config.simulate.is_some(),
         version: env!("CARGO_PKG_VERSION").into(),
     };
@@ -53,5 +72,14 @@ fn default_address(config: &Config) -> String {
         "127.0.0.1".into()
     } else {
         rustix::system::uname().nodename().to_string_lossy().into_owned()
+    }
+}
+
+/// Whether one holder of a card must be gone before the other starts. `None` is the whole card.
+pub(crate) fn contend(leaving: Option<&Portion>, next: Option<&Portion>) -> bool {
+    match (leaving, next) {
+        (Some(Portion::Mig(old)), Some(Portion::Mig(new))) => old.slots() & new.slots() != 0,
+        // A fraction has no place on its card, so the newcomer may need the very same memory.
+        _ => true,
     }
 }

@@ -1,24 +1,22 @@
 //! A member's command, from set-up to exit. It is started at most once, by whichever agent.
 
-use std::fs;
-use std::io;
-use std::path::PathBuf;
+use std::io::{self, ErrorKind};
 
-use godwit_artifacts::StoreError;
 use godwit_events::units::Span;
 use godwit_events::{Exit, ExitStatus, StopManner};
 use tokio::time::Instant;
 
-use super::{Duty, Member, Wish, blocking, environment, until};
-use crate::checkpoints::{is_entry_name, shared};
+use super::set_up::{Ready, set_up};
+use super::{Member, Wish, blocking, environment, until};
 use crate::records;
-use crate::runner::Running;
+use crate::runner::{self, Running, Surroundings};
 use crate::supervisor::note_in;
 use crate::supervisor::protocol::{Fate, Order, bare_exit};
 use crate::text::clip;
 
 pub(super) async fn live(member: &Member) {
     let exit = run(member).await.unwrap_or_else(|status| record_own_exit(member, status));
+    let exit = member.node.gpus.release(&member.folder, exit).await;
     let fate = Fate::read(&member.folder.fate());
     if fate.main.is_some() {
         mark_started(member);
@@ -50,12 +48,17 @@ async fn run(member: &Member) -> Result<Exit, ExitStatus> {
         return Ok(bare_exit(ExitStatus::NodeFault("the node has lost its record of it".into())));
     }
     record_intent(member).map_err(local_fault)?;
-    let resume_from = tokio::select! {
+    let Ready { pass, resume_from } = tokio::select! {
         biased;
         () = stop_ordered(member) => return Err(ExitStatus::NotRun),
         ready = set_up(member, &duty) => ready?,
     };
-    let env = environment::of(
+    let own = folder.clone();
+    let prepared = blocking(move || runner::prepare(&own, &pass).map(|env| (pass, env))).await;
+    let (pass, inherited) = prepared.map_err(local_fault)?;
+    let uid = pass.user().map_or(rustix::process::geteuid().as_raw(), |user| user.uid);
+    let grant = node.gpus.claim(folder, assignment, uid).await?;
+    let mut env = environment::of(
         assignment,
         &node.name,
         &environment::Places {
@@ -64,16 +67,22 @@ async fn run(member: &Member) -> Result<Exit, ExitStatus> {
             resume_from,
         },
     );
-    let running = node.runner.start(folder, &assignment.spec, env).map_err(local_fault)?;
+    env.extend(grant.env);
+    let surroundings =
+        Surroundings { pass, inherited, env, closed_devices: grant.forbidden_devices };
+    let running = match node.runner.start(folder, &assignment.spec, surroundings) {
+        Err(error) if error.kind() == ErrorKind::ArgumentListTooLong => {
+            let why = "secrets: together they are more than a process can be given; name fewer";
+            return Err(ExitStatus::CannotStart(why.into()));
+        }
+        running => running.map_err(local_fault)?,
+    };
     follow(member, running).await
 }
 
 fn record_intent(member: &Member) -> io::Result<()> {
-    let folder = &member.folder;
-    [folder.0.clone(), folder.control(), folder.checkpoints()]
-        .iter()
-        .try_for_each(fs::create_dir_all)?;
-    records::write(&folder.intent(), &member.intent)
+    member.folder.create()?;
+    records::write(&member.folder.intent(), &member.intent)
 }
 
 async fn stop_ordered(member: &Member) {
@@ -83,53 +92,6 @@ async fn stop_ordered(member: &Member) {
         Wish::Dropped => Some(()),
     })
     .await;
-}
-
-/// Returns the restored entry, if any, once the command may start. An idle member stays here.
-async fn set_up(member: &Member, duty: &Duty) -> Result<Option<PathBuf>, ExitStatus> {
-    let resume_from = if duty.is_idle() { None } else { fetch(member, duty).await? };
-    for predecessor in &duty.predecessors {
-        // An error means that it has been cleared away altogether.
-        let _ = predecessor.clone().wait_for(|life| life.exit.is_some()).await;
-    }
-    if duty.is_idle() {
-        mark_started(member);
-        std::future::pending::<()>().await;
-    }
-    Ok(resume_from)
-}
-
-async fn fetch(member: &Member, duty: &Duty) -> Result<Option<PathBuf>, ExitStatus> {
-    let (folder, assignment) = (&member.folder, &duty.assignment);
-    let (tenant, job) = (&assignment.tenant, assignment.attempt.job);
-    let store = member.node.store().await;
-    if let Some(path) = duty.shared_checkpoints() {
-        let cluster = duty.stamp.cluster;
-        let made = blocking(move || shared::claim(&path, cluster).map_err(|e| (path, e))).await;
-        made.map_err(|(path, error)| {
-            ExitStatus::CannotStart(clip(format!("checkpoint.path: {path:?}: {error}")))
-        })?;
-    }
-    let (workdirs, work) = (store.workdirs(), folder.work());
-    match assignment.workdir {
-        None => fs::create_dir_all(work).map_err(local_fault)?,
-        Some(id) => match member.persist(|| workdirs.unpack(tenant, id, &work)).await {
-            Ok(()) => {}
-            Err(own @ StoreError::Local { .. }) => return Err(ExitStatus::NodeFault(clip(own))),
-            Err(why) => return Err(ExitStatus::CannotStart(clip(format!("workdir: {why}")))),
-        },
-    }
-    let Some(checkpoint) = &assignment.resume else { return Ok(None) };
-    if !is_entry_name(&checkpoint.entry) {
-        return Err(ExitStatus::CheckpointDamaged("its name is not that of an entry".into()));
-    }
-    fs::create_dir_all(folder.resume()).map_err(local_fault)?;
-    let (checkpoints, dest) = (store.checkpoints(), folder.resume().join(&checkpoint.entry));
-    match member.persist(|| checkpoints.restore(tenant, job, checkpoint, &dest)).await {
-        Ok(entry) => Ok(Some(entry)),
-        Err(StoreError::Damaged(why)) => Err(ExitStatus::CheckpointDamaged(clip(why))),
-        Err(other) => Err(ExitStatus::NodeFault(clip(other))),
-    }
 }
 
 /// Passes stop orders down and news up, until the command has ended.
@@ -166,7 +128,7 @@ fn stop_order(wish: &Wish) -> Option<Order> {
     Some(Order::Stop { manner, reason: reason.into(), within })
 }
 
-fn mark_started(member: &Member) {
+pub(super) fn mark_started(member: &Member) {
     member.life.send_modify(|life| life.started = true);
     member.amend_report(|report| report.started = true);
 }
@@ -183,6 +145,6 @@ fn record_own_exit(member: &Member, status: ExitStatus) -> Exit {
     exit
 }
 
-fn local_fault(error: io::Error) -> ExitStatus {
+pub(super) fn local_fault(error: io::Error) -> ExitStatus {
     ExitStatus::NodeFault(clip(format!("cannot run the job: {error}")))
 }

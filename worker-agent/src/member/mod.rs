@@ -7,6 +7,7 @@
 mod environment;
 mod life;
 mod log;
+mod set_up;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -16,12 +17,13 @@ use godwit_artifacts::{ClusterStore, StoreError};
 use godwit_bus::Retry;
 use godwit_events::agent::{Assignment, MemberReport, Stamp};
 use godwit_events::spec::RunOn;
-use godwit_events::{AttemptId, Exit, NodeName, Rank, TenantName};
+use godwit_events::{AttemptId, Exit, NodeName, Portion, Rank, TenantName};
 use serde::{Deserialize, Serialize};
 use tokio::sync::{Notify, watch};
 use tokio::time::Instant;
 
 use crate::checkpoints;
+use crate::devices::{Gpus, contend};
 use crate::folder::{Folder, remove_tree};
 use crate::runner::Runner;
 
@@ -30,6 +32,7 @@ pub(crate) struct Node {
     pub(crate) name: NodeName,
     pub(crate) attempts: PathBuf,
     runner: Runner,
+    pub(crate) gpus: Arc<Gpus>,
     /// Unknown until the node first joins.
     pub(crate) store: watch::Sender<Option<ClusterStore>>,
     /// Some member has something new to report.
@@ -37,8 +40,9 @@ pub(crate) struct Node {
 }
 
 impl Node {
-    pub(crate) fn new(name: NodeName, attempts: PathBuf, runner: Runner) -> Self {
-        Self { name, attempts, runner, store: watch::Sender::new(None), changed: Notify::new() }
+    pub(crate) fn new(name: NodeName, attempts: PathBuf, runner: Runner, gpus: Arc<Gpus>) -> Self {
+        let (store, changed) = (watch::Sender::new(None), Notify::new());
+        Self { name, attempts, runner, gpus, store, changed }
     }
 
     pub(crate) async fn store(&self) -> ClusterStore {
@@ -53,17 +57,20 @@ pub(crate) struct Intent {
     tenant: TenantName,
     rank: Rank,
     gpus: Vec<String>,
+    portion: Option<Portion>,
 }
 
 impl Intent {
     pub(crate) fn of(assignment: &Assignment) -> Self {
-        let Assignment { attempt, tenant, rank, gpus, .. } = assignment;
-        Self { attempt: *attempt, tenant: tenant.clone(), rank: *rank, gpus: gpus.clone() }
+        let Assignment { attempt, tenant, rank, gpus, portion, .. } = assignment.clone();
+        Self { attempt, tenant, rank, gpus, portion }
     }
 
     /// Whether this member's processes must be gone before that one starts.
     pub(crate) fn blocks(&self, next: &Assignment) -> bool {
-        self.attempt.job == next.attempt.job || self.gpus.iter().any(|gpu| next.gpus.contains(gpu))
+        let same_card = self.gpus.iter().any(|gpu| next.gpus.contains(gpu));
+        self.attempt.job == next.attempt.job
+            || (same_card && contend(self.portion.as_ref(), next.portion.as_ref()))
     }
 }
 

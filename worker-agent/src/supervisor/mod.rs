@@ -6,6 +6,8 @@
 //! gone. So any later agent can adopt it by opening two paths, and no pid is ever trusted.
 
 pub(crate) mod cgroup;
+pub(crate) mod control;
+pub(crate) mod limits;
 mod output;
 pub(crate) mod processes;
 pub(crate) mod protocol;

@@ -2,7 +2,10 @@
 
 use std::collections::HashMap;
 use std::fs;
+use std::io::ErrorKind;
+use std::os::unix::fs::MetadataExt;
 
+use godwit_artifacts::User;
 use rustix::process::{Pid, Signal, kill_process};
 use serde::{Deserialize, Serialize};
 
@@ -62,7 +65,13 @@ impl ProcessId {
 
     /// Whether any `NAME=value` that the process started with passes the test.
     pub(crate) fn has_variable(self, test: impl Fn(&[u8]) -> bool) -> bool {
-        let environment = fs::read(format!("/proc/{}/environ", self.pid));
+        let path = format!("/proc/{}/environ", self.pid);
+        let environment = match fs::read(&path) {
+            // In a container, root seldom has the right to look into another user's process.
+            Err(error) if error.kind() == ErrorKind::PermissionDenied => fs::metadata(&path)
+                .and_then(|of| User { uid: of.uid(), gid: of.gid() }.act(|| fs::read(&path))),
+            read => read,
+        };
         environment.is_ok_and(|bytes| bytes.split(|byte| *byte == 0).any(test))
     }
 }

@@ -6,12 +6,15 @@ use std::io::{self, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
+use godwit_artifacts::User;
 use godwit_events::limits::MAX_TAIL_BYTES;
 use godwit_events::spec::Signal;
 use godwit_events::units::Span;
 use godwit_events::{Exit, ExitStatus, StopManner};
 use serde::{Deserialize, Serialize};
 
+use super::cgroup;
+use super::limits::Limit;
 use super::processes::ProcessId;
 use crate::folder::Folder;
 use crate::records;
@@ -24,6 +27,8 @@ pub(crate) struct Launch {
     pub(crate) args: Vec<String>,
     /// Added to the supervisor's own environment.
     pub(crate) env: BTreeMap<String, String>,
+    /// `None` for the supervisor's own.
+    pub(crate) user: Option<User>,
     /// The job has a `checkpoint` section.
     pub(crate) saves: bool,
     /// Sent to the ranks when the job is asked to save and stop.
@@ -31,8 +36,17 @@ pub(crate) struct Launch {
     pub(crate) tag: String,
     /// The cgroup to create, if that is allowed.
     pub(crate) cgroup: Option<PathBuf>,
+    pub(crate) limits: Vec<Limit>,
     /// The process ids of another boot mean nothing.
     pub(crate) boot: uuid::Uuid,
+}
+
+impl Launch {
+    /// Once the job's processes are gone.
+    pub(crate) fn remove_cgroups(&self) {
+        let limited = self.limits.iter().map(|limit| &limit.cgroup);
+        limited.chain(&self.cgroup).for_each(|path| cgroup::remove(path));
+    }
 }
 
 /// Any order may be repeated: each signal is sent once, and a deadline only comes forward.

@@ -1,12 +1,14 @@
-//! Starting the job's first process, already inside its cgroup.
+//! Starting the job's first process, already inside its cgroups and as its user.
 
 use std::fs::{self, File};
 use std::io::{self, PipeReader, Read, Write};
 use std::os::fd::AsRawFd;
+use std::os::unix::fs::fchown;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
+use godwit_artifacts::User;
 use godwit_events::ExitStatus;
 use godwit_events::output::Stream;
 use rustix::fs::{OFlags, fcntl_setfl};
@@ -14,6 +16,7 @@ use rustix::fs::{OFlags, fcntl_setfl};
 use super::protocol::{Launch, TAG_VARIABLE};
 use super::signals;
 use crate::text::clip;
+use crate::walls::Secrets;
 
 pub(super) struct Child {
     pub(super) pid: i32,
@@ -29,19 +32,30 @@ pub(super) fn spawn(launch: &Launch, cwd: &Path) -> io::Result<Result<Child, Exi
     let ((stdout, stdout_end), (stderr, stderr_end)) = (io::pipe()?, io::pipe()?);
     fcntl_setfl(&stdout, OFlags::NONBLOCK)?;
     fcntl_setfl(&stderr, OFlags::NONBLOCK)?;
+    if let Some(User { uid, gid }) = launch.user {
+        // Or it could not open /dev/stdout.
+        [&stdout, &stderr].iter().try_for_each(|pipe| fchown(pipe, Some(uid), Some(gid)))?;
+    }
     let mut command = Command::new(program);
-    command.args(args).envs(&launch.env).env(TAG_VARIABLE, &launch.tag).env("PWD", cwd);
+    Secrets::received().give_to(command.args(args).envs(&launch.env));
+    command.env(TAG_VARIABLE, &launch.tag).env("PWD", cwd);
     command.stdin(Stdio::null()).stdout(stdout_end).stderr(stderr_end);
 
-    // A successful exec closes this pipe; a failed one writes its errno.
+    // A successful exec closes this pipe; a failed one writes its errno, and a failure before
+    // that writes the negative.
     let (mut verdict, mut verdict_end) = io::pipe()?;
     let cgroup = launch.cgroup.as_deref().filter(|path| fs::create_dir(path).is_ok());
-    let pid = fork_into(cgroup)?;
+    launch.limits.iter().try_for_each(|limit| limit.impose())?;
+    let (pid, is_in_cgroup) = fork_into(cgroup)?;
     if pid == 0 {
         // In a session of its own, the job's `kill 0` does not reach the supervisor.
         let _ = rustix::process::setsid();
         signals::unblock_all();
-        let errno = command.exec().raw_os_error().unwrap_or(libc::EINVAL);
+        let number = |error: io::Error| error.raw_os_error().unwrap_or(libc::EINVAL);
+        let errno = match confine(launch, is_in_cgroup) {
+            Ok(()) => number(command.exec()),
+            Err(error) => -number(error),
+        };
         let _ = verdict_end.write_all(&errno.to_ne_bytes());
         // SAFETY: ends this copy of the process without running the original's clean-up.
         unsafe { libc::_exit(127) };
@@ -56,7 +70,30 @@ pub(super) fn spawn(launch: &Launch, cwd: &Path) -> io::Result<Result<Child, Exi
     })
 }
 
+/// Puts this process under the job's limits, and gives up for good all that its user lacks.
+fn confine(launch: &Launch, is_in_cgroup: bool) -> io::Result<()> {
+    launch.limits.iter().try_for_each(|limit| limit.enter(is_in_cgroup))?;
+    let Some(User { uid, gid }) = launch.user else { return Ok(()) };
+    // An agent may be shielded from the kernel's search for memory, and a job must not be.
+    if fs::read("/proc/self/oom_score_adj").is_ok_and(|score| score.starts_with(b"-")) {
+        fs::write("/proc/self/oom_score_adj", "0")?;
+    }
+    rustix::process::umask(0o077.into());
+    // SAFETY: these take only integers, and an empty list.
+    let failed = unsafe {
+        libc::setgroups(0, std::ptr::null()) != 0
+            || libc::setresgid(gid, gid, gid) != 0
+            || libc::setresuid(uid, uid, uid) != 0
+            || libc::prctl(libc::PR_SET_NO_NEW_PRIVS, 1_usize, 0_usize, 0_usize, 0_usize) != 0
+    };
+    if failed { Err(io::Error::last_os_error()) } else { Ok(()) }
+}
+
 fn blame(program: &str, errno: i32) -> ExitStatus {
+    if errno < 0 {
+        let error = io::Error::from_raw_os_error(-errno);
+        return ExitStatus::NodeFault(format!("cannot give the job its limits and user: {error}"));
+    }
     let why = clip(format!("{program:?}: {}", io::Error::from_raw_os_error(errno)));
     match errno {
         libc::EAGAIN | libc::EIO | libc::EMFILE | libc::ENFILE | libc::ENOMEM => {
@@ -66,11 +103,12 @@ fn blame(program: &str, errno: i32) -> ExitStatus {
     }
 }
 
-/// Like `fork`: 0 in the child, and the child's pid in the parent.
+/// Like `fork`: 0 in the child, and the child's pid in the parent. The child also learns whether
+/// it is in the cgroup.
 ///
 /// Moving a process into a cgroup waits several milliseconds for an RCU grace period. Being born
 /// there does not, so moving is only for old kernels and for sandboxes that forbid `clone3`.
-fn fork_into(cgroup: Option<&Path>) -> io::Result<i32> {
+fn fork_into(cgroup: Option<&Path>) -> io::Result<(i32, bool)> {
     const CLONE_INTO_CGROUP: u64 = 1 << 33;
     if let Some(folder) = cgroup.and_then(|path| File::open(path).ok()) {
         // SAFETY: the struct holds only integers, and zero is the default of each.
@@ -82,17 +120,14 @@ fn fork_into(cgroup: Option<&Path>) -> io::Result<i32> {
         // child inherits no held lock.
         let pid = unsafe { libc::syscall(libc::SYS_clone3, &raw const args, size_of_val(&args)) };
         if pid >= 0 {
-            return Ok(pid as i32);
+            return Ok((pid as i32, true));
         }
     }
     // SAFETY: the supervisor has one thread, so the child inherits no held lock.
     match (unsafe { libc::fork() }, cgroup) {
         (..0, _) => Err(io::Error::last_os_error()),
-        (0, Some(cgroup)) => {
-            // If this is refused, the subreaper still holds the job.
-            let _ = fs::write(cgroup.join("cgroup.procs"), "0");
-            Ok(0)
-        }
-        (pid, _) => Ok(pid),
+        // If this is refused, the subreaper still holds the job.
+        (0, Some(cgroup)) => Ok((0, fs::write(cgroup.join("cgroup.procs"), "0").is_ok())),
+        (pid, _) => Ok((pid, false)),
     }
 }

@@ -2,16 +2,18 @@
 
 use std::io::{self, ErrorKind, PipeReader, Read};
 use std::os::fd::AsFd;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use godwit_events::output::{MAX_FRAME_BYTES, Stream};
 use godwit_events::spec;
 use godwit_events::units::Span;
-use godwit_events::{Exit, ExitStatus, StopManner, Timestamp};
+use godwit_events::{Exit, ExitStatus, StopManner};
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::Errno;
 use rustix::process::{Signal, WaitOptions};
 
+use super::control::Control;
+use super::limits::Limit;
 use super::output::Output;
 use super::processes::{self, Process, ProcessId};
 use super::protocol::{Fate, Launch, Order, bare_exit};
@@ -20,11 +22,14 @@ use super::{cgroup, ranks, spawn};
 use crate::folder::Folder;
 use crate::records;
 use crate::text::clip;
+use crate::walls::Secrets;
 
 /// What a job gets when the host sends TERM and does not say how long there is.
 const SHUTDOWN_GRACE: Span = Span::from_secs(10);
 /// Between looks at the process table, while ranks are sought or processes end.
 const LOOK_AGAIN: Duration = Duration::from_millis(20);
+/// Between looks at whether the kernel has killed a process for the limit on memory.
+const LOOK_AT_LIMITS: Duration = Duration::from_millis(500);
 /// A repeated order gives nearly the same deadline, which is no reason for a new `stop` file.
 const SAME_DEADLINE: Duration = Duration::from_secs(1);
 
@@ -45,6 +50,8 @@ struct Supervisor<'a> {
     main: Option<i32>,
     status: Option<ExitStatus>,
     stop: Stop,
+    /// When to look at the limits again, if there is one that can be overrun.
+    limits_due: Option<Instant>,
 }
 
 /// What has been done so far to end the job.
@@ -71,9 +78,11 @@ impl<'a> Supervisor<'a> {
         rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
         // Without a name, `top` would show "exe".
         let _ = std::fs::write("/proc/self/comm", "godwit-job");
+        let launch: Launch = records::read(&folder.launch())?.ok_or(ErrorKind::NotFound)?;
         Ok(Self {
             folder,
-            launch: records::read(&folder.launch())?.ok_or(ErrorKind::NotFound)?,
+            limits_due: launch.limits.iter().any(Limit::can_be_overrun).then(Instant::now),
+            launch,
             signals,
             output: Output::open(&folder.output())?,
             pipes: Vec::new(),
@@ -88,10 +97,12 @@ impl<'a> Supervisor<'a> {
         // A host that shuts down signals everything at once, and the job may be first to go.
         self.stop.shutdown |= self.signals.asks_to_end();
         self.kill_everything();
+        let overrun = self.overrun();
+        self.launch.remove_cgroups();
         while self.copy_output() {}
         let status = match status? {
             _ if self.stop.shutdown => ExitStatus::NodeFault("the node shut down".into()),
-            status => status,
+            status => overrun.unwrap_or(status),
         };
         let own_status = matches!(status, ExitStatus::Code(_) | ExitStatus::Signal(_));
         if !own_status {
@@ -99,12 +110,22 @@ impl<'a> Supervisor<'a> {
         }
         self.output.catch_up();
         let failed = own_status && status != ExitStatus::Code(0);
+        // The tail enters the cluster's log, and a job may have printed a secret in any form.
+        let has_tail = failed && Secrets::received().is_empty();
         Ok(Exit {
-            tail: if failed { self.output.tail() } else { String::new() },
+            tail: if has_tail { self.output.tail() } else { String::new() },
             status,
             stopped: self.stop.ordered,
-            finished: self.folder.control().join("finished").exists(),
+            finished: self.control().says_finished(),
         })
+    }
+
+    fn control(&self) -> Control {
+        Control::new(self.folder, self.launch.user)
+    }
+
+    fn overrun(&self) -> Option<ExitStatus> {
+        self.launch.limits.iter().find_map(Limit::overrun).map(ExitStatus::Overran)
     }
 
     fn start_and_watch(&mut self, fate: &mut Fate) -> io::Result<ExitStatus> {
@@ -134,6 +155,13 @@ impl<'a> Supervisor<'a> {
             }
             read_orders().into_iter().for_each(|order| self.obey(order));
             self.signal_ranks();
+            if self.limits_due.is_some_and(|due| due <= Instant::now()) {
+                self.limits_due = Some(Instant::now() + LOOK_AT_LIMITS);
+                // The kernel kills one process, and the others would wait for it for ever.
+                if let Some(status) = self.overrun() {
+                    return Ok(status);
+                }
+            }
             if self.stop.deadline.is_some_and(|deadline| deadline <= Instant::now()) {
                 self.output.note("the job did not stop by its deadline, and is being killed");
                 self.kill_everything();
@@ -148,7 +176,8 @@ impl<'a> Supervisor<'a> {
         let sources = sources.chain([self.signals.as_fd(), orders.as_fd()]);
         let mut sources: Vec<_> =
             sources.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
-        let left = self.stop.deadline.map(|at| at.saturating_duration_since(Instant::now()));
+        let next = self.stop.deadline.into_iter().chain(self.limits_due).min();
+        let left = next.map(|at| at.saturating_duration_since(Instant::now()));
         // Nothing announces a rank's start, or the end of a process that is not a child.
         let must_look = self.stop.unsent.is_some() || self.status.is_some();
         let timeout = left.into_iter().chain(must_look.then_some(LOOK_AGAIN)).min();
@@ -234,15 +263,7 @@ impl<'a> Supervisor<'a> {
         }
         self.stop.announced = Some(deadline);
         let left = deadline.saturating_duration_since(Instant::now());
-        let notice = serde_json::json!({
-            "reason": reason,
-            "deadline": Timestamp::from(SystemTime::now()) + Span::from(left),
-            "seconds_left": left.as_secs_f64().round() as u64,
-        });
-        let path = self.folder.control().join("stop");
-        if let Err(error) = records::replace(&path, format!("{notice}\n").as_bytes()) {
-            // Its existence is the message, and an empty file needs no disk space.
-            let _ = std::fs::File::create_new(&path);
+        if let Err(error) = self.control().announce_stop(reason, left) {
             self.output.note(&format!("cannot write the stop file: {error}"));
         }
     }
@@ -284,7 +305,6 @@ impl<'a> Supervisor<'a> {
             let _ = poll(&mut death, LOOK_AGAIN.try_into().ok().as_ref());
             self.signals.asks_to_end();
         }
-        self.launch.cgroup.as_deref().inspect(|path| cgroup::remove(path));
     }
 }
 

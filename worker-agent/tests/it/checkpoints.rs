@@ -19,11 +19,12 @@ crate::scenarios![
     a_shared_path_that_another_cluster_used_is_refused,
 ];
 
-const SAVE: &str = "echo $GODWIT_CHECKPOINT_DIR > $SITE/entries; cd $GODWIT_CHECKPOINT_DIR
+pub(crate) const SAVE: &str =
+    "echo $GODWIT_CHECKPOINT_DIR > $SITE/entries; cd $GODWIT_CHECKPOINT_DIR
     save() { mkdir $1; echo $1 > $1/state; touch $1/DONE; }
     await() { until [ -e $SITE/$1 ]; do sleep 0.01; done; }\n";
 
-async fn upload(site: &mut Site, entry: &str) -> (u32, PartResult) {
+pub(crate) async fn upload(site: &mut Site, entry: &str) -> (u32, PartResult) {
     let save = site.set.assignments.last().unwrap().saves_started + 1;
     let upload = Some(Upload { save, entry: entry.into() });
     site.amend(|member| (member.saves_started, member.upload) = (save, upload)).await;
@@ -31,7 +32,7 @@ async fn upload(site: &mut Site, entry: &str) -> (u32, PartResult) {
 }
 
 /// Takes the next mark through to a commit, and keeps only that.
-async fn commit(site: &mut Site) -> Checkpoint {
+pub(crate) async fn commit(site: &mut Site) -> Checkpoint {
     let mark = site.member(|member| member.mark).await;
     let (save, result) = upload(site, &mark.entry).await;
     let PartResult::Uploaded(part) = result else { panic!("{result:?}") };
@@ -42,11 +43,13 @@ async fn commit(site: &mut Site) -> Checkpoint {
 }
 
 /// Replaces the attempt with a second, which prints what it was given.
-async fn resume(site: &mut Site, from: Checkpoint) -> (ExitStatus, String) {
-    site.set.assignments.clear();
+pub(crate) async fn resume(site: &mut Site, from: Checkpoint) -> (ExitStatus, String) {
+    let before = site.set.assignments.pop().unwrap();
+    let path = before.spec.checkpoint.as_ref().and_then(|terms| terms.path.as_ref());
+    let terms = path.map(|path| format!("checkpoint: {{path: {path:?}}}")).unwrap_or_default();
     let script =
         "basename $GODWIT_RESUME_FROM; ls $GODWIT_CHECKPOINT_DIR; cat $GODWIT_RESUME_FROM/*";
-    let Assignment { attempt, resume, .. } = site.add(1, script, "");
+    let Assignment { attempt, resume, .. } = site.add(1, script, &terms);
     (attempt.number, *resume) = (2, Some(from));
     site.send().await;
     (site.exit().await.status, site.stored_output().await.0)

@@ -2,13 +2,18 @@
 //! Only the GPUs are simulated. This binary plays all the parts, as `godwit` does.
 
 mod checkpoints;
+mod gpus;
+mod limits;
 mod link;
 #[path = "../../../bus/tests/it/nats.rs"]
 mod nats;
+mod planted;
 mod running;
+mod secrets;
 mod site;
 mod stopping;
 mod surviving;
+mod walls;
 
 use std::pin::Pin;
 use std::process::ExitCode;
@@ -33,24 +38,48 @@ fn main() -> ExitCode {
         return code;
     }
     let mut trials = Vec::new();
-    let mut add = |group: &str, scenarios: &[(&str, Scenario)], cgroups: bool| {
+    let mut add_on = |group: &str, scenarios: &[(&str, Scenario)], cgroups: bool, walls: bool| {
         for &(name, scenario) in scenarios {
             trials.push(Trial::test(format!("{group}::{name}"), move || {
-                site::block_on(async { scenario(Site::new(cgroups).await).await });
+                site::block_on(async { scenario(Site::with_walls(cgroups, walls).await).await });
                 Ok(())
             }));
         }
     };
+    if has(rustix::process::geteuid().is_root(), "walled", "be root") {
+        add_on("walled", walls::ALL, true, true);
+        add_on("walled::checkpoints", checkpoints::ALL, true, true);
+        add_on("walled::planted", planted::ALL, true, true);
+        add_on("walled::secrets", secrets::ALL, true, true);
+        add_on("walled::stopping", stopping::ALL, true, true);
+        add_on("walled::surviving", surviving::ALL, false, true);
+        if has(limits::can_be_set(), "walled::limits", "limit CPU and memory") {
+            add_on("walled::limits", limits::ALL, true, true);
+        }
+    }
+    let mut add = |group, scenarios, cgroups| add_on(group, scenarios, cgroups, false);
     add("checkpoints", checkpoints::ALL, true);
+    add("gpus", gpus::ALL, true);
+    add("gpus::fractions", gpus::fractions::ALL, true);
+    add("gpus::health", gpus::health::ALL, true);
+    add("gpus::mig", gpus::mig::ALL, true);
     add("link", link::ALL, true);
+    add("planted", planted::ALL, true);
     add("running", running::ALL, true);
+    add("secrets", secrets::ALL, true);
     add("stopping", stopping::ALL, true);
     add("surviving::as_subreaper", surviving::ALL, false);
-    if site::may_create_cgroups() {
+    if has(site::may_create_cgroups(), "surviving::in_cgroup", "create a cgroup") {
         add("surviving::in_cgroup", surviving::ALL, true);
-    } else {
-        assert!(std::env::var_os("CI").is_none(), "CI must be able to create a cgroup");
-        eprintln!("skipping surviving::in_cgroup: this user cannot create a cgroup");
     }
     libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
+}
+
+/// Says so if a group must be skipped, which CI never may.
+fn has(right: bool, group: &str, to: &str) -> bool {
+    if !right {
+        assert!(std::env::var_os("CI").is_none(), "CI must be able to {to}");
+        eprintln!("skipping {group}: this user cannot {to}");
+    }
+    right
 }

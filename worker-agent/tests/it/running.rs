@@ -5,7 +5,7 @@ use std::fs;
 use godwit_events::agent::{Peer, Task};
 use godwit_events::api::{ErrorCode, LogEnd};
 use godwit_events::spec::{JobSpec, Run};
-use godwit_events::{ExitStatus, JobId, TenantName};
+use godwit_events::{ExitStatus, JobId};
 
 use crate::site::{Site, eventually, node, text_of};
 
@@ -66,12 +66,8 @@ async fn a_missing_program_cannot_start(mut site: Site) {
 async fn a_job_starts_in_its_workdir(mut site: Site) {
     fs::create_dir(site.path("project")).unwrap();
     fs::write(site.path("project/greeting"), "hello").unwrap();
-    let packed = godwit_artifacts::pack(&site.path("project")).unwrap();
-    for digest in packed.digests() {
-        let blob = packed.blob(digest).unwrap();
-        site.store.workdirs().put_blob(&TenantName::default(), blob).await.unwrap();
-    }
-    site.add(1, "cat greeting", "").workdir = Some(packed.id());
+    let workdir = site.upload_workdir("project").await;
+    site.add(1, "cat greeting", "").workdir = Some(workdir);
     site.send().await;
     assert_eq!(site.exit().await.status, ExitStatus::Code(0));
     assert_eq!(site.stored_output().await, ("hello".into(), true));

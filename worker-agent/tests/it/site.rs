@@ -1,6 +1,7 @@
 //! One node and a leader that does only what a test tells it.
 
 use std::fs::{self, File};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command as Process, ExitCode};
 use std::time::{Duration, Instant};
@@ -9,7 +10,7 @@ use godwit_artifacts::{ClusterStore, Store};
 use godwit_bus::{Bus, Incoming, Listener};
 use godwit_events::agent::*;
 use godwit_events::api::{ApiError, LogChunk, Reply};
-use godwit_events::output::FrameReader;
+use godwit_events::output::{FrameReader, Stream};
 use godwit_events::spec::JobSpec;
 use godwit_events::units::Span;
 use godwit_events::*;
@@ -33,8 +34,11 @@ pub(crate) fn be_agent_if_asked() -> Option<ExitCode> {
     let config = Config {
         simulate: Some(Simulated { gpus: 2, model: "H100".into() }),
         cgroups: setting("CGROUPS")? == "true",
+        jobs_as_agent: setting("WALLS")? != "true",
+        private_files: setting("PRIVATE").into_iter().map(PathBuf::from).collect(),
         ..Config::new(node(), setting("NATS")?.parse().unwrap(), setting("DATA")?)
     };
+    let config = crate::gpus::configure(config);
     let error = block_on(godwit_worker_agent::run(config, std::future::pending())).unwrap_err();
     eprintln!("{error:#}");
     Some(ExitCode::FAILURE)
@@ -87,6 +91,12 @@ pub(crate) fn attempt(job: u64) -> AttemptId {
 /// Killed on drop.
 pub(crate) struct Owned(Child);
 
+impl Owned {
+    pub(crate) fn pid(&self) -> i32 {
+        self.0.id().cast_signed()
+    }
+}
+
 impl Drop for Owned {
     fn drop(&mut self) {
         let _ = self.0.kill();
@@ -96,6 +106,10 @@ impl Drop for Owned {
 
 pub(crate) struct Site {
     pub(crate) cgroups: bool,
+    /// Jobs run as their tenants' users, and not as the agent.
+    walls: bool,
+    /// Added to the environment of the next agent.
+    pub(crate) agent_env: Vec<(String, String)>,
     pub(crate) set: AssignmentSet,
     pub(crate) store: ClusterStore,
     pub(crate) agent: Option<Owned>,
@@ -107,7 +121,14 @@ pub(crate) struct Site {
 
 impl Site {
     pub(crate) async fn new(cgroups: bool) -> Self {
+        Self::with_walls(cgroups, false).await
+    }
+
+    pub(crate) async fn with_walls(cgroups: bool, walls: bool) -> Self {
         let folder = tempfile::tempdir().unwrap();
+        if walls {
+            fs::set_permissions(folder.path(), fs::Permissions::from_mode(0o1777)).unwrap();
+        }
         let nats = Nats::start("").await;
         let bus = Bus::connect(&nats.url.parse().unwrap(), "leader").await.unwrap();
         let inbox = bus.listen(subjects::all_from_nodes(), usize::MAX).await.unwrap();
@@ -123,7 +144,18 @@ impl Site {
             assignments: vec![],
             quarantined: Vec::new(),
         };
-        let mut site = Self { cgroups, set, store, agent: None, bus, inbox, nats, folder };
+        let mut site = Self {
+            cgroups,
+            walls,
+            agent_env: Vec::new(),
+            set,
+            store,
+            agent: None,
+            bus,
+            inbox,
+            nats,
+            folder,
+        };
         site.restart_agent().await;
         site
     }
@@ -139,7 +171,8 @@ impl Site {
         agent.args(["-c", r#"trap '' HUP USR1; exec "$0" 9</dev/null"#]);
         agent.arg(std::env::current_exe().unwrap()).env("SITE", self.folder.path());
         agent.env("GODWIT_TEST_NATS", &self.nats.url).env("GODWIT_TEST_DATA", self.path("data"));
-        agent.env("GODWIT_TEST_CGROUPS", self.cgroups.to_string());
+        agent.env("GODWIT_TEST_WALLS", self.walls.to_string());
+        agent.env("GODWIT_TEST_CGROUPS", self.cgroups.to_string()).envs(self.agent_env.clone());
         Owned(agent.stderr(File::create(self.path("errors")).unwrap()).spawn().unwrap())
     }
 
@@ -200,10 +233,14 @@ impl Site {
     /// Adds an attempt to the set. `more` is YAML for the rest of the job file.
     pub(crate) fn add(&mut self, job: u64, script: &str, more: &str) -> &mut Assignment {
         let file = format!("run: {}\n{more}", serde_json::Value::from(script));
+        let mut spec = JobSpec::parse(file.as_bytes()).unwrap();
+        if self.walls {
+            spec.env.insert("SITE".into(), self.folder.path().to_str().unwrap().into());
+        }
         self.set.assignments.push(Assignment {
             attempt: attempt(job),
             tenant: TenantName::default(),
-            spec: JobSpec::parse(file.as_bytes()).unwrap().into(),
+            spec: spec.into(),
             task: None,
             workdir: None,
             rank: 0,
@@ -271,6 +308,16 @@ impl Site {
         self.lines(name, count).await.iter().map(|line| line.parse().unwrap()).collect()
     }
 
+    /// Stores a folder under `$SITE` for the default tenant.
+    pub(crate) async fn upload_workdir(&self, name: &str) -> Digest {
+        let packed = godwit_artifacts::pack(&self.path(name)).unwrap();
+        for digest in packed.digests() {
+            let blob = packed.blob(digest).unwrap();
+            self.store.workdirs().put_blob(&TenantName::default(), blob).await.unwrap();
+        }
+        packed.id()
+    }
+
     pub(crate) fn touch(&self, name: &str) {
         File::create(self.path(name)).unwrap();
     }
@@ -280,6 +327,15 @@ impl Site {
         let Assignment { tenant, attempt, rank, .. } = self.set.assignments.last().unwrap();
         let stored = self.store.logs().read(tenant, *attempt, *rank, 0).await.unwrap();
         (text_of(&stored.data), stored.ended)
+    }
+
+    /// Of that, the standard output. The two streams come in no particular order.
+    pub(crate) async fn stored_stdout(&self) -> String {
+        let Assignment { tenant, attempt, rank, .. } = self.set.assignments.last().unwrap();
+        let stored = self.store.logs().read(tenant, *attempt, *rank, 0).await.unwrap();
+        let frames = FrameReader::default().push(&stored.data).unwrap().into_iter();
+        let printed = frames.filter(|frame| frame.stream == Stream::Stdout);
+        String::from_utf8(printed.flat_map(|frame| frame.data).collect()).unwrap()
     }
 
     pub(crate) async fn read_output(&self, job: u64, offset: usize) -> Result<LogChunk, ApiError> {

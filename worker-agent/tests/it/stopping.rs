@@ -95,8 +95,7 @@ async fn assert_it_winds_down_alone(site: &mut Site, status: ExitStatus) {
     eventually("the first process to go", async || (!is_alive(first)).then_some(())).await;
     site.touch("go");
     assert_eq!(site.exit().await.status, status);
-    let output = site.stored_output().await.0;
-    assert!(output.ends_with("wound down\n"), "{output}");
+    assert_eq!(site.stored_stdout().await, "wound down\n");
 }
 
 async fn a_program_keeps_its_grace_when_its_wrapper_dies_of_term(mut site: Site) {

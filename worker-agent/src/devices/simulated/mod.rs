@@ -1,10 +1,14 @@
 //! Made-up GPUs with the sizes of real ones. Only the hardware is simulated; jobs really run.
 
+mod driver;
+
 use anyhow::{Context, ensure};
 use godwit_events::limits::MAX_NODE_GPUS;
 use godwit_events::spec::model_matches;
 use godwit_events::units::{ByteSize, Cpus};
 use godwit_events::{Gpu, Locality, NodeName};
+
+pub(super) use self::driver::SimulatedDriver;
 
 /// A machine to report in place of this one.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -46,25 +50,26 @@ fn card(model: &str) -> anyhow::Result<&'static Card> {
     })
 }
 
+fn uuid_of(name: &str) -> uuid::Uuid {
+    let hash = godwit_artifacts::digest(name.as_bytes());
+    uuid::Builder::from_random_bytes(std::array::from_fn(|at| hash.0[at])).into_uuid()
+}
+
 impl Simulated {
     /// Laid out like an eight-GPU server: two cards to a PCIe switch and four to a socket.
     pub(super) fn cards(&self, node: &NodeName) -> anyhow::Result<Vec<Gpu>> {
         let card = card(&self.model)?;
         ensure!(self.gpus as usize <= MAX_NODE_GPUS, "a node has at most {MAX_NODE_GPUS} GPUs");
-        let describe = |index: u16| {
-            let hash = godwit_artifacts::digest(format!("{node}/{index}").as_bytes());
-            let id = uuid::Builder::from_random_bytes(std::array::from_fn(|at| hash.0[at]));
-            Gpu {
-                uuid: format!("GPU-{}", id.into_uuid()),
-                model: card.model.into(),
-                memory: ByteSize(card.mebibytes << 20),
-                locality: Locality {
-                    nvlink: card.nvlink.then_some(0),
-                    pcie_switch: Some(index / 2),
-                    numa: Some(index / 4),
-                },
-                mig: None,
-            }
+        let describe = |index: u16| Gpu {
+            uuid: format!("GPU-{}", uuid_of(&format!("{node}/{index}"))),
+            model: card.model.into(),
+            memory: ByteSize(card.mebibytes << 20),
+            locality: Locality {
+                nvlink: card.nvlink.then_some(0),
+                pcie_switch: Some(index / 2),
+                numa: Some(index / 4),
+            },
+            mig: None,
         };
         Ok((0..self.gpus as u16).map(describe).collect())
     }

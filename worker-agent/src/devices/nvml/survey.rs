@@ -1,43 +1,22 @@
-//! Real GPUs. NVML is loaded at run time, so the binary also starts where there is no driver.
+//! The cards that the driver sees: their models, and how close they are to each other.
 
-use anyhow::Context;
 use godwit_events::units::ByteSize;
 use godwit_events::{Gpu, Locality};
 use nvml_wrapper::enum_wrappers::device::{P2pCapabilitiesIndex, P2pStatus, TopologyLevel};
 use nvml_wrapper::error::NvmlError;
 use nvml_wrapper::{Device, Nvml};
 
-/// How many GPUs the driver sees, or `None` without NVML.
-pub fn real_gpu_count() -> Option<usize> {
-    Nvml::init().ok()?.device_count().ok().map(|count| count as usize)
-}
-
-pub(super) fn gpus() -> anyhow::Result<Vec<Gpu>> {
-    let found = match Nvml::init() {
-        Ok(nvml) => survey(&nvml).context("cannot list the GPUs; does nvidia-smi work?")?,
-        Err(error) => {
-            tracing::warn!("joining with CPUs only, because NVML did not start: {error}");
-            return Ok(Vec::new());
-        }
-    };
-    if found.is_empty() {
-        tracing::warn!("joining with CPUs only, because the driver sees no GPU");
-    }
-    Ok(found)
-}
-
-fn survey(nvml: &Nvml) -> Result<Vec<Gpu>, NvmlError> {
-    let devices = (0..nvml.device_count()?).map(|index| nvml.device_by_index(index));
-    let devices = devices.collect::<Result<Vec<_>, _>>()?;
+/// Leaves out a card that does not answer.
+pub(super) fn describe(nvml: &Nvml, devices: &[&Device]) -> Vec<Gpu> {
     // A link's far end may be an NVSwitch, so ask about each pair instead of following links.
-    let nvlink = groups(&devices, |a, b| {
+    let nvlink = groups(devices, |a, b| {
         matches!(a.p2p_status(b, P2pCapabilitiesIndex::NvLink), Ok(P2pStatus::Ok))
     });
-    let pcie_switch = groups(&devices, |a, b| {
+    let pcie_switch = groups(devices, |a, b| {
         use TopologyLevel::{Internal, Multiple, Single};
         matches!(nvml.topology_common_ancestor(a, b), Ok(Internal | Single | Multiple))
     });
-    let describe = |(index, device): (usize, &Device)| {
+    let describe = |(index, device): (usize, &&Device)| {
         let memory = ByteSize(device.memory_info()?.total);
         let locality =
             Locality { nvlink: nvlink[index], pcie_switch: pcie_switch[index], numa: numa(device) };
@@ -49,7 +28,8 @@ fn survey(nvml: &Nvml) -> Result<Vec<Gpu>, NvmlError> {
             mig: None,
         })
     };
-    devices.iter().enumerate().map(describe).collect()
+    let skip = |error: &NvmlError| tracing::warn!("a GPU does not answer: {error}");
+    devices.iter().enumerate().filter_map(|at| describe(at).inspect_err(skip).ok()).collect()
 }
 
 /// NVML's own NUMA call is only for GPUs whose memory is a node, so ask the kernel.
