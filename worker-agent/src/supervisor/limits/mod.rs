@@ -101,11 +101,8 @@ impl Limit {
             }
             Version::V2 => ["oom_kill ", "oom "].iter().all(|k| self.count("memory.events", k) > 0),
         };
-        overran.then(|| {
-            format!(
-                "it used more than its {limit} of memory on one node; raise memory, or use less"
-            )
-        })
+        overran
+            .then(|| format!("it used more than its {limit} of memory (raise memory, or use less)"))
     }
 
     fn set(&self, file: &str, value: impl ToString) -> io::Result<()> {
