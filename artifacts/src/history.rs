@@ -4,10 +4,13 @@
 //! archive, and segments may overlap or repeat with no coordination. A keyframe is the whole state
 //! at one event, which spares a replay the events before it. Each object ends in its checksum.
 
+mod ledger;
+
 use std::cmp::Reverse;
 
 use bytes::Bytes;
-use godwit_events::api::{JobView, Moment};
+use futures_util::{StreamExt, TryStreamExt, stream};
+use godwit_events::api::{Allocations, JobView, Moment};
 use godwit_events::{Batch, JobId, Seq, TenantName, Timestamp, codec};
 
 use crate::error::Result;
@@ -17,6 +20,10 @@ use crate::{StoreError, digest, versioned};
 
 const EVENTS: &str = "events";
 const KEYFRAMES: &str = "keyframes";
+/// Jobs are stored in groups of this many ids, to keep folders small.
+const GROUP: u64 = 1000;
+/// Small objects that are read or written together.
+const AT_ONCE: usize = 8;
 
 /// The state just after an event.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -85,7 +92,14 @@ impl History {
         Ok(None)
     }
 
-    /// Keeps the last view of a job that is about to leave live state.
+    /// Keeps the last views and the allocations of jobs that are about to leave live state.
+    pub async fn put_jobs(&self, jobs: impl Iterator<Item = JobView>) -> Result<()> {
+        let put =
+            |job: JobView| async move { self.put_job(&job).await.map(|()| Allocations::of(&job)) };
+        let held: Vec<_> = stream::iter(jobs).map(put).buffered(AT_ONCE).try_collect().await?;
+        self.put_allocations(held.into_iter().flatten().collect()).await
+    }
+
     pub async fn put_job(&self, job: &JobView) -> Result<()> {
         self.put(&job_name(&job.tenant, job.id), versioned::to_json(job)).await
     }
@@ -144,9 +158,8 @@ fn name(prefix: &str, a: u64, b: u64) -> String {
     format!("{prefix}/{a:020}-{b:020}")
 }
 
-/// Grouped by thousands, to keep folders small.
 fn job_name(tenant: &TenantName, id: JobId) -> String {
-    format!("jobs/{tenant}/{}/{id}", id.0 / 1000)
+    format!("jobs/{tenant}/{}/{id}", id.0 / GROUP)
 }
 
 /// The first and last event of a run, if it has any.

@@ -1,10 +1,10 @@
-//! The newest progress of each running attempt. It changes too often to be worth a commit.
+//! The newest progress and load of each running attempt. They change too often to be worth a commit.
 
 use std::collections::HashMap;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use godwit_events::agent::Report;
+use godwit_events::agent::{Load, Report};
 use godwit_events::api::{JobView, MemberView};
 use godwit_events::{AttemptId, NodeName, Progress};
 
@@ -12,7 +12,12 @@ use crate::lock;
 
 /// Kept by node, so that no node can speak for an attempt that runs elsewhere.
 #[derive(Default)]
-pub(crate) struct LiveProgress(Mutex<HashMap<(AttemptId, NodeName), (Progress, Instant)>>);
+pub(crate) struct LiveProgress {
+    progress: Reported<Progress>,
+    loads: Reported<Option<Load>>,
+}
+
+type Reported<T> = Mutex<HashMap<(AttemptId, NodeName), (T, Instant)>>;
 
 impl LiveProgress {
     pub(super) fn note(&self, node: &NodeName, report: &Report, now: Instant) {
@@ -20,12 +25,20 @@ impl LiveProgress {
             .members
             .iter()
             .filter_map(|member| Some(((member.attempt, node.clone()), (member.progress?, now))));
-        lock(&self.0).extend(reported);
+        lock(&self.progress).extend(reported);
+        let loads = report.members.iter().map(|m| ((m.attempt, node.clone()), (m.load, now)));
+        lock(&self.loads).extend(loads);
     }
 
     /// Every heartbeat repeats the progress, so what is old belongs to an attempt that has ended.
     pub(super) fn forget_older_than(&self, age: Duration, now: Instant) {
-        lock(&self.0).retain(|_, (_, heard)| now - *heard < age);
+        lock(&self.progress).retain(|_, (_, heard)| now - *heard < age);
+        lock(&self.loads).retain(|_, (_, heard)| now - *heard < age);
+    }
+
+    /// What `node` last said of its member of this attempt.
+    pub(crate) fn load(&self, attempt: AttemptId, node: &NodeName) -> Option<Load> {
+        lock(&self.loads).get(&(attempt, node.clone()))?.0
     }
 
     /// Shows the progress of the lowest rank that reports any.
@@ -33,7 +46,8 @@ impl LiveProgress {
         let Some(attempt) = job.attempts.last().filter(|last| last.ended_at.is_none()) else {
             return;
         };
-        let (id, reported) = (AttemptId { job: job.id, number: attempt.number }, lock(&self.0));
+        let (id, reported) =
+            (AttemptId { job: job.id, number: attempt.number }, lock(&self.progress));
         let of = |member: &MemberView| Some(reported.get(&(id, member.node.clone()))?.0);
         job.progress = attempt.members.iter().find_map(of).or(job.progress);
     }

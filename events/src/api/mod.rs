@@ -34,7 +34,10 @@ pub use jobs::{
 };
 pub use planning::{Displaced, Forecast, GetPolicy, Migrate, Migration, Plan, SetPolicy};
 pub use tenants::{ApplyTenants, ListTenants, TenantChanges, TenantList, TenantView};
-pub use usage::{ReadTop, ReadUsage};
+pub use usage::{
+    Allocation, Allocations, Finding, FindingKind, JobLoad, ReadTop, ReadUsage, TopPage, Usage,
+    UsageBy, UsageKey, UsagePage, UsageRow,
+};
 
 use crate::units::Span;
 
