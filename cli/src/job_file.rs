@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use godwit_events::limits::MAX_JOB_FILE_BYTES;
+use godwit_events::limits::MAX_REQUEST_BYTES;
 use godwit_events::spec::{self, JobSpec, SpecError};
 
 use crate::job_flags::JobFlags;
@@ -19,17 +19,16 @@ pub(crate) struct Job {
 impl Job {
     /// Reads `path`, or standard input for `-`, with `flags` laid over it.
     pub(crate) fn read(path: &Path, flags: &JobFlags) -> Result<Self, SpecError> {
-        let bytes = if is_stdin(path) {
-            read_at_most(io::stdin(), MAX_JOB_FILE_BYTES)
-        } else {
-            File::open(path).and_then(|file| read_at_most(file, MAX_JOB_FILE_BYTES))
-        };
-        let bytes = bytes.map_err(|error| fault(None, format!("cannot be read: {error}")))?;
+        Self::parse(&bytes(path)?, path, flags)
+    }
+
+    /// Likewise, for what has been read from `path`.
+    pub(crate) fn parse(bytes: &[u8], path: &Path, flags: &JobFlags) -> Result<Self, SpecError> {
         // Only a reading of the file alone knows lines, so ask it where a fault of its own is.
         let locate = |error: SpecError| {
-            JobSpec::parse(&bytes).err().filter(|own| own.field == error.field).unwrap_or(error)
+            JobSpec::parse(bytes).err().filter(|own| own.field == error.field).unwrap_or(error)
         };
-        let spec = flags.lay_over(spec::read_value(&bytes)?).map_err(locate)?;
+        let spec = flags.lay_over(spec::read_value(bytes)?).map_err(locate)?;
         Self::new(spec, path.parent().unwrap_or(Path::new("")))
     }
 
@@ -42,6 +41,16 @@ impl Job {
         }
         Ok(Self { spec, workdir })
     }
+}
+
+/// A file, or standard input for `-`: all of it, or more than any kind of file may hold.
+pub(crate) fn bytes(path: &Path) -> Result<Vec<u8>, SpecError> {
+    let bytes = if is_stdin(path) {
+        read_at_most(io::stdin(), MAX_REQUEST_BYTES)
+    } else {
+        File::open(path).and_then(|file| read_at_most(file, MAX_REQUEST_BYTES))
+    };
+    bytes.map_err(|error| fault(None, format!("cannot be read: {error}")))
 }
 
 fn fault(field: Option<&str>, message: String) -> SpecError {

@@ -15,7 +15,7 @@ pub(crate) struct JobFlags {
     /// Jobs of one kind share what is learned about their speed [default: from the name]
     #[arg(long)]
     kind: Option<String>,
-    /// GPUs in all: 4, 0, 2..8 or H100:8 [default: 1]
+    /// GPUs in all: 4, 0, 0.25, 2..8 or H100:8 [default: 1]
     #[arg(long, value_name = "N", allow_negative_numbers = true)]
     gpus: Option<String>,
     /// The size within an elastic range that the job was tuned for
@@ -27,6 +27,16 @@ pub(crate) struct JobFlags {
     /// Nodes, with --gpus-per-node and in place of --gpus
     #[arg(long, value_name = "N", allow_negative_numbers = true, conflicts_with = "gpus")]
     nodes: Option<String>,
+    /// Alone, the smallest share of a GPU that holds this; with --gpus, the least on each
+    #[arg(long, value_name = "SIZE", allow_negative_numbers = true)]
+    gpu_memory: Option<String>,
+    /// Exactly this MIG slice, such as 3g.40gb
+    #[arg(long, value_name = "PROFILE")]
+    #[arg(conflicts_with_all = ["gpus", "gpu_memory", "gpus_per_node", "nodes"])]
+    mig: Option<String>,
+    /// How hard it works its share of a GPU: light or heavy [default: as measured]
+    #[arg(long, value_name = "HOW")]
+    gpu_intensity: Option<String>,
     /// The GPU models allowed, such as h100,a100
     #[arg(long, value_name = "MODEL", value_delimiter = ',')]
     gpu_model: Vec<String>,
@@ -51,6 +61,9 @@ pub(crate) struct JobFlags {
     /// Set a variable; NAME alone passes on its value here
     #[arg(long, short, value_name = "NAME=VALUE", value_parser = variable)]
     env: Vec<(String, String)>,
+    /// Set a variable to the secret of that name on the node, or with VARIABLE=NAME, of another
+    #[arg(long, value_name = "NAME", value_parser = secret)]
+    secret: Vec<(String, String)>,
     /// Add a label, by which to select the job later
     #[arg(long, value_name = "KEY=VALUE", value_parser = label)]
     label: Vec<(String, String)>,
@@ -69,14 +82,14 @@ pub(crate) struct JobFlags {
 }
 
 impl JobFlags {
-    /// The job that `file` describes, with these flags in place of its keys. `--env` and `--label`
-    /// add to the file's. An error in a flag's value names the flag as its field.
+    /// The job that `file` describes, with these flags in place of its keys. `--env`, `--secret`
+    /// and `--label` add to the file's. An error in a flag's value names the flag as its field.
     pub(crate) fn lay_over(&self, mut file: Value) -> Result<JobSpec, SpecError> {
         let keys = self.keys();
         if let Value::Object(job) = &mut file {
-            // These are two ways to give the size, so either flag replaces both keys.
-            if self.gpus.is_some() || self.nodes.is_some() {
-                job.retain(|key, _| key != "gpus" && key != "nodes");
+            job.retain(|key, _| !self.supersedes(key));
+            if let Some(secrets) = job.get_mut("secrets").filter(|_| !self.secret.is_empty()) {
+                spell_out(secrets);
             }
             for (key, value) in &keys {
                 merge(job.entry(*key).or_insert(Value::Null), value.clone());
@@ -89,6 +102,17 @@ impl JobFlags {
             let flag = error.field.as_deref().and_then(|field| flag_for(field, &keys));
             SpecError { field: flag.or(error.field), ..error }
         })
+    }
+
+    /// There are several ways to give a size, and a flag for one replaces the file's others.
+    fn supersedes(&self, key: &str) -> bool {
+        let has_count = self.gpus.is_some() || self.nodes.is_some();
+        match key {
+            "gpus" | "nodes" => has_count || self.mig.is_some(),
+            "mig" => has_count || self.gpu_memory.is_some() || self.gpus_per_node.is_some(),
+            "gpu_memory" | "gpus_per_node" | "gpus_preferred" => self.mig.is_some(),
+            _ => false,
+        }
     }
 
     fn keys(&self) -> Vec<(&'static str, Value)> {
@@ -104,6 +128,9 @@ impl JobFlags {
             ("gpus_preferred", text(&self.gpus_preferred)),
             ("gpus_per_node", text(&self.gpus_per_node)),
             ("nodes", text(&self.nodes)),
+            ("gpu_memory", text(&self.gpu_memory)),
+            ("mig", text(&self.mig)),
+            ("gpu_intensity", text(&self.gpu_intensity)),
             ("gpu_model", list(&self.gpu_model)),
             ("placement", self.spot.as_ref().map(|spot| json!({"spot": spot}))),
             ("cpus", text(&self.cpus)),
@@ -112,12 +139,21 @@ impl JobFlags {
             ("retries", text(&self.retries)),
             ("time_limit", text(&self.time_limit)),
             ("env", map(&self.env)),
+            ("secrets", map(&self.secret)),
             ("labels", map(&self.label)),
             ("array", text(&self.array)),
             ("after_ok", list(&self.after_ok)),
             ("after_any", list(&self.after_any)),
         ];
         keys.into_iter().filter_map(|(key, value)| Some((key, value?))).collect()
+    }
+}
+
+/// Turns a file's secrets into their mapping form, to which flags can add. Any that are malformed
+/// stay as they are, to be refused.
+fn spell_out(secrets: &mut Value) {
+    if let Ok(spec) = JobSpec::from_value(json!({"run": "true", "secrets": secrets})) {
+        *secrets = json!(spec.secrets);
     }
 }
 
@@ -135,7 +171,10 @@ fn merge(held: &mut Value, given: Value) {
 fn flag_for(field: &str, keys: &[(&str, Value)]) -> Option<String> {
     let (key, within) = field.split_once(['.', '[']).unwrap_or((field, ""));
     let (_, given) = keys.iter().find(|(set, _)| *set == key)?;
-    let flag = if key == "labels" { "label".into() } else { key.replace('_', "-") };
+    let flag = match key {
+        "labels" | "secrets" => key.trim_end_matches('s').into(),
+        _ => key.replace('_', "-"),
+    };
     match given {
         _ if key == "placement" => (within == "spot").then(|| "--spot".into()),
         Value::Object(pairs) => pairs.contains_key(within).then(|| format!("--{flag} {within}")),
@@ -146,6 +185,10 @@ fn flag_for(field: &str, keys: &[(&str, Value)]) -> Option<String> {
 fn label(text: &str) -> Result<(String, String), String> {
     let (key, value) = text.split_once('=').ok_or("write KEY=VALUE")?;
     Ok((key.into(), value.into()))
+}
+
+fn secret(text: &str) -> Result<(String, String), String> {
+    label(text).or_else(|_| Ok((text.into(), text.into())))
 }
 
 fn variable(text: &str) -> Result<(String, String), String> {

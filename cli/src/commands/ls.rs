@@ -15,6 +15,7 @@ Examples:
   godwit ls                            jobs that have not finished
   godwit ls --state failed,cancelled
   godwit ls --all -l sweep=lr
+  godwit ls --all-tenants
   godwit ls 12                         every task of array 12
   godwit ls --json | jq '.[].name'")]
 pub(super) struct Args {
@@ -23,6 +24,9 @@ pub(super) struct Args {
     /// Finished jobs too
     #[arg(long, short)]
     all: bool,
+    /// Every tenant's jobs; for admins
+    #[arg(long, short = 'A')]
+    all_tenants: bool,
     /// Only these states: pending, running, suspended, succeeded, failed, cancelled
     #[arg(long, value_delimiter = ',', value_parser = state)]
     state: Vec<JobState>,
@@ -41,7 +45,8 @@ pub(super) async fn execute(args: Args) -> Result<()> {
     let every_state = args.state.is_empty() && (args.all || args.array.is_some());
     let states = if every_state { JobState::ALL.into() } else { args.state };
     let only_unfinished = states.is_empty();
-    let query = ListJobs { states, selector: args.selector, within: args.array, ..<_>::default() };
+    let Args { selector, array: within, all_tenants, .. } = args;
+    let query = ListJobs { states, selector, within, all_tenants, ..<_>::default() };
     if args.common.format.json {
         return print_array(&cluster, query).await;
     }
@@ -50,7 +55,7 @@ pub(super) async fn execute(args: Args) -> Result<()> {
     }
     let (mut table, now) = (jobs::table(), text::now());
     let add_row = |job| {
-        table.push(jobs::row(&job, now));
+        table.push(jobs::row(&job, all_tenants, now));
         Ok(())
     };
     cluster.each_job(query, add_row).await?;

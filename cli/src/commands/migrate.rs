@@ -37,8 +37,9 @@ pub(super) async fn execute(Args { job, to, force, wait, common }: Args) -> Resu
     let job = cluster.job(job).await?;
     let attempt = job.attempts.last().filter(|_| job.state == JobState::Running).map(|a| a.number);
     let migration = cluster.call(&Migrate { job: job.id.into(), attempt, to, force }).await?;
-    let describe =
-        |Migration { id, to, .. }: &_| format!("moving job {id} to {}\n", jobs::shares(to));
+    let describe = |Migration { id, to, .. }: &_| {
+        format!("moving job {id} to {}\n", jobs::shares_for(&job.spec, to))
+    };
     show::even_if_unread(common.format.print(&migration, describe))?;
     if wait {
         show::remark(arrival(&cluster, &migration).await?);

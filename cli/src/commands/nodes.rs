@@ -8,7 +8,8 @@ use crate::show::{self, nodes, text};
 
 #[derive(clap::Args)]
 #[command(after_help = "\
-GPUS, CPUS and MEMORY are what jobs hold, out of what the node has.
+GPUS, CPUS and MEMORY are what jobs hold, out of what the node has. MIG and QUARANTINED count
+cards; `godwit gpu ls` lists each.
 
 Examples:
   godwit nodes

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use godwit_events::Timestamp;
 use godwit_events::api::{Displaced, Forecast, Plan};
+use godwit_events::spec::JobSpec;
 
 use super::{Common, submit};
 use crate::job_flags::JobFlags;
@@ -32,11 +33,11 @@ pub(super) async fn execute(args: Args) -> Result<()> {
     let job = submit::read(&args.file, &args.job)?;
     let request = Plan { spec: serde_json::to_value(&job.spec)? };
     let forecast = args.common.connect().await?.call(&request).await?;
-    args.common.format.print(&forecast, |forecast| describe(forecast, text::now()))
+    args.common.format.print(&forecast, |forecast| describe(forecast, &job.spec, text::now()))
 }
 
-fn describe(forecast: &Forecast, now: Timestamp) -> String {
-    let place = jobs::shares(&forecast.shares);
+fn describe(forecast: &Forecast, spec: &JobSpec, now: Timestamp) -> String {
+    let place = jobs::shares_for(spec, &forecast.shares);
     if forecast.starts_now {
         return format!("It would start now, with {place}.\n");
     }
@@ -60,6 +61,8 @@ fn describe(forecast: &Forecast, now: Timestamp) -> String {
 
 fn displaced_row(job: &Displaced) -> [Cell; 4] {
     let fate = match (job.gpus_before, job.gpus_after) {
+        // It may have had only a part of its one card.
+        (1, 0) => "preempted".into(),
         (before, 0) => format!("preempted from {}", text::count(before, "GPU")),
         (before, after) if before == after => "moved".into(),
         (before, after) => format!("resized from {before} to {}", text::count(after, "GPU")),

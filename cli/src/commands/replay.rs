@@ -59,7 +59,7 @@ fn describe(past: &Replayed) -> String {
         sections.push(nodes::table(&past.nodes, past.time).to_string());
     }
     if !past.jobs.is_empty() {
-        let rows = past.jobs.iter().map(|job| jobs::row(job, past.time));
+        let rows = past.jobs.iter().map(|job| jobs::row(job, false, past.time));
         sections.push(jobs::table().with(rows).to_string());
     }
     sections.join("\n")
@@ -67,6 +67,16 @@ fn describe(past: &Replayed) -> String {
 
 pub(super) fn moment_from_now(text: &str) -> Result<Moment, String> {
     moment(text, &ZonedDateTime::now())
+}
+
+/// The end of a range, where a length of time can only mean that long ago.
+pub(super) fn past_time(text: &str) -> Result<Timestamp, String> {
+    match (text.parse::<Span>(), moment_from_now(text)) {
+        (_, Ok(Moment::Time(time))) => Ok(time),
+        (Ok(span), _) => Ok(text::now() - span),
+        (_, Err(why)) if why != FORMS => Err(why),
+        _ => Err("write how long ago, such as 7d, or a time such as \"2030-01-31 14:20\"".into()),
+    }
 }
 
 fn moment(text: &str, now: &ZonedDateTime) -> Result<Moment, String> {

@@ -3,12 +3,12 @@
 use anyhow::Result;
 use godwit_events::api::{AttemptView, CheckpointView, JobState, JobView, Receipt};
 use godwit_events::spec::Run;
-use godwit_events::{JobRef, Timestamp};
+use godwit_events::{JobRef, TenantName, Timestamp};
 
 use super::Common;
-use crate::show::jobs;
 use crate::show::table::{Cell, Table, cell, facts, maybe};
 use crate::show::text::{self, relative};
+use crate::show::{gpus, jobs};
 
 const LONGEST_COMMAND: usize = 200;
 
@@ -64,12 +64,14 @@ fn summary(job: &JobView, now: Timestamp) -> String {
     facts([
         ("Job", cell(format!("{}{own_id}", jobs::reference(job)))),
         ("Name", cell(&job.name)),
+        ("Tenant", maybe(Some(&job.tenant).filter(|name| **name != TenantName::default()))),
         ("State", jobs::state(job.state)),
         ("Reason", maybe(job.reason.as_ref())),
         ("Exit code", maybe(job.exit_code)),
         ("Tasks", maybe(job.tasks.map(jobs::counts))),
         ("Command", cell(command(&job.spec.run))),
         ("GPUs", cell(jobs::gpus(job))),
+        ("Share", maybe(job.attempts.last().and_then(gpus::share))),
         ("Priority", maybe(Some(job.priority).filter(|priority| *priority != 0))),
         ("Labels", cell(text::few(labels, usize::MAX))),
         ("Submitted", cell(relative(job.submitted_at, now))),
@@ -97,7 +99,7 @@ fn attempt_row(attempt: &AttemptView, now: Timestamp) -> [Cell; 8] {
     [
         cell(attempt.number),
         cell(jobs::attempt_state(attempt.state)),
-        cell(attempt.gpus),
+        cell(gpus::of_attempt(attempt)),
         cell(jobs::nodes(attempt)),
         maybe(attempt.resumed_from),
         cell(relative(attempt.placed_at, now)),

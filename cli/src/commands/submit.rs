@@ -15,7 +15,7 @@ use crate::submission;
 
 #[derive(clap::Args)]
 #[command(after_help = "\
-The job flags replace the file's keys; --env and --label add to them.
+The job flags replace the file's keys; --env, --secret and --label add to them.
 
 Examples:
   godwit submit job.yaml

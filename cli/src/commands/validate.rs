@@ -1,9 +1,11 @@
 //! `godwit validate`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::Result;
+use godwit_events::spec::SpecError;
+use godwit_events::tenants::Tenants;
 use serde_json::json;
 
 use crate::failure::BAD_INPUT;
@@ -16,10 +18,10 @@ use crate::show::{self, Format, text};
 Exits 2 if any file is bad.
 
 Examples:
-  godwit validate job.yaml
+  godwit validate job.yaml tenants.yaml
   godwit validate --json jobs/*.yaml")]
 pub(super) struct Args {
-    /// Job files, YAML or JSON; - is standard input
+    /// Job files or tenant files, YAML or JSON; - is standard input
     #[arg(value_name = "FILE", required = true)]
     files: Vec<PathBuf>,
     #[command(flatten)]
@@ -27,9 +29,8 @@ pub(super) struct Args {
 }
 
 pub(super) fn execute(args: &Args) -> Result<ExitCode> {
-    let check =
-        |path: &PathBuf| (job_file::name(path), Job::read(path, &JobFlags::default()).err());
-    let verdicts: Vec<_> = args.files.iter().map(check).collect();
+    let verdicts: Vec<_> =
+        args.files.iter().map(|path| (job_file::name(path), check(path).err())).collect();
     if args.format.json {
         let verdicts = verdicts.iter().map(|(file, fault)| {
             let error = (fault.as_ref())
@@ -48,4 +49,12 @@ pub(super) fn execute(args: &Args) -> Result<ExitCode> {
     }
     let all_valid = verdicts.iter().all(|(_, fault)| fault.is_none());
     Ok(if all_valid { ExitCode::SUCCESS } else { BAD_INPUT.into() })
+}
+
+fn check(path: &Path) -> Result<(), SpecError> {
+    let bytes = job_file::bytes(path)?;
+    if Tenants::is_meant_by(&bytes) {
+        return Tenants::parse(&bytes).map(drop);
+    }
+    Job::parse(&bytes, path, &JobFlags::default()).map(drop)
 }

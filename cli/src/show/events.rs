@@ -3,11 +3,11 @@
 
 use console::style;
 use godwit_events::api::EventView;
-use godwit_events::{Event, HoldKind, JobOutcome, NodeInfo, Seat, Share};
+use godwit_events::{Berth, Event, HoldKind, JobOutcome, NodeInfo, Seat, Share};
 use serde_json::{Value, json};
 
-use super::text::{count, local, printable, relative};
-use super::{jobs, policy};
+use super::text::{count, few, local, printable, relative};
+use super::{gpus, jobs, policy};
 
 /// Fields that the line shows in its subject.
 const SUBJECT_FIELDS: [&str; 3] = ["job", "attempt", "node"];
@@ -21,7 +21,11 @@ pub(crate) fn line(event: &EventView) -> String {
         (None, _, None) => "cluster".into(),
     };
     let summary = in_words(event).unwrap_or_else(|| fields(&event.data));
-    let rest = printable(&format!("{subject:11}  {:20}  {summary}", event.kind));
+    // That a node reported on its own job goes without saying.
+    let by = event.by.as_ref().filter(|by| event.job.is_none() || !by.starts_with("node:"));
+    let by = by.map(|by| format!(" (by {by})")).unwrap_or_default();
+    let what = format!("{summary}{by}");
+    let rest = printable(&format!("{subject:11}  {:20}  {}", event.kind, what.trim_start()));
     format!("{:>5}  {}  {}\n", event.seq, style(local(event.time)).dim(), rest.trim_end())
 }
 
@@ -42,15 +46,24 @@ fn in_words(view: &EventView) -> Option<String> {
             JobOutcome::Failed { reason } => jobs::with_reason("failed", &reason),
             JobOutcome::Cancelled { reason } => jobs::with_reason("cancelled", &reason),
         },
-        Event::HoldPlaced { hold, .. } => match hold.kind {
-            HoldKind::Reservation => format!("next in line for {}", jobs::shares(&hold.shares)),
-            HoldKind::Destination => format!("bound for {}", jobs::shares(&hold.shares)),
-        },
+        Event::HoldPlaced { hold, .. } => {
+            let place = place(&hold.shares, hold.berth);
+            match hold.kind {
+                HoldKind::Reservation => format!("next in line for {place}"),
+                HoldKind::Destination => format!("bound for {place}"),
+            }
+        }
         Event::AttemptPlaced { seats, resume, .. } => {
+            let berth = seats.first().and_then(|seat| {
+                Some(Berth { gpu: *seat.gpus.first()?, portion: seat.portion.clone()? })
+            });
             let share = |seat: Seat| Share { gpus: seat.gpus.len() as u32, node: seat.node };
             let resume = resume.map(|checkpoint| format!(", from checkpoint {checkpoint}"));
-            jobs::shares(&Vec::from_iter(seats.into_iter().map(share)))
+            place(&Vec::from_iter(seats.into_iter().map(share)), berth)
                 + &resume.unwrap_or_default()
+        }
+        Event::MemberStarted { rank, isolation: Some(isolation), .. } => {
+            format!("rank {rank}; its share is {isolation}")
         }
         Event::MemberStarted { rank, .. } | Event::MemberLost { rank, .. } => {
             format!("rank {rank}")
@@ -68,8 +81,24 @@ fn in_words(view: &EventView) -> Option<String> {
             format!("{}, as checkpoint {}", checkpoint.entry, checkpoint.id)
         }
         Event::PolicySet { policy } => policy::in_brief(&policy),
+        Event::TenantsSet { tenants } => match tenants.tenants.len() {
+            0 => "no tenants".into(),
+            all => format!("{}: {}", count(all, "tenant"), few(tenants.tenants.keys(), 8)),
+        },
+        Event::GpuQuarantined { gpu, reason, .. } => format!("{gpu}: {reason}"),
+        Event::GpuReleased { gpu, .. } => gpu,
+        Event::IntensityMeasured { heavy, .. } => if heavy { "heavy" } else { "light" }.into(),
         _ => return None,
     })
+}
+
+fn place(shares: &[Share], berth: Option<Berth>) -> String {
+    match (shares, berth) {
+        ([only], Some(Berth { gpu, portion })) => {
+            format!("{} on {}", gpus::portion_of(&portion, gpu), only.node)
+        }
+        _ => jobs::shares(shares),
+    }
 }
 
 fn hardware(info: &NodeInfo) -> String {

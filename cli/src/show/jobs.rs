@@ -1,21 +1,36 @@
 //! Jobs in words and in tables.
 
 use console::Style;
+use godwit_events::agent::Task;
 use godwit_events::api::{AttemptState, AttemptView, JobState, JobView, TaskCounts};
+use godwit_events::spec::{GpuPart, JobSpec};
 use godwit_events::units::Span;
-use godwit_events::{JobRef, Progress, Share, Timestamp};
+use godwit_events::{JobId, JobRef, Progress, Share, Timestamp};
 
+use super::gpus::{of_attempt, part_asked};
 use super::table::{Cell, Table, cell, maybe};
 use super::text::{count, few, relative, seconds};
 
-pub(crate) fn table() -> Table<9> {
-    Table::new(["ID", "NAME", "STATE", "GPUS", "NODES", "STEP", "RAN", "SUBMITTED", "REASON"])
+pub(crate) fn table() -> Table<10> {
+    Table::new([
+        "ID",
+        "NAME",
+        "TENANT",
+        "STATE",
+        "GPUS",
+        "NODES",
+        "STEP",
+        "RAN",
+        "SUBMITTED",
+        "REASON",
+    ])
 }
 
-pub(crate) fn row(job: &JobView, now: Timestamp) -> [Cell; 9] {
+pub(crate) fn row(job: &JobView, with_tenant: bool, now: Timestamp) -> [Cell; 10] {
     [
         cell(reference(job)),
         cell(&job.name),
+        maybe(with_tenant.then_some(&job.tenant)),
         state(job.state),
         cell(gpus(job)),
         maybe(placed(job).map(short_nodes)),
@@ -28,9 +43,13 @@ pub(crate) fn row(job: &JobView, now: Timestamp) -> [Cell; 9] {
 
 /// How a user would name the job: `12`, or `12_3` for a task.
 pub(crate) fn reference(job: &JobView) -> JobRef {
-    match &job.task {
+    reference_to(job.id, job.task)
+}
+
+pub(crate) fn reference_to(id: JobId, task: Option<Task>) -> JobRef {
+    match task {
         Some(task) => JobRef::Task { array: task.array, index: task.index },
-        None => job.id.into(),
+        None => id.into(),
     }
 }
 
@@ -97,8 +116,11 @@ pub(crate) fn counts(mut counts: TaskCounts) -> String {
     Some(few(each, usize::MAX)).filter(|text| !text.is_empty()).unwrap_or_else(|| "none".into())
 }
 
-/// `4` or `2..8`, and `4 (2..8)` for an elastic job that runs.
+/// `4`, `2..8`, `0.25` or `3g.40gb`, and `4 (2..8)` for an elastic job that runs.
 pub(crate) fn gpus(job: &JobView) -> String {
+    if let Some(asked) = part_asked(&job.spec) {
+        return placed(job).map_or(asked, of_attempt);
+    }
     let range = job.spec.gpu_range();
     match placed(job) {
         _ if range.min == range.max => range.min.to_string(),
@@ -114,6 +136,15 @@ fn placed(job: &JobView) -> Option<&AttemptView> {
 /// `8 GPUs on node-1, 4 GPUs on node-2`.
 pub(crate) fn shares(shares: &[Share]) -> String {
     few(shares.iter().map(|share| format!("{} on {}", count(share.gpus, "GPU"), share.node)), 4)
+}
+
+/// As [`shares`], but `0.25 of a GPU on node-1` for a job that asks for part of one.
+pub(crate) fn shares_for(spec: &JobSpec, all: &[Share]) -> String {
+    match (all, spec.gpu_part(), part_asked(spec)) {
+        ([only], Some(GpuPart::Mig(profile)), _) => format!("a {profile} slice on {}", only.node),
+        ([only], _, Some(part)) => format!("{part} of a GPU on {}", only.node),
+        _ => shares(all),
+    }
 }
 
 pub(crate) fn nodes(attempt: &AttemptView) -> String {

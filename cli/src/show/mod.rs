@@ -4,12 +4,15 @@
 //! which panics when the reader has gone. SIGPIPE stays ignored, so that a broken socket is an
 //! error to retry and not the end of the process.
 
+pub(crate) mod csv;
 pub(crate) mod events;
+pub(crate) mod gpus;
 pub(crate) mod jobs;
 pub(crate) mod nodes;
 pub(crate) mod policy;
 pub(crate) mod progress;
 pub(crate) mod table;
+pub(crate) mod tenants;
 pub(crate) mod text;
 
 use std::fmt::Display;

@@ -2,23 +2,29 @@
 
 use console::Style;
 use godwit_events::Timestamp;
-use godwit_events::api::{NodeState, NodeView, Totals};
+use godwit_events::api::{GpuView, NodeState, NodeView, Totals};
+use godwit_events::units::GpuAmount;
 
+use super::gpus;
 use super::table::{Cell, Table, cell, maybe};
 use super::text::{few, relative};
 
-pub(crate) fn table(nodes: &[NodeView], now: Timestamp) -> Table<9> {
-    let mut nodes: Vec<_> = nodes.iter().collect();
-    nodes.sort_by_cached_key(|node| natural_order(node.name.as_str()));
+pub(crate) fn table(nodes: &[NodeView], now: Timestamp) -> Table<11> {
+    let nodes = in_order(nodes);
     // One region tells the reader nothing.
     let spread = nodes.iter().any(|node| node.region != nodes[0].region);
     let row = |node: &&NodeView| {
-        let busy = node.gpus.iter().filter(|gpu| gpu.job.is_some()).count();
+        let busy = GpuAmount(node.gpus.iter().map(|gpu| gpus::held(gpu).0).sum());
+        let cards = |is_so: fn(&&GpuView) -> bool| {
+            maybe(Some(node.gpus.iter().filter(is_so).count()).filter(|count| *count > 0))
+        };
         [
             cell(&node.name),
             state(node.state),
             maybe(node.deadline.map(|deadline| relative(deadline, now))),
             cell(format!("{busy}/{}", node.gpus.len())),
+            cards(|gpu| gpu.mig),
+            cards(|gpu| gpu.quarantine.is_some()).styled(Style::new().red()),
             cell(hardware(node)),
             cell(format!("{}/{}", node.cpus_used, node.cpus)),
             cell(format!("{}/{}", node.memory_used, node.memory)),
@@ -27,9 +33,25 @@ pub(crate) fn table(nodes: &[NodeView], now: Timestamp) -> Table<9> {
         ]
     };
     Table::new([
-        "NAME", "STATE", "DEADLINE", "GPUS", "HARDWARE", "CPUS", "MEMORY", "REGION", "JOBS",
+        "NAME",
+        "STATE",
+        "DEADLINE",
+        "GPUS",
+        "MIG",
+        "QUARANTINED",
+        "HARDWARE",
+        "CPUS",
+        "MEMORY",
+        "REGION",
+        "JOBS",
     ])
     .with(nodes.iter().map(row))
+}
+
+pub(crate) fn in_order(nodes: &[NodeView]) -> Vec<&NodeView> {
+    let mut nodes: Vec<_> = nodes.iter().collect();
+    nodes.sort_by_cached_key(|node| natural_order(node.name.as_str()));
+    nodes
 }
 
 /// Puts `node-2` before `node-10`.

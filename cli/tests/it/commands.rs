@@ -2,6 +2,8 @@
 
 mod logs;
 mod run;
+mod shares;
+mod usage;
 
 use std::fs::{self, File};
 use std::io;
@@ -215,7 +217,8 @@ fn a_closed_pipe_ends_every_listing_quietly() {
     cluster.running(&job, 1);
     let listings = format!(
         "ls|ls --json|status {job}|why {job}|logs -f {job}|nodes|cluster status|events -f|\
-         events -f --after 99999|replay|schema|completions bash|--help"
+         events -f --after 99999|replay|top --watch|usage --csv|gpu ls|schema|\
+         completions bash|--help"
     );
     for listing in listings.split('|') {
         let outcome = unread(cluster.command(&listing.split(' ').collect::<Vec<_>>()));

@@ -79,9 +79,10 @@ fn a_node_that_joins_later_takes_a_waiting_job() {
     let job = cluster.submit(json!({"gpus": "a100:2", "run": "note where $GODWIT_NODE"}));
     assert_eq!(cluster.status(&job).waiting, Some(WaitReason::NeverFits));
 
-    let mut agent = cluster.command(&["agent", "--name", "late", "--nats", &cluster.nats_url()]);
+    let mut agent = cluster.command(&["agent", "--name", "late"]);
+    agent.env("GODWIT_NATS", cluster.url_of("node", "late"));
     agent.args(["--address", "127.0.0.1", "--simulate-gpus", "2", "--gpu-model", "a100-40gb"]);
-    agent.arg("--data-dir").arg(cluster.dir().join("nodes/late"));
+    agent.arg("--jobs-as-agent").arg("--data-dir").arg(cluster.dir().join("nodes/late"));
     cluster.spawn("late", agent);
     cluster.succeeds(&job);
     assert_eq!(cluster.notes("where", 1), ["late"]);

@@ -35,6 +35,12 @@ impl Tenants {
         read(&Field::root(&value, &lines))
     }
 
+    /// Whether a file sets out to be a tenant file, sound or not.
+    pub fn is_meant_by(file: &[u8]) -> bool {
+        let Ok((Value::Object(file), _)) = TENANT_FILE.read(file) else { return false };
+        file.keys().any(|key| KEYS.iter().any(|known| keys::same_key(key, known)))
+    }
+
     /// Checks a tenant file, and returns it in the form that a request carries.
     pub fn checked_value(file: &[u8]) -> Result<Value, SpecError> {
         let (value, lines) = TENANT_FILE.read(file)?;
