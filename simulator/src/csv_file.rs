@@ -28,6 +28,8 @@ pub(crate) struct Row<'a> {
 pub(crate) enum Header {
     Required,
     Optional,
+    /// Required, but only of this many columns. The rest may be absent, and are then empty.
+    Needs(usize),
 }
 
 /// Reads a file that has at least one row.
@@ -51,7 +53,8 @@ pub(crate) fn read<'a>(
         ((0..columns.len()).collect(), columns.len())
     } else {
         let (line, names) = lines.drain(..=best).next_back().unwrap_or_default();
-        let places = find_columns(&names, columns);
+        let needed = if let Header::Needs(count) = header { count } else { columns.len() };
+        let places = find_columns(&names, columns, &columns[..needed]);
         (places.map_err(|message| Error::on_line(path, line, message))?, names.len())
     };
     if lines.is_empty() {
@@ -68,7 +71,7 @@ pub(crate) fn read<'a>(
     lines.into_iter().map(row).collect()
 }
 
-fn read_text(path: &Path) -> Result<String, Error> {
+pub(crate) fn read_text(path: &Path) -> Result<String, Error> {
     let mut bytes = Vec::new();
     let read = File::open(path).and_then(|f| f.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes));
     if read.map_err(|error| Error::in_file(path, error))? as u64 > MAX_FILE_BYTES {
@@ -84,7 +87,7 @@ fn read_text(path: &Path) -> Result<String, Error> {
         other => String::from_utf8_lossy(other).into_owned(),
     };
     if text.contains('\0') {
-        return Err(Error::in_file(path, "it is not text; save it as CSV in UTF-8"));
+        return Err(Error::in_file(path, "it is not text; save it as plain text in UTF-8"));
     }
     Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
 }
@@ -113,9 +116,10 @@ fn position(names: &[String], column: &str) -> Option<usize> {
     names.iter().position(|name| letters(name).eq(letters(column)))
 }
 
-fn find_columns(names: &[String], columns: &[&str]) -> Result<Vec<usize>, String> {
+fn find_columns(names: &[String], columns: &[&str], needed: &[&str]) -> Result<Vec<usize>, String> {
     let find = |column: &&str| match position(names, column) {
-        None => Err(format!("there is no column {column}; it needs {}", columns.join(", "))),
+        None if !needed.contains(column) => Ok(usize::MAX),
+        None => Err(format!("there is no column {column}; it needs {}", needed.join(", "))),
         Some(at) if position(&names[at + 1..], column).is_some() => {
             Err(format!("two columns are named {column}; remove one"))
         }
@@ -125,13 +129,21 @@ fn find_columns(names: &[String], columns: &[&str]) -> Result<Vec<usize>, String
 }
 
 impl Row<'_> {
+    pub(crate) fn line(&self) -> usize {
+        self.line
+    }
+
     pub(crate) fn error(&self, message: impl Display) -> Error {
         Error::on_line(self.path, self.line, message)
     }
 
-    pub(crate) fn text(&self, column: &str) -> Result<&str, Error> {
+    pub(crate) fn optional(&self, column: &str) -> &str {
         let place = self.columns.iter().position(|name| *name == column);
-        match self.cells[place.expect("the column was asked for")].as_str() {
+        &self.cells[place.expect("the column was asked for")]
+    }
+
+    pub(crate) fn text(&self, column: &str) -> Result<&str, Error> {
+        match self.optional(column) {
             "" => Err(self.error(format!("{column} is missing"))),
             text => Ok(text),
         }
@@ -148,7 +160,11 @@ impl Row<'_> {
     }
 
     pub(crate) fn count(&self, column: &str, most: u32) -> Result<u32, Error> {
-        let number = self.number(column, 1.0..=most.into())?;
+        self.whole(column, 1..=most)
+    }
+
+    pub(crate) fn whole(&self, column: &str, range: RangeInclusive<u32>) -> Result<u32, Error> {
+        let number = self.number(column, f64::from(*range.start())..=f64::from(*range.end()))?;
         // Where a point separates thousands, 4.000 is not 4.
         let text = self.text(column)?;
         let may_be_thousands = text.rsplit_once('.').is_some_and(|(_, tail)| tail.len() == 3);

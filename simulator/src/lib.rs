@@ -11,7 +11,8 @@
 //! | [`spot`] | the same, but saves take time | a trace of spot machines |
 //! | [`history`] | a cluster's own past | as they came and went |
 //!
-//! Each gives a [`Summary`] for a policy, and [`report`] plots several side by side.
+//! Each gives a [`Summary`] for a policy, and [`report`] plots several side by side. [`mix`] sets Godwit
+//! beside simpler ways for tenants to share a cluster.
 //!
 //! ```
 //! use godwit_events::policy::PolicySettings;
@@ -24,6 +25,7 @@
 //! ```
 
 pub mod history;
+pub mod mix;
 pub mod pack;
 pub mod pollux;
 pub mod report;

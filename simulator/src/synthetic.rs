@@ -81,8 +81,8 @@ impl Workload {
         let changes = &engine::steady_cluster(NODES, GPUS_PER_NODE);
         let horizon = jobs.last().map(|job| job.arrival).unwrap_or_default() + HORIZON;
         parallel::map(policies, |policy| {
-            let outcome =
-                engine::simulate(&Scenario { name, jobs, changes, policy, pacing, horizon });
+            let live = Scenario::new(name, jobs, changes, policy, horizon);
+            let outcome = engine::simulate(&Scenario { pacing, ..live });
             Ok(Summary::new(policy.name, vec![outcome?.complete()?]))
         })
     }

@@ -49,12 +49,38 @@ fn compare_needs_no_files_and_writes_a_report() {
     let folder = with_traces();
     let table = folder.ok(&words("sim compare --jobs 4 --html report.html --svg bars.svg"));
     let read = |name| fs::read_to_string(folder.scratch().join(name)).unwrap();
+    for text in [&table, &read("report.html")] {
+        let rows = ["godwit-whole-cards", "static-partitioning", "round-robin", "exclusive-fcfs"];
+        assert!(rows.iter().all(|row| text.contains(row)), "{text}");
+    }
     for text in [table, read("report.html"), read("bars.svg")] {
         assert!(text.contains("goodput") && text.contains("afs-l"), "{text}");
     }
-    let rows: Vec<Value> = folder.json(&words("sim compare --profiles traces jobs.csv"));
+    let both: Value = folder.json(&words("sim compare --jobs 4 --policy fifo,srjf --load 50%"));
+    assert_eq!((&both["sharing"]["jobs"], &both["sharing"]["policy"]), (&json!(4), &json!("fifo")));
+    assert_eq!(both["policies"][1]["policy"], "srjf");
+
+    let pollux: Value = folder.json(&words("sim compare --profiles traces jobs.csv"));
+    let rows = pollux["policies"].as_array().unwrap();
+    assert_eq!(pollux["sharing"], Value::Null);
     assert_eq!(rows.len(), 9);
     assert!(rows.iter().all(|row| row["mean_jct_s"] == 190.0), "{rows:?}");
+}
+
+#[test]
+fn compare_makes_a_tenant_of_each_of_gavels_traces() {
+    let folder = with_traces();
+    folder.write("speeds.json", json!({"v100": {"('toy', 1)": {"null": 1}}}).to_string());
+    folder.write("busy.trace", "toy\ttrain\t-n\t1\t800\t0\t8\n".repeat(2));
+    folder.write("late.trace", "toy\ttrain\t-n\t1\t10\t1000\t1\n");
+    let command = words("sim compare --throughputs speeds.json busy.trace late.trace");
+    assert!(folder.ok(&command).contains("2 tenants on 16 GPUs"));
+    let Value::Object(results) = folder.json(&command) else { panic!("it is not an object") };
+    assert_eq!(results["policies"], json!([]));
+    let [godwit, fixed] = [0, 2].map(|row| &results["sharing"]["rows"][row]);
+    assert_eq!(godwit["large"], json!({"jobs": 2, "mean_wait_s": 0.0, "p95_wait_s": 0.0}));
+    assert_eq!(fixed["scheduler"], "static-partitioning");
+    assert_eq!(fixed["tenants"][0]["mean_wait_s"], 65.0);
 }
 
 #[test]
@@ -67,6 +93,11 @@ fn mistakes_are_refused_by_name() {
         ("sim pollux --profiles traces jobs.csv --tick 5ms", "at least 1s"),
         ("sim compare --policy lifo", "elastic-fifo"),
         ("sim compare --set intervl=1s", "did you mean interval?"),
+        ("sim compare --load 90", "such as 0.9 or 90%"),
+        ("sim compare jobs.csv", "--throughputs"),
+        ("sim compare --throughputs jobs.csv", "FILE"),
+        ("sim compare --throughputs jobs.csv jobs.csv", "jobs.csv:1: not JSON"),
+        ("sim compare --throughputs a --profiles b c", "cannot be used with"),
         ("sim history --events jobs.csv", "jobs.csv:1: not an event"),
         ("sim history --since 1h --until 2h", "earlier"),
     ] {

@@ -4,40 +4,20 @@
 use std::collections::BTreeMap;
 use std::mem;
 
-use godwit_events::agent::{
-    Assignment, Join, Mark, MemberReport, PartReport, PartResult, Report, Stamp,
-};
-use godwit_events::units::ByteSize;
-use godwit_events::{
-    AttemptId, Digest, Incarnation, JobId, NodeInfo, NodeName, Part, Progress, Timestamp,
-};
+use godwit_events::agent::{Assignment, Join, Report, Stamp};
+use godwit_events::units::GpuAmount;
+use godwit_events::{AttemptId, Incarnation, JobId, NodeInfo, NodeName, Portion, Timestamp};
 use godwit_scheduler::{Input, State};
 use uuid::Uuid;
 
+use super::gang::{Card, Gang, Telling};
 use super::process::{Ledger, Process};
-use super::scenario::{Job, Reporting};
-
-const EMPTY_PART: Part = Part { bytes: ByteSize(0), manifest: Digest([0; 32]) };
+use super::scenario::Job;
 
 struct Node {
     incarnation: Incarnation,
     gpus: u32,
     applied: Option<Stamp>,
-}
-
-/// One attempt, as the agents of all its members know it.
-struct Gang<'a> {
-    attempt: AttemptId,
-    process: Process<'a>,
-    reporting: Reporting,
-    /// By rank, with none for a node that has vanished.
-    members: Vec<Option<NodeName>>,
-    save_requests: u32,
-    saves_started: u32,
-    is_uploading: bool,
-    has_news: bool,
-    /// A report of its last step that came later than the step did would make it look slow.
-    has_told_last_step: bool,
 }
 
 pub(super) struct Agents<'a> {
@@ -47,6 +27,7 @@ pub(super) struct Agents<'a> {
     nodes: BTreeMap<NodeName, Node>,
     boots: u128,
     gangs: BTreeMap<JobId, Gang<'a>>,
+    all_have_arrived: bool,
 }
 
 /// Jobs are submitted in order to an empty cluster, so their ids follow their places.
@@ -57,7 +38,8 @@ pub(super) fn place_of(job: JobId) -> usize {
 impl<'a> Agents<'a> {
     pub(super) fn new(jobs: &'a [Job]) -> Self {
         let ledgers = jobs.iter().map(|_| Ledger::default()).collect();
-        Self { jobs, ledgers, nodes: BTreeMap::new(), boots: 0, gangs: BTreeMap::new() }
+        let (nodes, gangs) = (BTreeMap::new(), BTreeMap::new());
+        Self { jobs, ledgers, nodes, boots: 0, gangs, all_have_arrived: false }
     }
 
     pub(super) fn boot(&mut self, name: &NodeName, info: &NodeInfo, now: Timestamp) -> Input {
@@ -93,8 +75,13 @@ impl<'a> Agents<'a> {
         self.nodes.values().map(|node| node.gpus).sum()
     }
 
-    pub(super) fn gpus_in_use(&self) -> u32 {
-        self.gangs.values().map(|gang| gang.process.gpus_in_use()).sum()
+    pub(super) fn gpus_in_use(&self) -> GpuAmount {
+        GpuAmount(self.gangs.values().map(|gang| gang.process.gpus_in_use().0).sum())
+    }
+
+    pub(super) fn note_last_arrival(&mut self, now: Timestamp) {
+        self.all_have_arrived = true;
+        self.gangs.values_mut().for_each(|gang| gang.process.cap_early_steps(now));
     }
 
     pub(super) fn are_idle(&self) -> bool {
@@ -130,23 +117,24 @@ impl<'a> Agents<'a> {
         let job = assignment.attempt.job;
         if !self.gangs.contains_key(&job) {
             let gang = self.start(assignment, now);
+            let card = gang.card.clone();
             self.gangs.insert(job, gang);
+            self.share(card, now);
         }
         let gang = self.gangs.get_mut(&job).expect("it was just started");
-        if assignment.save_requests > gang.save_requests {
-            gang.save_requests = assignment.save_requests;
-            gang.process.ask_to_save(now);
+        gang.follow(assignment, now);
+    }
+
+    /// Sets the pace of each job on a card that one has just come to or left.
+    fn share(&mut self, card: Option<Card>, now: Timestamp) {
+        let Some(card) = card else { return };
+        let there = self.gangs.values_mut().filter(|gang| gang.card.as_ref() == Some(&card));
+        let mut there: Vec<_> = there.filter_map(|gang| Some((gang.manners?, gang))).collect();
+        for place in 0..there.len() {
+            let others = there[..place].iter().chain(&there[place + 1..]);
+            let pace = there[place].0.pace(others.map(|(manners, _)| *manners));
+            there[place].1.set_pace(pace, now);
         }
-        if let Some(order) = &assignment.stop {
-            gang.process.obey(order, now);
-        }
-        if let Some(upload) = &assignment.upload {
-            gang.process.unclaimed_save.take_if(|save| upload.entry.parse() == Ok(*save));
-        }
-        gang.saves_started = assignment.saves_started;
-        gang.is_uploading = assignment.upload.is_some();
-        gang.process.advance(now);
-        gang.has_news = true;
     }
 
     fn start(&mut self, assignment: &Assignment, now: Timestamp) -> Gang<'a> {
@@ -154,7 +142,11 @@ impl<'a> Agents<'a> {
         let (job, ledger) = (&self.jobs[place], mem::take(&mut self.ledgers[place]));
         let layout = assignment.gang.iter().map(|peer| peer.gpus).collect();
         let checkpoint = assignment.resume.as_ref().and_then(|resume| resume.entry.parse().ok());
-        let mut process = Process::start(job, ledger, layout, checkpoint, now);
+        let milli = assignment.portion.as_ref().map_or(GpuAmount::WHOLE, Portion::milli);
+        let mut process = Process::start(job, ledger, layout, milli, checkpoint, now);
+        if self.all_have_arrived {
+            process.cap_early_steps(now);
+        }
         let mut members = Vec::new();
         for (rank, peer) in assignment.gang.iter().enumerate() {
             // The scheduler may not know yet that the node has vanished.
@@ -163,23 +155,14 @@ impl<'a> Agents<'a> {
                 process.lose(rank, now);
             }
         }
-        Gang {
-            attempt: assignment.attempt,
-            process,
-            reporting: job.habits.reporting,
-            members,
-            save_requests: 0,
-            saves_started: 0,
-            is_uploading: false,
-            has_news: true,
-            has_told_last_step: false,
-        }
+        Gang::new(assignment, job, process, members)
     }
 
     /// The attempt has left the assignment sets.
     pub(super) fn forget(&mut self, AttemptId { job, .. }: AttemptId, now: Timestamp) {
         if let Some(gang) = self.gangs.remove(&job) {
             self.ledgers[place_of(job)] = gang.process.close(now);
+            self.share(gang.card, now);
         }
     }
 
@@ -216,42 +199,5 @@ impl<'a> Agents<'a> {
             self.forget(gang.attempt, now);
         }
         self.ledgers
-    }
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Telling {
-    Heartbeat,
-    News,
-    /// Between ticks. The next heartbeat tells of the exits.
-    NewsButNoExits,
-}
-
-impl Gang<'_> {
-    fn report(&mut self, telling: Telling, now: Timestamp) -> MemberReport {
-        let Self { process, .. } = self;
-        let progress = |step: f64| match self.reporting {
-            Reporting::Nothing => None,
-            Reporting::Steps { total } => Some(Progress { step: step as u64, total }),
-        };
-        let mark = |save: usize| Mark {
-            entry: save.to_string(),
-            step: progress(process.ledger.saves[save].step).map(|progress| progress.step),
-            saves_seen: self.saves_started,
-        };
-        let part =
-            PartReport { save: self.saves_started, result: PartResult::Uploaded(EMPTY_PART) };
-        let report = MemberReport {
-            attempt: self.attempt,
-            started: true,
-            progress: process.step(now).filter(|_| !self.has_told_last_step).and_then(progress),
-            mark: process.unclaimed_save.map(mark),
-            part: self.is_uploading.then_some(part),
-            exit: process.exit().filter(|_| telling != Telling::NewsButNoExits).cloned(),
-            isolation: None,
-            load: None,
-        };
-        self.has_told_last_step |= process.exit().is_some() && report.exit.is_none();
-        report
     }
 }

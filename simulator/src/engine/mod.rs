@@ -12,27 +12,32 @@
 //! moment the scheduler and the agents answer one another until neither has more to say.
 
 mod agents;
+mod gang;
 mod outcome;
 mod process;
 mod scenario;
+mod sharing;
 
 use std::mem;
 
+use godwit_events::api::{QuarantineGpu, ReleaseGpu};
 use godwit_events::units::Span;
 use godwit_events::{ClusterId, Event, JobId, Timestamp};
 use godwit_scheduler::{Draft, Input, Settings, State, replan};
 
 use crate::Error;
-use agents::{Agents, Telling, place_of};
-pub(crate) use outcome::{JobRecord, Outcome, Usage};
+use agents::{Agents, place_of};
+use gang::Telling;
+pub(crate) use outcome::{JobRecord, Outcome, Service, Usage};
 pub use scenario::Pacing;
 pub(crate) use scenario::{
     Behaviour, Change, Habits, Job, NodeChange, OnStop, Reporting, Scenario, Stretch,
     numbered_node, packed, seconds, span, steady_cluster, training_spec, uniform_node,
 };
+pub(crate) use sharing::Manners;
 
-/// How often jobs report their progress when there are no ticks.
-const HEARTBEAT: Span = Span::from_secs(5);
+/// How often a live cluster's jobs report their progress.
+pub(crate) const HEARTBEAT: Span = Span::from_secs(5);
 /// Waiting jobs are given up once nothing has run, come or gone for this long.
 const PATIENCE: Span = Span::from_secs(6 * 3600);
 
@@ -46,6 +51,7 @@ pub(crate) fn simulate(scenario: &Scenario) -> Result<Outcome, Error> {
         now: Timestamp(0),
         submitted: 0,
         changed: 0,
+        declared: 0,
         finished: 0,
         inbox: vec![
             Input::FormCluster(ClusterId::default()),
@@ -55,6 +61,7 @@ pub(crate) fn simulate(scenario: &Scenario) -> Result<Outcome, Error> {
         usage: Vec::new(),
     };
     engine.change_nodes();
+    engine.declare_tenants();
     engine.exchange(Telling::News, false)?;
     loop {
         engine.act()?;
@@ -71,9 +78,10 @@ struct Engine<'a> {
     state: State,
     agents: Agents<'a>,
     now: Timestamp,
-    /// How many of the scenario's jobs and node changes have had their turn.
+    /// How many of the scenario's jobs, node changes and terms have had their turn.
     submitted: usize,
     changed: usize,
+    declared: usize,
     finished: usize,
     /// What the scheduler has yet to hear, besides reports.
     inbox: Vec<Input>,
@@ -85,10 +93,11 @@ impl<'a> Engine<'a> {
     fn act(&mut self) -> Result<(), Error> {
         self.agents.advance(self.now);
         self.change_nodes();
+        self.declare_tenants();
         match self.scenario.pacing {
             Pacing::Events => {
                 self.submit_arrivals();
-                let beats = self.is_multiple_of(HEARTBEAT);
+                let beats = self.is_multiple_of(self.scenario.heartbeat);
                 self.exchange(if beats { Telling::Heartbeat } else { Telling::News }, true)?;
                 if self.is_multiple_of(self.scenario.policy.interval) {
                     self.inbox.extend(reoptimise(&self.state, self.now));
@@ -175,6 +184,18 @@ impl<'a> Engine<'a> {
             self.inbox.push(Input::Submit { tenant, spec, key: None, workdir: None });
             self.submitted += 1;
             self.last_activity = self.now;
+            if self.submitted == self.scenario.jobs.len() {
+                self.agents.note_last_arrival(self.now);
+            }
+        }
+    }
+
+    fn declare_tenants(&mut self) {
+        let coming = &self.scenario.tenants[self.declared..];
+        for (_, tenants) in coming.iter().take_while(|(at, _)| *at <= self.now) {
+            self.inbox.push(Input::SetTenants { tenants: tenants.clone(), dry_run: false });
+            self.declared += 1;
+            self.last_activity = self.now;
         }
     }
 
@@ -192,6 +213,12 @@ impl<'a> Engine<'a> {
                 Change::Notice(within) => is_up.then_some(Input::Notice { node, within }),
                 Change::Drain(within) => is_up.then_some(Input::Drain { node, within }),
                 Change::Uncordon => is_up.then_some(Input::Uncordon(node)),
+                Change::Quarantine(ref gpu) => is_up.then(|| {
+                    Input::Quarantine(QuarantineGpu { node, gpu: gpu.clone(), reason: None })
+                }),
+                Change::Release(ref gpu) => {
+                    is_up.then(|| Input::Release(ReleaseGpu { node, gpu: gpu.clone() }))
+                }
             });
             self.changed += 1;
             self.last_activity = now;
@@ -204,9 +231,11 @@ impl<'a> Engine<'a> {
 
     /// None once every job has finished, or those that are left never will.
     fn next_moment(&self) -> Option<Timestamp> {
-        let Scenario { jobs, changes, policy, pacing, horizon, .. } = self.scenario;
+        let Scenario { jobs, changes, tenants, policy, pacing, heartbeat, horizon, .. } =
+            self.scenario;
         let arrival = jobs.get(self.submitted).map(|job| job.arrival);
         let change = changes.get(self.changed).map(|change| change.at);
+        let terms = tenants.get(self.declared).map(|(at, _)| *at);
         let round = if let Pacing::Ticks(tick) = *pacing { tick } else { policy.interval };
         let is_stuck = self.now.since(self.last_activity) > PATIENCE + policy.max_wait + round;
         let is_busy = self.finished < self.submitted && !is_stuck;
@@ -220,14 +249,14 @@ impl<'a> Engine<'a> {
             Pacing::Events if is_busy => vec![
                 arrival,
                 self.state.next_deadline(),
-                Some(round_up(soon, HEARTBEAT)),
+                Some(round_up(soon, *heartbeat)),
                 Some(round_up(soon, policy.interval)),
             ],
             Pacing::Events => vec![arrival],
             Pacing::Ticks(tick) if is_busy => vec![Some(round_up(soon, tick))],
             Pacing::Ticks(tick) => vec![arrival.map(|at| round_up(at.max(soon), tick))],
         };
-        let next = own.into_iter().chain([change, self.agents.due()]).flatten().min()?;
+        let next = own.into_iter().chain([change, terms, self.agents.due()]).flatten().min()?;
         Some(next.max(soon)).filter(|next| next <= horizon)
     }
 
@@ -251,7 +280,12 @@ impl<'a> Engine<'a> {
                 spent: ledger.spent,
             })
         });
-        Outcome { name: scenario.name.into(), jobs: records.collect(), stranded, usage }
+        let service = scenario.jobs.iter().zip(&ledgers).map(|(job, ledger)| Service {
+            held: ledger.held,
+            steps_by_last_arrival: ledger.early_steps.unwrap_or_else(|| job.behaviour.steps()),
+        });
+        let (jobs, service) = (records.collect(), service.collect());
+        Outcome { name: scenario.name.into(), jobs, stranded, usage, service }
     }
 }
 

@@ -1,6 +1,7 @@
 //! What comes out of one simulation. All of it is the truth, not the scheduler's own account.
 
 use godwit_events::Timestamp;
+use godwit_events::units::{GpuAmount, Span};
 
 use super::seconds;
 use crate::{Error, GpuTime};
@@ -13,6 +14,16 @@ pub(crate) struct Outcome {
     /// The name of each of the others, and what kept it.
     pub stranded: Vec<(String, String)>,
     pub usage: Vec<Usage>,
+    /// For each of the scenario's jobs.
+    pub service: Vec<Service>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Service {
+    /// How long it had its GPUs, over all attempts.
+    pub held: Span,
+    /// Those that it had done when the last job was submitted, and never had to do again.
+    pub steps_by_last_arrival: f64,
 }
 
 #[derive(Clone, Debug)]
@@ -28,7 +39,7 @@ pub(crate) struct JobRecord {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Usage {
     pub at: Timestamp,
-    pub in_use: u32,
+    pub in_use: GpuAmount,
     pub capacity: u32,
 }
 

@@ -2,7 +2,7 @@
 
 use std::mem;
 
-use godwit_events::units::Span;
+use godwit_events::units::{GpuAmount, Span};
 use godwit_events::{Exit, ExitStatus, Interruption, StopManner, StopOrder, StopReason, Timestamp};
 
 use super::scenario::{Job, OnStop, Stretch, seconds};
@@ -29,6 +29,9 @@ pub(super) struct Ledger {
     pub carried: Option<Position>,
     pub finished: Option<Timestamp>,
     pub attempts: u32,
+    pub held: Span,
+    /// The lowest step that it has been at since the last job arrived.
+    pub early_steps: Option<f64>,
 }
 
 enum Phase {
@@ -55,11 +58,16 @@ pub(super) struct Process<'a> {
     layout: Vec<u32>,
     /// Those on nodes that are still there.
     gpus: u32,
+    /// The thousandths that it has of each.
+    milli: u32,
+    /// The part of its speed that its neighbours leave it.
+    pace: f64,
     phase: Phase,
     /// When the phase began, and the position then.
     since: Timestamp,
     position: Position,
-    has_worked: bool,
+    /// When its restart was over.
+    pub working_since: Option<Timestamp>,
     owes_save: bool,
     stop: Option<StopOrder>,
     /// The newest save that the scheduler has not yet asked for.
@@ -71,6 +79,7 @@ impl<'a> Process<'a> {
         job: &'a Job,
         mut ledger: Ledger,
         layout: Vec<u32>,
+        milli: u32,
         checkpoint: Option<usize>,
         now: Timestamp,
     ) -> Self {
@@ -89,10 +98,12 @@ impl<'a> Process<'a> {
             ledger,
             gpus: layout.iter().sum(),
             layout,
+            milli,
+            pace: 1.0,
             phase: Phase::Restarting { ends: now + delay },
             since: now,
             position,
-            has_worked: false,
+            working_since: None,
             owes_save: false,
             stop: None,
             unclaimed_save: None,
@@ -117,7 +128,7 @@ impl<'a> Process<'a> {
             has_news |= !matches!(self.phase, Phase::Working { .. });
             match self.phase {
                 Phase::Restarting { ends } if ends == due => {
-                    self.has_worked = true;
+                    self.working_since = Some(due);
                     self.carry_on(due);
                 }
                 Phase::Working { stretch, ends, seen } if seen == due => {
@@ -170,6 +181,20 @@ impl<'a> Process<'a> {
         }
     }
 
+    pub(super) fn set_pace(&mut self, pace: f64, now: Timestamp) {
+        if mem::replace(&mut self.pace, pace) != pace && matches!(self.phase, Phase::Working { .. })
+        {
+            self.account(now);
+            self.carry_on(now);
+        }
+    }
+
+    /// No step beyond its present one was done before the last job arrived.
+    pub(super) fn cap_early_steps(&mut self, now: Timestamp) {
+        let step = self.step(now).unwrap_or(self.position.step);
+        self.ledger.early_steps = Some(self.ledger.early_steps.map_or(step, |it| it.min(step)));
+    }
+
     /// The node of one member is gone, and with it any save that was under way.
     pub(super) fn lose(&mut self, rank: usize, now: Timestamp) {
         if self.exit().is_none() {
@@ -191,13 +216,14 @@ impl<'a> Process<'a> {
         }
     }
 
-    pub(super) fn gpus_in_use(&self) -> u32 {
-        if self.exit().is_some() { 0 } else { self.gpus }
+    pub(super) fn gpus_in_use(&self) -> GpuAmount {
+        let cards = if self.exit().is_some() { 0 } else { self.gpus };
+        GpuAmount(u64::from(cards) * u64::from(self.milli))
     }
 
     /// It has none to report until its restart is over.
     pub(super) fn step(&self, now: Timestamp) -> Option<f64> {
-        self.has_worked.then(|| match self.phase {
+        self.working_since.map(|_| match self.phase {
             Phase::Working { stretch, .. } => {
                 let done = stretch.steps_per_second * seconds(now.since(self.since));
                 (self.position.step + done).min(stretch.last_step)
@@ -217,7 +243,8 @@ impl<'a> Process<'a> {
         } else if self.owes_save {
             self.save(now);
         } else {
-            let stretch = behaviour.stretch(&self.layout, step);
+            let mut stretch = behaviour.stretch(&self.layout, step);
+            stretch.steps_per_second *= self.pace;
             let millis = 1000.0 * (stretch.last_step - step) / stretch.steps_per_second;
             let grain = self.job.habits.grain;
             let ends = now + grain * (millis / grain.0 as f64).round_ties_even() as u64;
@@ -243,7 +270,10 @@ impl<'a> Process<'a> {
 
     /// Books the time since the phase began.
     fn account(&mut self, now: Timestamp) {
-        let gpu_s = f64::from(self.gpus) * seconds(now.since(self.since));
+        let gpu_s = self.gpus_in_use().as_f64() * seconds(now.since(self.since));
+        if self.exit().is_none() {
+            self.ledger.held += now.since(self.since);
+        }
         self.position.step = self.step(now).unwrap_or(self.position.step);
         self.since = now;
         let spent = &mut self.ledger.spent;

@@ -4,8 +4,11 @@ use std::sync::Arc;
 
 use godwit_events::policy::PolicySettings;
 use godwit_events::spec::{CheckpointSpec, Every, Gpus, JobSpec, Run};
+use godwit_events::tenants::Tenants;
 use godwit_events::units::{ByteSize, Cpus, Span};
 use godwit_events::{Gpu, Locality, NodeInfo, NodeName, TenantName, Timestamp};
+
+use super::{HEARTBEAT, Manners};
 
 /// When the scheduler may act.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,10 +33,28 @@ pub(crate) struct Scenario<'a> {
     pub jobs: &'a [Job],
     /// In order of time.
     pub changes: &'a [NodeChange],
+    /// The terms from each of these times on, in order.
+    pub tenants: &'a [(Timestamp, Tenants)],
     pub policy: &'a PolicySettings,
     pub pacing: Pacing,
+    /// How often jobs report when there are no ticks.
+    pub heartbeat: Span,
     /// Jobs that are unfinished by then are given up.
     pub horizon: Timestamp,
+}
+
+impl<'a> Scenario<'a> {
+    /// At a live cluster's pace, with no tenant declared.
+    pub(crate) fn new(
+        name: &'a str,
+        jobs: &'a [Job],
+        changes: &'a [NodeChange],
+        policy: &'a PolicySettings,
+        horizon: Timestamp,
+    ) -> Self {
+        let (pacing, heartbeat) = (Pacing::Events, HEARTBEAT);
+        Self { name, jobs, changes, tenants: &[], policy, pacing, heartbeat, horizon }
+    }
 }
 
 #[derive(Clone)]
@@ -56,6 +77,11 @@ pub(crate) trait Behaviour: Send + Sync {
 
     /// Its speed from `step` on, with this many GPUs on each of its nodes.
     fn stretch(&self, layout: &[u32], step: f64) -> Stretch;
+
+    /// Without these it neither slows nor is slowed on a shared card, and tells of no load.
+    fn manners(&self) -> Option<&Manners> {
+        None
+    }
 }
 
 /// Work at one speed, such as the rest of an epoch.
@@ -163,6 +189,9 @@ pub(crate) enum Change {
     Notice(Span),
     Drain(Option<Span>),
     Uncordon,
+    /// Each has a GPU's UUID.
+    Quarantine(String),
+    Release(String),
 }
 
 /// Made-up nodes are numbered so that their names sort as their numbers do.

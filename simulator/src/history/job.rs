@@ -9,12 +9,16 @@ use std::sync::Arc;
 
 use godwit_events::codec::Json;
 use godwit_events::spec::JobSpec;
-use godwit_events::units::Span;
-use godwit_events::{AttemptOutcome, Event, Progress, StopManner, TenantName, Timestamp};
+use godwit_events::units::{GpuAmount, Span};
+use godwit_events::{
+    AttemptOutcome, Event, Portion, Progress, Seat, StopManner, TenantName, Timestamp,
+};
 
 use super::on_clock;
 use crate::GpuTime;
-use crate::engine::{Behaviour, Habits, Job, JobRecord, Reporting, Stretch, seconds, span};
+use crate::engine::{
+    Behaviour, Habits, Job, JobRecord, Manners, Reporting, Stretch, seconds, span,
+};
 use crate::summary::mean;
 
 /// At a size that it never ran at, a job's speed is taken to go as its GPUs to this power.
@@ -29,11 +33,15 @@ pub(super) struct PastJob {
     paused: Span,
     paused_since: Option<Timestamp>,
     attempts: Vec<PastAttempt>,
+    /// As it was last measured on a shared card.
+    is_heavy: Option<bool>,
 }
 
 #[derive(Default)]
 struct PastAttempt {
+    /// Cards, and what those count for.
     gpus: u32,
+    amount: GpuAmount,
     placed: Timestamp,
     /// When its last member did.
     started: Option<Timestamp>,
@@ -48,12 +56,17 @@ struct PastAttempt {
 
 impl PastJob {
     pub(super) fn new(tenant: TenantName, spec: Json<JobSpec>, arrival: Timestamp) -> Self {
-        Self { tenant, spec, arrival, paused: Span::ZERO, paused_since: None, attempts: Vec::new() }
+        let (paused, attempts) = (Span::ZERO, Vec::new());
+        Self { tenant, spec, arrival, paused, paused_since: None, attempts, is_heavy: None }
     }
 
-    pub(super) fn gpus_in_use(&self) -> u32 {
+    pub(super) fn gpus_in_use(&self) -> GpuAmount {
         let running = self.attempts.last().filter(|attempt| attempt.ended.is_none());
-        running.map_or(0, |attempt| attempt.gpus)
+        running.map_or(GpuAmount(0), |attempt| attempt.amount)
+    }
+
+    pub(super) fn least_amount(&self) -> GpuAmount {
+        self.attempts.iter().map(|attempt| attempt.amount).min().unwrap_or_default()
     }
 
     pub(super) fn add(&mut self, event: &Event, now: Timestamp, origin: Timestamp) {
@@ -70,8 +83,10 @@ impl PastJob {
             }
             Event::AttemptPlaced { seats, .. } => {
                 let gpus = seats.iter().map(|seat| seat.gpus.len() as u32).sum();
-                self.attempts.push(PastAttempt { gpus, placed: now, ..PastAttempt::default() });
+                let amount = GpuAmount(seats.iter().map(thousandths).sum());
+                self.attempts.push(PastAttempt { gpus, amount, placed: now, ..Default::default() });
             }
+            Event::IntensityMeasured { heavy, .. } => self.is_heavy = Some(*heavy),
             _ => self.attempts.last_mut().into_iter().for_each(|attempt| attempt.add(event, now)),
         }
     }
@@ -84,7 +99,7 @@ impl PastJob {
             let moments = attempt.moments(number == self.attempts.len(), end);
             let [restarting, kept, redone, saving] = [0, 1, 2, 3]
                 .map(|phase| seconds(moments[phase + 1].since(moments[phase].max(origin))));
-            let gpus = f64::from(attempt.gpus);
+            let gpus = attempt.amount.as_f64();
             steps += kept * speeds.at(attempt.gpus);
             spent.restarting_gpu_s += gpus * restarting;
             spent.useful_gpu_s += gpus * kept;
@@ -94,13 +109,19 @@ impl PastJob {
         }
         let last = self.attempts.last().filter(|_| steps > 0.0)?;
         let range = self.spec.gpu_range();
+        // What its neighbours cost it is already in its speed.
+        let manners = self.is_heavy.map(|is_heavy| Manners {
+            sort: 0,
+            busy_percent: if is_heavy { 100 } else { 0 },
+            keeps: Arc::default(),
+        });
         let job = Job {
             name: self.spec.display_name().into(),
             arrival: on_clock(self.arrival, origin),
             tenant: self.tenant.clone(),
             spec: (*self.spec).clone(),
             habits: self.habits(steps, last),
-            behaviour: Arc::new(Observed { steps, speeds }),
+            behaviour: Arc::new(Observed { steps, speeds, manners }),
             usual_layout: vec![self.spec.gpus_preferred.unwrap_or(range.min)],
         };
         let record = JobRecord {
@@ -146,6 +167,11 @@ impl PastJob {
         });
         Habits { reporting, ..Habits::obedient(restart, save, steps) }
     }
+}
+
+fn thousandths(seat: &Seat) -> u64 {
+    let of_each = seat.portion.as_ref().map_or(GpuAmount::WHOLE, Portion::milli);
+    seat.gpus.len() as u64 * u64::from(of_each)
 }
 
 impl PastAttempt {
@@ -207,6 +233,7 @@ impl Speeds {
 struct Observed {
     steps: f64,
     speeds: Speeds,
+    manners: Option<Manners>,
 }
 
 impl Behaviour for Observed {
@@ -216,5 +243,9 @@ impl Behaviour for Observed {
 
     fn stretch(&self, layout: &[u32], _: f64) -> Stretch {
         Stretch { steps_per_second: self.speeds.at(layout.iter().sum()), last_step: self.steps }
+    }
+
+    fn manners(&self) -> Option<&Manners> {
+        self.manners.as_ref()
     }
 }

@@ -5,6 +5,7 @@
 
 mod job;
 mod nodes;
+mod tenants;
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -15,12 +16,13 @@ use godwit_events::api::EventView;
 use godwit_events::limits::MAX_MESSAGE_BYTES;
 use godwit_events::policy::PolicySettings;
 use godwit_events::spec::JobSpec;
-use godwit_events::units::Span;
+use godwit_events::tenants::Tenants;
+use godwit_events::units::{GpuAmount, Span};
 use godwit_events::{Event, JobId, Seq, TenantName, Timestamp};
 use serde_json::json;
 
 use crate::engine::{self, Job, NodeChange, Outcome, Scenario, Usage};
-use crate::{Error, Pacing, Summary, parallel};
+use crate::{Error, Summary, parallel};
 use job::PastJob;
 use nodes::Nodes;
 
@@ -45,8 +47,9 @@ pub struct Reader {
     seq: Seq,
     policy: PolicySettings,
     nodes: Nodes,
+    tenants: Vec<(Timestamp, Tenants)>,
     jobs: BTreeMap<JobId, PastJob>,
-    gpus_in_use: u32,
+    gpus_in_use: GpuAmount,
     usage: Vec<Usage>,
 }
 
@@ -56,6 +59,7 @@ pub struct Past {
     pub policy: PolicySettings,
     jobs: Vec<Job>,
     changes: Vec<NodeChange>,
+    tenants: Vec<(Timestamp, Tenants)>,
     truth: Outcome,
 }
 
@@ -100,12 +104,11 @@ impl Past {
     /// What happened, and then what each policy would have done. A job that a policy leaves
     /// without the nodes to finish on is counted as unfinished.
     pub fn run(&self, policies: &[PolicySettings]) -> Result<Vec<Summary>, Error> {
-        let Self { jobs, changes, truth, .. } = self;
+        let Self { jobs, changes, tenants, truth, .. } = self;
         let horizon = truth.jobs.iter().map(|job| job.finish).max().unwrap_or_default() + HORIZON;
         let replays = parallel::map(policies, |policy| {
-            let (name, pacing) = (NAME, Pacing::Events);
-            let outcome =
-                engine::simulate(&Scenario { name, jobs, changes, policy, pacing, horizon });
+            let live = Scenario::new(NAME, jobs, changes, policy, horizon);
+            let outcome = engine::simulate(&Scenario { tenants, ..live });
             Ok(Summary::new(policy.name, vec![outcome?]))
         })?;
         Ok([Summary::new(AS_IT_HAPPENED, vec![truth.clone()])].into_iter().chain(replays).collect())
@@ -121,8 +124,9 @@ impl Reader {
             seq: 0,
             policy: PolicySettings::default(),
             nodes: Nodes::default(),
+            tenants: Vec::new(),
             jobs: BTreeMap::new(),
-            gpus_in_use: 0,
+            gpus_in_use: GpuAmount(0),
             usage: Vec::new(),
         }
     }
@@ -158,14 +162,17 @@ impl Reader {
                 let checked = self.policy.set("interval", &policy.interval.to_string());
                 checked.map_err(|error| refuse(&error.to_string()))?;
             }
+            Event::TenantsSet { tenants } => {
+                self.tenants.push((on_clock(self.now, origin), (*tenants).clone()));
+            }
             Event::JobSubmitted { job, tenant, spec, .. } => {
                 self.submit(job, &tenant, &spec).map_err(|why| refuse(&why))?;
             }
             _ => {
                 if let Some(job) = event.job().and_then(|job| self.jobs.get_mut(&job)) {
-                    self.gpus_in_use -= job.gpus_in_use();
+                    self.gpus_in_use.0 -= job.gpus_in_use().0;
                     job.add(&event, self.now, origin);
-                    self.gpus_in_use += job.gpus_in_use();
+                    self.gpus_in_use.0 += job.gpus_in_use().0;
                 }
             }
         }
@@ -188,10 +195,13 @@ impl Reader {
         Ok(())
     }
 
-    pub fn finish(self) -> Result<Past, Error> {
+    pub fn finish(mut self) -> Result<Past, Error> {
         let origin = self.origin.unwrap_or_default();
-        let rebuilt = self.jobs.values().filter_map(|job| job.rebuild(origin, self.now));
-        let mut rebuilt: Vec<_> = rebuilt.collect();
+        let rebuild = |past: &PastJob| Some((past.rebuild(origin, self.now)?, past.least_amount()));
+        let rebuilt: Vec<_> = self.jobs.values().filter_map(rebuild).collect();
+        let sized = Vec::from_iter(rebuilt.iter().map(|((job, _), least)| (job, *least)));
+        tenants::admit(&sized, &mut self.tenants);
+        let mut rebuilt = Vec::from_iter(rebuilt.into_iter().map(|(rebuilt, _)| rebuilt));
         rebuilt.sort_by_key(|(job, _)| job.arrival);
         let (jobs, records): (Vec<_>, Vec<_>) = rebuilt.into_iter().unzip();
         let Some(end) = records.iter().map(|record| record.finish).max() else {
@@ -203,9 +213,10 @@ impl Reader {
                 "no node joins in these events; give all of the cluster's, from its first";
             return Err(Error::Input(message.into()));
         }
+        let Self { policy, tenants, usage, .. } = self;
         let truth =
-            Outcome { name: NAME.into(), jobs: records, stranded: vec![], usage: self.usage };
-        Ok(Past { policy: self.policy, jobs, changes, truth })
+            Outcome { name: NAME.into(), jobs: records, stranded: vec![], usage, service: vec![] };
+        Ok(Past { policy, jobs, changes, tenants, truth })
     }
 }
 

@@ -67,6 +67,10 @@ impl Node {
         if self.is_up { self.info.gpus.len() as u32 } else { 0 }
     }
 
+    fn has(&self, uuid: &str) -> bool {
+        self.is_up && self.info.gpus.iter().any(|gpu| gpu.uuid == uuid)
+    }
+
     fn add(&mut self, event: &Event, now: Timestamp, origin: Timestamp) {
         let changes = match event {
             Event::NodeJoined { incarnation, info, .. } => {
@@ -89,6 +93,10 @@ impl Node {
                 vec![Change::Join(Arc::clone(&self.info)), Change::Uncordon]
             }
             Event::NodeUncordoned { .. } => vec![Change::Uncordon],
+            Event::GpuQuarantined { gpu, .. } if self.has(gpu) => {
+                vec![Change::Quarantine(gpu.clone())]
+            }
+            Event::GpuReleased { gpu, .. } if self.has(gpu) => vec![Change::Release(gpu.clone())],
             _ => return,
         };
         self.is_reclaimed = self.is_up && matches!(event, Event::NodeReclaimed { .. });

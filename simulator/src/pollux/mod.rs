@@ -81,7 +81,8 @@ impl Workload {
     fn simulate(&self, policy: &PolicySettings, pacing: Pacing) -> Result<Outcome, Error> {
         let (name, jobs, horizon) = (&self.name, &self.jobs, self.horizon());
         let changes = &engine::steady_cluster(NODES, GPUS_PER_NODE);
-        engine::simulate(&Scenario { name, jobs, changes, policy, pacing, horizon })?.complete()
+        let live = Scenario::new(name, jobs, changes, policy, horizon);
+        engine::simulate(&Scenario { pacing, ..live })?.complete()
     }
 
     pub(crate) fn horizon(&self) -> Timestamp {

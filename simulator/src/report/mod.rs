@@ -1,9 +1,12 @@
 //! Summaries side by side, as one HTML page with no script and nothing to fetch.
 
+mod mix;
 mod plots;
 mod svg;
 
 use crate::Summary;
+use crate::mix::Comparison;
+pub use mix::{MIX_COLUMNS, MIX_LEGEND, about_mix, mix_row};
 pub use plots::jct_bars;
 use svg::{duration, escape};
 
@@ -36,17 +39,18 @@ pub fn row(figures: &crate::Figures) -> [String; 6] {
     ]
 }
 
-/// `about` says what was simulated.
-pub fn html(about: &str, summaries: &[Summary]) -> String {
-    let cells = |tag, texts: &[String]| -> String {
-        texts.iter().map(|text| format!("<{tag}>{}</{tag}>", escape(text))).collect()
-    };
-    let headings = cells("th", &COLUMNS.map(String::from));
-    let rows = summaries.iter().map(|summary| {
-        let figures = cells("td", &row(&summary.figures));
-        format!("<tr><th>{}</th>{figures}</tr>\n", escape(&summary.policy))
+/// `about` says what the policies were simulated on. The tenants' mix, if any, follows them.
+pub fn html(about: &str, summaries: &[Summary], tenants: Option<&Comparison>) -> String {
+    let rows = summaries.iter().map(|summary| (summary.policy.as_str(), row(&summary.figures)));
+    let policies = table("Policy", COLUMNS, rows);
+    let tenants = tenants.map_or_else(String::new, |comparison| {
+        let rows = comparison.rows.iter().map(|row| (row.scheduler, mix_row(row)));
+        let (about, table) = (
+            escape(&about_mix(comparison).replace('\n', " ")),
+            table("Scheduler", MIX_COLUMNS, rows),
+        );
+        format!("<h2>Ways to share a cluster</h2>\n<p>{about}</p>\n{table}\n<p>{MIX_LEGEND}</p>\n")
     });
-    let rows: String = rows.collect();
     let first = summaries.iter().flat_map(|summary| &summary.workloads).next();
     let (about, workload) = (escape(about), escape(first.map_or("", |first| &first.name)));
     let (bars, spread) = (jct_bars(summaries), plots::jct_distribution(summaries));
@@ -63,11 +67,7 @@ pub fn html(about: &str, summaries: &[Summary]) -> String {
 <body>
 <h1>Policies compared</h1>
 <p>{about}</p>
-<div><table>
-<thead><tr><th>Policy</th>{headings}</tr></thead>
-<tbody>
-{rows}</tbody>
-</table></div>
+{policies}
 <p>A job's completion time (JCT) runs from its submission to its last step. Its slowdown is that
 over its time alone at its submitted size. Waste is GPU-time spent starting, saving or on work that
 was lost.</p>
@@ -80,8 +80,25 @@ was lost.</p>
 <h2>GPUs in use</h2>
 <p>Over the course of {workload}. The dashed line is what the cluster had.</p>
 {usage}
-</body>
+{tenants}</body>
 </html>
 "#
+    )
+}
+
+fn table<'a, const N: usize>(
+    title: &str,
+    columns: [&str; N],
+    rows: impl Iterator<Item = (&'a str, [String; N])>,
+) -> String {
+    let cells = |tag, texts: [String; N]| {
+        texts.map(|text| format!("<{tag}>{}</{tag}>", escape(&text))).concat()
+    };
+    let headings = cells("th", columns.map(String::from));
+    let row = |(name, texts)| format!("<tr><th>{}</th>{}</tr>\n", escape(name), cells("td", texts));
+    let rows: String = rows.map(row).collect();
+    format!(
+        "<div><table>\n<thead><tr><th>{title}</th>{headings}</tr></thead>\n\
+         <tbody>\n{rows}</tbody>\n</table></div>"
     )
 }

@@ -81,7 +81,11 @@ pub(super) fn gpus_in_use(summaries: &[Summary]) -> String {
     let end = firsts().flat_map(|(_, outcome)| &outcome.jobs).map(|job| job.finish.0).max();
     let end = end.unwrap_or(0).max(1) as f64 / 1000.0;
     let counts = firsts().flat_map(|(_, outcome)| &outcome.usage);
-    let most = counts.map(|usage| usage.capacity.max(usage.in_use)).max().unwrap_or(0).max(1);
+    let most = counts
+        .map(|usage| usage.capacity.max(usage.in_use.as_f64().ceil() as u32))
+        .max()
+        .unwrap_or(0)
+        .max(1);
     let x = |time: f64| MARGIN + (right - MARGIN) * time / end;
 
     let step = MARKS.into_iter().find(|mark| end / mark <= 10.0).unwrap_or(end);
@@ -92,7 +96,7 @@ pub(super) fn gpus_in_use(summaries: &[Summary]) -> String {
     for (series, (summary, outcome)) in firsts().enumerate() {
         let floor = STRIP * (series + 1) as f64;
         let y = |gpus: f64| floor - (STRIP - 10.0) * gpus / f64::from(most);
-        let outline = |count: fn(&Usage) -> u32| {
+        let outline = |count: fn(&Usage) -> f64| {
             let edges =
                 (0..SLICES).map(|n| [n, n + 1].map(|n| end * f64::from(n) / f64::from(SLICES)));
             edges.flat_map(move |[from, to]| {
@@ -100,9 +104,9 @@ pub(super) fn gpus_in_use(summaries: &[Summary]) -> String {
                 [(x(from), level), (x(to), level)]
             })
         };
-        let area = [(MARGIN, floor)].into_iter().chain(outline(|usage| usage.in_use));
+        let area = [(MARGIN, floor)].into_iter().chain(outline(|usage| usage.in_use.as_f64()));
         svg.path(area.chain([(right, floor)]), Pen::Area(series));
-        svg.path(outline(|usage| usage.capacity), Pen::Limit);
+        svg.path(outline(|usage| usage.capacity.into()), Pen::Limit);
         svg.text((MARGIN - 8.0, floor - 20.0), "end", &summary.policy);
         svg.text((right + 6.0, y(most.into())), "start", most);
     }
@@ -110,12 +114,11 @@ pub(super) fn gpus_in_use(summaries: &[Summary]) -> String {
 }
 
 /// The mean of a count between two times, in seconds.
-fn average(series: &[Usage], from: f64, to: f64, count: fn(&Usage) -> u32) -> f64 {
+fn average(series: &[Usage], from: f64, to: f64, count: fn(&Usage) -> f64) -> f64 {
     let at = |usage: &Usage| usage.at.0 as f64 / 1000.0;
     let series = &series[series.partition_point(|usage| at(usage) <= from).saturating_sub(1)..];
     let ends = series.iter().skip(1).map(at).chain([to]);
     let levels = series.iter().zip(ends).take_while(|(usage, _)| at(usage) < to);
-    let areas =
-        levels.map(|(usage, end)| f64::from(count(usage)) * (end.min(to) - at(usage).max(from)));
+    let areas = levels.map(|(usage, end)| count(usage) * (end.min(to) - at(usage).max(from)));
     areas.sum::<f64>() / (to - from)
 }

@@ -13,7 +13,7 @@ use serde::Serialize;
 use crate::engine::{self, Habits, Job, OnStop, Scenario, seconds};
 use crate::pollux::Workload;
 use crate::summary::FORMAT_VERSION;
-use crate::{Error, Pacing, Summary, parallel};
+use crate::{Error, Summary, parallel};
 pub use trace::Trace;
 
 #[derive(Clone, Copy, Debug)]
@@ -51,8 +51,8 @@ pub fn run(
             let jobs = workload.jobs.iter().zip(&workload.applications);
             let jobs = &Vec::from_iter(jobs.map(|(job, name)| adapt(job, name, side, terms)));
             let (name, horizon) = (&workload.name, workload.horizon());
-            let (changes, pacing) = (&trace.changes(notice, horizon)?, Pacing::Events);
-            engine::simulate(&Scenario { name, jobs, changes, policy, pacing, horizon })?.complete()
+            let changes = &trace.changes(notice, horizon)?;
+            engine::simulate(&Scenario::new(name, jobs, changes, policy, horizon))?.complete()
         });
         outcomes.map(|outcomes| Summary::new(name, outcomes))
     };

@@ -26,10 +26,24 @@ impl Log {
         Self(vec![(0, "node_joined", joined)])
     }
 
-    fn submit(&mut self, second: u64, job: u64, mut spec: Value) {
+    fn submit(&mut self, second: u64, job: u64, spec: Value) {
+        self.submit_as("t", second, job, spec);
+    }
+
+    fn submit_as(&mut self, tenant: &str, second: u64, job: u64, mut spec: Value) {
         spec["run"] = "train".into();
-        let data = json!({"job": job, "tenant": "t", "spec": spec, "after": []});
+        let data = json!({"job": job, "tenant": tenant, "spec": spec, "after": []});
         self.0.push((second, "job_submitted", data));
+    }
+
+    fn declare(&mut self, second: u64, tenants: Value) {
+        self.0.push((second, "tenants_set", json!({"tenants": {"tenants": tenants}})));
+    }
+
+    /// The newest attempt had only this much of its GPU.
+    fn in_part(&mut self, milli: u32) {
+        let (.., placed) = self.0.iter_mut().rfind(|event| event.1 == "attempt_placed").unwrap();
+        placed["seats"][0]["portion"] = json!({"fraction": {"milli": milli}});
     }
 
     /// A first attempt, which takes 10 s to start. With no outcome it still runs.
@@ -134,6 +148,65 @@ fn a_lost_node_interrupts_the_replay_and_jobs_left_without_one_are_counted() {
     };
     assert_near(outage(true).figures.gpu_time.redone_gpu_s, 90.0);
     assert_eq!(outage(false).workloads[0].unfinished, 2);
+}
+
+#[test]
+fn fractions_count_as_parts_and_share_a_card_if_their_tenants_agreed() {
+    let replay = |share_gpus: bool| {
+        let mut log = Log::with_node(1);
+        log.declare(0, json!({"t": {"share_gpus": true}, "u": {"share_gpus": share_gpus}}));
+        for (job, tenant) in [(1, "t"), (2, "u")] {
+            log.submit_as(tenant, 0, job, json!({"gpus": 0.25}));
+            log.run(job, 1, 0, Some((110, "succeeded")));
+            log.in_part(250);
+        }
+        log.replay(Fifo, Window::default())
+    };
+    let [truth, shared] = replay(true);
+    assert_near(truth.figures.gpu_time.useful_gpu_s, 2.0 * 0.25 * 100.0);
+    assert_eq!(shared.figures, truth.figures);
+    assert_near(replay(false)[1].figures.makespan_s, 220.0);
+}
+
+#[test]
+fn a_limit_binds_the_replay_for_as_long_as_it_was_in_force() {
+    let mut log = Log::with_node(2);
+    log.declare(0, json!({"t": {"limit": {"*": 1}}}));
+    log.declare(200, json!({"t": {}}));
+    log.submit(0, 1, json!({}));
+    log.submit(0, 2, json!({}));
+    log.run(1, 1, 0, Some((300, "succeeded")));
+    log.run(2, 1, 200, Some((400, "succeeded")));
+    let [truth, replay] = log.replay(Fifo, Window::default());
+    assert_near(truth.figures.mean_jct_s, 350.0);
+    assert_eq!(replay.figures, truth.figures);
+}
+
+#[test]
+fn no_terms_refuse_a_job_that_once_ran() {
+    let strict = json!({"limit": {"*": 0.5}, "max_queued": 0, "max_priority": -1});
+    for tenants in [
+        json!({"t": strict}),
+        json!({"t": {"parent": "top"}, "top": strict}),
+        json!({"other": {}}),
+        json!({"t": {"parent": "top", "weight": 0}, "top": {"parent": "t"}}),
+    ] {
+        let mut log = queue();
+        log.declare(60, tenants.clone());
+        let [_, replay] = log.replay(Fifo, Window { since: Some(at(100)), until: None });
+        assert_eq!(replay.workloads[0].jobs, 2, "{tenants}");
+    }
+}
+
+#[test]
+fn a_quarantined_gpu_takes_no_work_until_its_release() {
+    let mut log = Log::with_node(1);
+    log.0.push((0, "gpu_quarantined", json!({"node": "n", "gpu": "GPU-0", "reason": "Xid 79"})));
+    log.0.push((100, "gpu_released", json!({"node": "n", "gpu": "GPU-0"})));
+    log.submit(5, 1, json!({}));
+    log.run(1, 1, 100, Some((200, "succeeded")));
+    let [truth, replay] = log.replay(Fifo, Window::default());
+    assert_eq!(replay.figures, truth.figures);
 }
 
 #[test]

@@ -4,6 +4,7 @@ mod toy;
 
 mod history;
 mod inputs;
+mod mix;
 mod pack;
 mod pollux;
 mod spot;

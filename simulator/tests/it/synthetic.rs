@@ -35,7 +35,7 @@ fn the_report_has_its_plots_and_keeps_text_as_text() {
     let mut summaries = run(3, &[PolicyName::Fifo, PolicyName::Tiresias], Span(60_000).into());
     summaries[0].policy = "<script>&\u{1b}".into();
     summaries[0].workloads[0].name = "<script>".into();
-    let (page, bars) = (report::html("<script>", &summaries), report::jct_bars(&summaries));
+    let (page, bars) = (report::html("<script>", &summaries, None), report::jct_bars(&summaries));
     assert_eq!(page.matches("<svg ").count(), 3);
     assert!(page.contains(&bars) && bars.contains(">&lt;script&gt;&amp;<"), "{bars}");
     assert!(bars.contains(&report::row(&summaries[1].figures)[0]), "{bars}");

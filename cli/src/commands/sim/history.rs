@@ -4,14 +4,13 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use godwit_events::Timestamp;
-use godwit_events::api::{Moment, ReadEvents};
+use godwit_events::api::ReadEvents;
 use godwit_events::policy::PolicySettings;
-use godwit_events::units::Span;
 use godwit_simulator::history::{Past, Reader, Window};
 
 use super::{Contest, checked};
 use crate::cluster::Cluster;
-use crate::commands::replay::moment_from_now;
+use crate::commands::replay::past_time;
 use crate::config::ClusterFlags;
 use crate::failure::usage;
 use crate::show::{self, text};
@@ -27,10 +26,10 @@ Examples:
   godwit events --json > past.jsonl; godwit sim history --events past.jsonl --html report.html")]
 pub(in crate::commands) struct Args {
     /// Start this long ago, or at a time such as '2030-01-31 14:20'
-    #[arg(long, value_name = "SPAN|TIME", value_parser = time)]
+    #[arg(long, value_name = "SPAN|TIME", value_parser = past_time)]
     since: Option<Timestamp>,
     /// End this long ago, or at a time
-    #[arg(long, value_name = "SPAN|TIME", value_parser = time)]
+    #[arg(long, value_name = "SPAN|TIME", value_parser = past_time)]
     until: Option<Timestamp>,
     /// Read what `godwit events --json` printed, and ask no cluster
     #[arg(long, value_name = "FILE")]
@@ -74,13 +73,5 @@ async fn fetch(flags: &ClusterFlags, window: Window) -> Result<Past> {
             return checked(reader.finish());
         }
         request.after = page.next;
-    }
-}
-
-fn time(text: &str) -> Result<Timestamp, &'static str> {
-    match (text.parse::<Span>(), moment_from_now(text)) {
-        (_, Ok(Moment::Time(time))) => Ok(time),
-        (Ok(span), _) => Ok(text::now() - span),
-        _ => Err("write how long ago, such as 7d, or a time such as \"2030-01-31 14:20\""),
     }
 }

@@ -13,6 +13,7 @@ use std::process::{ExitCode, Termination};
 use anyhow::{Context, Result};
 use godwit_events::policy::{PolicyName, PolicySettings};
 use godwit_events::units::Span;
+use godwit_simulator::mix::Comparison;
 use godwit_simulator::{Figures, Pacing, Summary, report};
 
 use crate::failure::usage;
@@ -21,7 +22,7 @@ use crate::show::table::{Table, cell};
 
 #[derive(clap::Subcommand)]
 pub(super) enum Command {
-    /// Compare the policies on a built-in workload, or on Pollux's
+    /// Set Godwit beside simpler ways to share a cluster, and its policies side by side
     Compare(compare::Args),
     /// Replay this cluster's past under other policies
     History(history::Args),
@@ -95,18 +96,30 @@ impl Contest {
     }
 
     fn show(&self, about: &str, summaries: &[Summary]) -> Result<()> {
-        let rows = summaries.iter().map(|summary| (summary.policy.as_str(), &summary.figures));
-        let printed =
-            self.format.print(summaries, |_| format!("{about}\n\n{}", table("POLICY", rows)));
+        let printed = self.format.print(summaries, |_| describe_policies(about, summaries));
+        self.write_files(about, summaries, None).and(printed)
+    }
+
+    fn write_files(
+        &self,
+        about: &str,
+        summaries: &[Summary],
+        tenants: Option<&Comparison>,
+    ) -> Result<()> {
         let files = [
-            self.html.as_ref().map(|path| (path, report::html(about, summaries))),
+            self.html.as_ref().map(|path| (path, report::html(about, summaries, tenants))),
             self.svg.as_ref().map(|path| (path, report::jct_bars(summaries))),
         ];
         for (path, text) in files.into_iter().flatten() {
             fs::write(path, text).with_context(|| format!("cannot write {}", path.display()))?;
         }
-        printed
+        Ok(())
     }
+}
+
+fn describe_policies(about: &str, summaries: &[Summary]) -> String {
+    let rows = summaries.iter().map(|summary| (summary.policy.as_str(), &summary.figures));
+    format!("{about}\n\n{}", table("POLICY", rows))
 }
 
 fn table<'a>(title: &str, rows: impl Iterator<Item = (&'a str, &'a Figures)>) -> String {
