@@ -48,3 +48,23 @@ impl Ledger {
         self.cut.iter().filter(|(card, _)| card == gpu).map(|(_, slice)| slice.clone()).collect()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn slices_are_the_agents_own_only_on_the_same_cards_in_the_same_boot() {
+        let folder = tempfile::tempdir().unwrap();
+        let (path, boot) = (folder.path().join("gpus.json"), Uuid::new_v4());
+        let mut ledger = Ledger::read(&path, boot, false);
+        ledger
+            .cut
+            .insert(("GPU-0".into(), MigSlice { profile: "1g.5gb".into(), start: 0, size: 1 }));
+        records::write(&path, &ledger).unwrap();
+        let own = |boot, simulated| Ledger::read(&path, boot, simulated).cut_on("GPU-0").len();
+        assert_eq!([own(boot, false), own(Uuid::new_v4(), false), own(boot, true)], [1, 0, 0]);
+        std::fs::write(&path, "{\"vers").unwrap();
+        assert_eq!(own(boot, false), 0);
+    }
+}

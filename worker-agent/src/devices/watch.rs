@@ -89,7 +89,7 @@ impl Gpus {
 fn stop_for_overrun(folder: &Folder, hold: &mut Hold, used: ByteSize, limit: ByteSize) {
     if hold.verdict.is_none() {
         let why = format!(
-            "it used {used} of GPU memory, and its share is {limit}; raise gpus or gpu_memory"
+            "it used {used} of GPU memory, and its share is {limit} (raise gpus or gpu_memory)"
         );
         let verdict = ExitStatus::Overran(why);
         let _ = Order::Note(format!("the job {verdict}")).send(folder);

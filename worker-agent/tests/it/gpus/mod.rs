@@ -1,4 +1,4 @@
-//! The agent's GPUs. It calls nvml-wrapper as on a real node, and stand-ins answer for NVML and MPS.
+//! The agent's GPUs. It makes the calls of a real node, and stand-ins answer for NVML and MPS.
 
 pub(crate) mod fractions;
 pub(crate) mod health;
@@ -37,8 +37,9 @@ pub(crate) fn configure(config: Config) -> Config {
 /// A line of a job that makes the driver list this shell as a process of the card.
 fn uses(card: u8, mebibytes: u32, busy: u8) -> String {
     format!(
-        r#"case $CUDA_VISIBLE_DEVICES in MIG-*) slot=${{CUDA_VISIBLE_DEVICES##*-}};; *) slot=-1;; esac
-        echo "$BASHPID {mebibytes} {busy} $slot $(env | grep -c ^CUDA_MPS_PIPE)" >> $SITE/stand-in/{card}.processes
+        r#"slot=-1; [[ $CUDA_VISIBLE_DEVICES = MIG-* ]] && slot=${{CUDA_VISIBLE_DEVICES##*-}}
+        mps=0; [ -z "$CUDA_MPS_PIPE_DIRECTORY" ] || mps=1
+        echo "$BASHPID {mebibytes} {busy} $slot $mps" >> $SITE/stand-in/{card}.processes
         "#
     )
 }
