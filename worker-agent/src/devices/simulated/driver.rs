@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::Read;
 use std::os::unix::fs::OpenOptionsExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 use anyhow::{Result, ensure};
@@ -18,6 +18,9 @@ use crate::devices::gpus::lock;
 use crate::devices::hold::Hold;
 use crate::devices::ledger::Ledger;
 use crate::folder::Folder;
+use crate::records;
+use crate::supervisor::control::Control;
+use crate::supervisor::protocol::Launch;
 
 pub(in crate::devices) struct SimulatedDriver {
     cards: Vec<Gpu>,
@@ -38,8 +41,9 @@ impl Pretence {
     /// `None` for anything but a whole, sensible file, such as one caught in the middle of a write.
     fn read(folder: &Folder) -> Option<Self> {
         let flags = libc::O_NONBLOCK | libc::O_NOFOLLOW;
-        let path = folder.control().join("simulated_gpu");
-        let file = File::options().read(true).custom_flags(flags).open(path).ok()?;
+        let user = records::read::<Launch>(&folder.launch()).ok()??.user;
+        let open = |path: &Path| File::options().read(true).custom_flags(flags).open(path);
+        let file = Control::new(folder, user).at("simulated_gpu", open).ok()?;
         file.metadata().ok().filter(|metadata| metadata.is_file())?;
         let mut bytes = Vec::new();
         file.take(4096).read_to_end(&mut bytes).ok()?;
