@@ -49,7 +49,9 @@ pub(crate) fn read<'a>(
     let named = |cells: &[String]| columns.iter().filter(|c| position(cells, c).is_some()).count();
     let best = (0..lines.len().min(HEADER_ROWS)).rev().max_by_key(|row| named(&lines[*row].1));
     let Some(best) = best else { return Err(Error::in_file(path, "the file is empty")) };
-    let (places, width) = if header == Header::Optional && named(&lines[best].1) < columns.len() {
+    // A row that names most of the columns is a header that lacks the others.
+    let is_headless = header == Header::Optional && 2 * named(&lines[best].1) <= columns.len();
+    let (places, width) = if is_headless {
         ((0..columns.len()).collect(), columns.len())
     } else {
         let (line, names) = lines.drain(..=best).next_back().unwrap_or_default();

@@ -57,7 +57,7 @@ impl Throughputs {
     fn add(&mut self, key: &str, entry: &Value) -> Result<(), String> {
         let (name, gpus) = type_and_gpus(key)?;
         let alone = field(entry, ALONE).and_then(Value::as_f64).filter(|it| SPEEDS.contains(it));
-        let alone = alone.ok_or("\"null\" must be its steps per second alone, above 0")?;
+        let alone = alone.ok_or("\"null\" must be its steps per second alone, a number above 0")?;
         let job_type = self.0.entry(name).or_default();
         if job_type.speeds.insert(gpus, alone).is_some() {
             return Err("it is listed twice; remove one".into());

@@ -227,6 +227,8 @@ fn bad_files_are_refused_with_the_place_and_the_fix() {
     ] {
         assert_refused(read(&speeds, &[format!("{good}{row}")]), &["a.trace:2: ", words]);
     }
+    let lacking = format!("job_type\tcommand\tstep_flag\tneeds_data\ttotal_steps\tgpus\n{good}");
+    assert_refused(read(&speeds, &[lacking]), &["a.trace:1: there is no column arrival"]);
     assert_refused(read(&speeds, &[trace(&[("solo", 10, 0, 1)])]), &["arrive within 0 s"]);
     for (file, words) in [
         ("{\n[".into(), "speeds.json:2: not JSON"),
