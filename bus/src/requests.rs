@@ -2,6 +2,7 @@
 //! message, and keeps an entry for every request that was never answered.
 
 use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
@@ -68,12 +69,11 @@ impl Requests {
         self.waiting().insert(reply.clone(), waiter);
         let pending = Pending { requests: self, reply, answer };
 
-        let mut inboxes = self.inboxes.lock().await;
-        if !inboxes.contains_key(&inbox) {
-            let replies = subscribe(nats, format!("{inbox}.>")).await?;
+        if let Entry::Vacant(place) = self.inboxes.lock().await.entry(inbox) {
+            let replies = subscribe(nats, format!("{}.>", place.key())).await?;
             let (alive, dropped) = oneshot::channel();
             tokio::spawn(route(Arc::downgrade(self), replies, dropped));
-            inboxes.insert(inbox, alive);
+            place.insert(alive);
         }
         Ok(pending)
     }

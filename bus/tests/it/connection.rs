@@ -205,8 +205,8 @@ async fn the_link_follows_the_server_and_listeners_outlive_a_restart() {
     }
 }
 
-/// To the server, a no-break space is part of the subject. The NATS client ends the subject there,
-/// and takes what follows for the number of a subscription.
+/// To the server, a no-break space is part of the subject. In a message with headers, the NATS
+/// client ends the subject there, and takes what follows for the number of a subscription.
 #[tokio::test]
 async fn a_message_reaches_only_the_listener_of_its_own_subject() {
     let server = Server::start("").await;
@@ -214,9 +214,12 @@ async fn a_message_reaches_only_the_listener_of_its_own_subject() {
     let mut private = listen(&receiver, "private", 100).await;
     let mut public = listen(&receiver, "public.*", 100).await;
     let mut raw = publish_by_hand(&server, &[]).await;
-    let script = "PUB public.x\u{a0}1 3\r\nbad\r\nPUB public.last 0\r\n\r\n";
-    raw.write_all(script.as_bytes()).await.unwrap();
-    while receive(&mut public).await.subject != "public.last" {}
+    // The second shows that the client does take the number: 2 went to the inbox.
+    for number in [1, 3] {
+        let message = format!("HPUB public.x\u{a0}{number} 12 15\r\nNATS/1.0\r\n\r\nbad\r\n");
+        raw.write_all(message.as_bytes()).await.unwrap();
+    }
+    assert_eq!(receive(&mut public).await.subject, "public.x");
 
     sender.publish("private".into(), "good".into()).await.unwrap();
     assert_eq!(receive(&mut private).await.payload, Ok("good".into()));

@@ -29,11 +29,12 @@ pub(super) async fn listen(office: Arc<Office>) -> anyhow::Result<Infallible> {
     let mut admins = bus.listen(subjects::all_admin(), MAX_REQUEST_BYTES).await?;
     let mut reads = Reads::new(office.clone());
     loop {
-        let (incoming, identify): (_, fn(&str) -> Result<(Origin, &str), ApiError>) = tokio::select! {
-            incoming = tenants.next() => (incoming.context(CLOSED)?, Origin::of_tenant),
-            incoming = admins.next() => (incoming.context(CLOSED)?, Origin::of_admin),
+        let (incoming, is_admin) = tokio::select! {
+            incoming = tenants.next() => (incoming.context(CLOSED)?, false),
+            incoming = admins.next() => (incoming.context(CLOSED)?, true),
         };
         let caller = Caller::new(bus, incoming.reply.clone());
+        let identify = if is_admin { Origin::of_admin } else { Origin::of_tenant };
         match identify(&incoming.subject) {
             Ok((origin, operation)) => {
                 let request = Request { origin, incoming: &incoming };
