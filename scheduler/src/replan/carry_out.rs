@@ -70,6 +70,9 @@ impl Draft<'_> {
             arrivals.insert(*id, layout);
         }
         arrivals.extend(group.iter().filter_map(|step| Some((step.job, step.to.clone()?))));
+        // A part of a card names its card. Whole ones are any that are left.
+        let mut arrivals: Vec<_> = arrivals.into_iter().collect();
+        arrivals.sort_by_key(|(_, layout)| layout.berth.is_none());
         arrivals.into_iter().all(|(id, layout)| {
             board.vacate(id);
             board.has_room(id, &layout).then(|| board.occupy(id, layout)).is_some()
@@ -84,7 +87,9 @@ fn cause_of(step: &Move, from: u32, group: &[Move]) -> Interruption {
         None => {
             let takes_over =
                 |other: &&Move| other.new_nodes().any(|n| step.old_nodes().any(|o| o == n));
-            let heir = group.iter().filter(takes_over).min_by_key(|other| other.from.is_some());
+            // If nobody takes its nodes, it makes way at its tenant's limit.
+            let heirs = group.iter().filter(|other| other.to.is_some());
+            let heir = heirs.min_by_key(|other| (!takes_over(other), other.from.is_some()));
             Interruption::Preempted { by: heir.map(|other| other.job) }
         }
     }

@@ -48,7 +48,7 @@ impl Round<'_> {
             ))
         });
         let mut candidates: Vec<_> = candidates.collect();
-        candidates.sort_by_key(|(order, _)| *order);
+        candidates.sort_by_key(|(order, other)| (*order, Reverse(other.id)));
         let mut candidates: Vec<_> = candidates.into_iter().map(|(_, other)| other).collect();
 
         for _ in 0..TRIES {

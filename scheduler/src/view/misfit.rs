@@ -27,6 +27,7 @@ impl State {
             .or_else(|| self.terms_in_the_way(demand))
             .or_else(|| self.missing_profile(demand))
             .unwrap_or_else(|| self.missing_size(demand));
+        let sentence = sentence + &self.cards_set_aside(demand);
         let totals = self.totals();
         Some(match totals.nodes - totals.nodes_ready {
             0 => sentence,
@@ -90,7 +91,10 @@ impl State {
         } else if demand.memory > memory {
             format!("It needs {} of memory on a node, and the largest has {memory}.", demand.memory)
         } else if demand.part.is_some() {
-            format!("It needs {}, and no GPU that takes work can give that.", self.need(demand))
+            let why = self
+                .scattered_slots(demand)
+                .unwrap_or("No GPU that takes work can give that.".into());
+            format!("It needs {}. {why}", self.need(demand))
         } else if on_one > largest {
             format!(
                 "It needs {} on one node, and the largest has {largest}.",

@@ -55,6 +55,40 @@ impl State {
         }
     }
 
+    /// If a card has enough slots free for the profile that the job names, but not side by side.
+    pub(super) fn scattered_slots(&self, demand: &Demand) -> Option<String> {
+        let Some(GpuPart::Mig(profile)) = &demand.part else { return None };
+        self.suited_cards(demand).into_iter().find_map(|(name, node, gpu)| {
+let card = node.card(gpu, None).filter(|_| node.is_in_mig_mode(gpu))?;
+let size = card.gpu.mig.as_ref()?.profile(profile)?.size;
+let slots = counted(card.free_slots(), "free slot");
+(u32::from(size) <= card.free_slots()).then(|| format!("GPU {gpu} of {name} has {slots}, but not in a place where {profile} can be cut."))
+})
+    }
+
+    /// A sentence to add on the cards that the job cannot have for their state, if there are any.
+    pub(super) fn cards_set_aside(&self, demand: &Demand) -> String {
+        let domains = domains(self, demand);
+        let (mut quarantined, mut sliced) = (0, 0);
+        for domain in domains.iter().filter(|domain| domain.tier > 0 && demand.wants_gpus()) {
+            for node in domain.with_size(0).flatten().map(|name| self.node(name)) {
+                let (all, healthy) = (
+                    node.info.gpus.iter().filter(|gpu| gpu.model == domain.model),
+                    node.healthy(domain.model).len(),
+                );
+                quarantined += all.count() as u32 - healthy;
+                sliced += healthy - node.cards(domain.model).len();
+            }
+        }
+        let are = |count: u32| {
+            format!(" {} {}", counted(count, "GPU"), if count == 1 { "is" } else { "are" })
+        };
+        let quarantined = (quarantined > 0).then(|| are(quarantined) + " quarantined.");
+        let sliced = (sliced > 0 && demand.part.is_none())
+            .then(|| are(sliced) + " in MIG mode, for slices only.");
+        quarantined.into_iter().chain(sliced).collect()
+    }
+
     /// What is free, and why it will not do.
     pub(super) fn free_parts(&self, demand: &Demand, part: &GpuPart) -> String {
         let suited = self.suited_cards(demand);
@@ -68,17 +102,8 @@ impl State {
                 false => "The cards with room have other tenants' jobs; to share one, both need `share_gpus`.".into(),
             };
         }
-        if let GpuPart::Mig(profile) = part {
-            let mut scattered = cards.filter(|(_, node, gpu, card)| {
-                let size =
-                    card.gpu.mig.as_ref().and_then(|mig| mig.profile(profile)).map(|p| p.size);
-                node.is_in_mig_mode(*gpu)
-                    && size.is_some_and(|size| u32::from(size) <= card.free_slots())
-            });
-            return scattered.next().map_or("No card has room for it.".into(), |(name, _, gpu, card)| {
-                let slots = counted(card.free_slots(), "free slot");
-                format!("GPU {gpu} of {name} has {slots}, but not in a place where {profile} can be cut.")
-            });
+        if let GpuPart::Mig(_) = part {
+            return self.scattered_slots(demand).unwrap_or("No card has room for it.".into());
         }
         match cards.map(|(_, node, gpu, _)| node.hole(gpu)).max().unwrap_or(0) {
             0 => "No card has room for it.".into(),

@@ -3,12 +3,14 @@
 use std::collections::BTreeMap;
 
 use godwit_events::agent::{
-    Assignment, AssignmentSet, Join, Mark, MemberReport, PartReport, PartResult, Report, Stamp,
+    Assignment, AssignmentSet, GpuFault, Join, Load, Mark, MemberReport, PartReport, PartResult,
+    Report, Stamp,
 };
 use godwit_events::spec::RunOn;
 use godwit_events::units::{ByteSize, Cpus};
 use godwit_events::{
-    AttemptId, Digest, Exit, ExitStatus, Gpu, JobId, Locality, NodeInfo, Part, Progress, Timestamp,
+    AttemptId, Digest, Exit, ExitStatus, Gpu, Isolation, JobId, Locality, NodeInfo, Part, Progress,
+    Timestamp,
 };
 
 use crate::trainer::{Trainer, Trainers};
@@ -21,6 +23,7 @@ pub(crate) struct Agent {
     pub connected: bool,
     pub quirk: Option<Quirk>,
     pub members: BTreeMap<AttemptId, Member>,
+    pub faults: Vec<GpuFault>,
     pub applied: Option<Stamp>,
     /// The last report sent. Clearing it brings on a heartbeat.
     pub reported: Option<Report>,
@@ -40,6 +43,7 @@ pub(crate) struct Member {
     /// The newest complete entry that it has not been asked to upload, and its step.
     pub entry: Option<(String, Option<u64>)>,
     pub exit: Option<Exit>,
+    pub load: Option<Load>,
     /// What its processes do unasked, if anything.
     pub trainer: Option<Trainer>,
     started: bool,
@@ -49,7 +53,15 @@ pub(crate) struct Member {
 impl Agent {
     pub(crate) fn new(join: Join) -> Self {
         let members = BTreeMap::new();
-        Self { join, connected: true, quirk: None, members, applied: None, reported: None }
+        Self {
+            join,
+            connected: true,
+            quirk: None,
+            members,
+            faults: Vec::new(),
+            applied: None,
+            reported: None,
+        }
     }
 
     pub(crate) fn apply(&mut self, set: AssignmentSet) {
@@ -58,6 +70,7 @@ impl Agent {
             return;
         }
         self.applied = Some(set.stamp);
+        self.faults.retain(|fault| !set.quarantined.contains(&fault.gpu));
         let mut before = std::mem::take(&mut self.members);
         for assignment in set.assignments {
             let id = assignment.attempt;
@@ -92,7 +105,7 @@ impl Agent {
             incarnation: self.join.incarnation,
             applied: self.applied?,
             members,
-            faults: Vec::new(),
+            faults: self.faults.clone(),
         })
     }
 }
@@ -104,6 +117,7 @@ impl Member {
             progress: None,
             entry: None,
             exit: None,
+            load: None,
             trainer: None,
             started: false,
             part: None,
@@ -150,8 +164,8 @@ impl Member {
             mark: self.entry.clone().map(|(entry, step)| Mark { entry, step, saves_seen }),
             part: self.part.clone(),
             exit: self.exit.clone(),
-            isolation: None,
-            load: None,
+            isolation: self.assignment.portion.as_ref().map(|_| Isolation::Advisory),
+            load: self.load,
         }
     }
 }
@@ -160,12 +174,13 @@ impl Member {
 pub(crate) fn hardware(gpus: u16, words: &mut Words) -> NodeInfo {
     let models = words.option("model").unwrap_or("h100".to_owned());
     let island: Option<u16> = words.option("nvlink");
+    let mig: Option<String> = words.option("mig");
     let gpu = |(index, model): (u16, &str)| Gpu {
         uuid: format!("GPU-{index}"),
         model: model.into(),
         memory: ByteSize(80 << 30),
         locality: Locality { nvlink: island.map(|size| index / size), ..Locality::default() },
-        mig: None,
+        mig: mig.as_ref().map(|word| crate::sharing::mig(word, model)),
     };
     NodeInfo {
         address: words.option("address").unwrap_or("127.0.0.1".into()),

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use godwit_events::api::{JobState, JobView, ListJobs, NodeState, NodeView, WaitReason};
 use godwit_events::policy::PolicyName;
 use godwit_events::spec::{JobSpec, Spot, model_matches};
-use godwit_events::{Batch, Event, Hold, JobId, Timestamp};
+use godwit_events::{Batch, Event, Hold, JobId, Portion, Timestamp};
 use godwit_scheduler::{Decided, State};
 
 use crate::cluster::Cluster;
@@ -13,17 +13,30 @@ use crate::cluster::Cluster;
 pub(crate) fn nothing_is_given_out_twice(state: &State) {
     for node in state.node_views() {
         let set = state.assignments(&node.name, Timestamp(0)).unwrap();
-        let (mut owned, mut cpus, mut memory) = (BTreeSet::new(), 0, 0);
+        let (mut owned, mut cpus, mut memory) = (BTreeMap::new(), 0, 0);
         for member in set.assignments.iter().filter(|member| !member.exited) {
             assert_eq!(member.gpus.len() as u32, member.gang[member.rank as usize].gpus);
             for gpu in &member.gpus {
-                assert!(owned.insert(gpu), "{gpu} has two owners");
+                let (milli, slots) = owned.entry(gpu).or_insert((0, 0));
+                match &member.portion {
+                    Some(Portion::Mig(slice)) => {
+                        assert_eq!(*slots & slice.slots(), 0, "two slices of {gpu} overlap");
+                        *slots |= slice.slots();
+                    }
+                    portion => *milli += portion.as_ref().map_or(1000, Portion::milli),
+                }
+                assert!(*milli <= if *slots == 0 { 1000 } else { 0 }, "{gpu} is given out twice");
             }
             cpus += member.spec.cpus.0;
             memory += member.spec.memory.0;
         }
         assert!(cpus <= node.cpus.0 && memory <= node.memory.0, "{} is overfull", node.name);
-        let shown = node.gpus.iter().filter(|gpu| gpu.job.is_some()).map(|gpu| &gpu.uuid);
+        let owned: BTreeSet<_> = owned.into_keys().collect();
+        let shown = node
+            .gpus
+            .iter()
+            .filter(|gpu| gpu.job.is_some() || !gpu.portions.is_empty())
+            .map(|gpu| &gpu.uuid);
         assert_eq!((cpus, memory, owned), (node.cpus_used.0, node.memory_used.0, shown.collect()));
     }
 }
@@ -56,7 +69,13 @@ pub(crate) fn every_wait_is_explained_and_needed(cluster: &Cluster) {
             let is_tiresias = state.policy().name == PolicyName::Tiresias;
             let preferred = job.spec.gpus_preferred.filter(|_| is_tiresias);
             let gpus = preferred.unwrap_or(job.spec.gpu_range().min);
-            assert!(!plainly_fits(&job.spec, gpus, &unheld), "job {} fits, yet {why:?}", job.id);
+            // A tenant's terms have checks of their own.
+            let is_bound = state
+                .tenants()
+                .lineage(&job.tenant)
+                .any(|(_, t)| !t.regions.is_empty() || !t.limit.0.is_empty());
+            let fits = job.spec.mig.is_none() && plainly_fits(&job.spec, gpus, &unheld);
+            assert!(is_bound || !fits, "job {} fits, yet {why:?}", job.id);
         }
     }
     let everything = ListJobs { states: JobState::ALL.into(), ..ListJobs::default() };
@@ -89,7 +108,7 @@ pub(crate) fn receipts_add_up(cluster: &Cluster) {
     for JobView { id, attempts, receipt, .. } in cluster.jobs() {
         let held = attempts.iter().map(|attempt| {
             let span = attempt.ended_at.unwrap_or(cluster.now).since(attempt.placed_at);
-            span.as_duration().as_secs_f64() * f64::from(attempt.gpus)
+            span.as_duration().as_secs_f64() * attempt.gpu_amount.as_f64()
         });
         let missing = held.sum::<f64>()
             - (receipt.useful_gpu_s + receipt.redone_gpu_s)
@@ -115,7 +134,9 @@ fn plainly_fits(spec: &JobSpec, gpus: u32, nodes: &[&NodeView]) -> bool {
             return true;
         }
         let mut free = BTreeMap::new();
-        let idle = node.gpus.iter().filter(|gpu| gpu.job.is_none());
+        let idle = node.gpus.iter().filter(|gpu| {
+            gpu.job.is_none() && gpu.portions.is_empty() && !gpu.mig && gpu.quarantine.is_none()
+        });
         for gpu in idle.filter(|gpu| Some(gpu.memory) >= spec.gpu_memory) {
             if wanted.is_empty() || wanted.iter().any(|model| model_matches(model, &gpu.model)) {
                 *free.entry(&gpu.model).or_insert(0) += 1;

@@ -10,7 +10,7 @@ use uuid::Uuid;
 
 use crate::agent::Agent;
 use crate::trainer::Trainers;
-use crate::{checks, moves};
+use crate::{checks, moves, quotas};
 
 /// The start of 2030. Scripts show times as spans from here.
 pub(crate) const START: Timestamp = Timestamp(1_893_456_000_000);
@@ -62,6 +62,7 @@ impl Cluster {
             assert_eq!(decided.state.audit(), Ok(()), "after {batch:?}");
             checks::nothing_is_given_out_twice(&decided.state);
             checks::changed_sets_are_stamped_and_sent(&self.state, &decided);
+            quotas::starts_keep_to_the_terms(&self.state, batch);
             moves::sizes_are_legal(&decided.state, batch);
             self.log.push(stored);
             moves::destinations_are_sound(&decided.state, &self.log, self.now);
@@ -70,6 +71,9 @@ impl Cluster {
         let deadline = decided.state.next_deadline();
         assert!(deadline.is_none_or(|at| at > self.now), "a timer is left due, at {deadline:?}");
         self.state = decided.state;
+        if decided.batch.is_some() && !self.state.tenants().tenants.is_empty() {
+            quotas::usage_is_the_sum_of_live_allocations(self);
+        }
         answer
     }
 

@@ -11,7 +11,7 @@
 //! | `submit NAME [key=] [request=1] {gpus: 4}` | the map is a job file, less `name` and `run` |
 //! | `cancel\|suspend\|resume [JOB...] [label=a=b] [key=]` | as a user would |
 //! | `tenant NAME` | who the user is from now |
-//! | `exit JOB [rank=] [code=\|fault=\|damaged=\|unstartable=] [finished] [tail=]` | processes end |
+//! | `exit JOB [rank=] [code=\|fault=\|damaged=\|unstartable=\|overran=\|neighbour=] [finished] [tail=]` | processes end |
 //! | `save JOB ENTRY [step=] [rank=]` | the job completes a checkpoint entry |
 //! | `forge NODE {...}` | the agent sends this member report, true or not |
 //! | `advance 60s`, `jump 60s` | time passes, with the leader awake or asleep |
@@ -20,10 +20,11 @@
 //! | `orphan` | a deposed leader's second batch reaches the log without its first |
 //! | `why JOB`, `status JOB`, `usage` | what a user is shown |
 //!
-//! Those for policies, resizing and moving are in [`crate::elastic`].
+//! Those for policies, resizing and moving are in [`crate::elastic`], and those for tenants and
+//! shared cards in [`crate::sharing`].
 //!
 //! `HARDWARE` is any of `model=h100,a100` (dealt out in turn), `region=`, `zone=`, `rack=`, `spot`,
-//! `cpus=`, `memory=`, `address=` and `nvlink=4` (GPUs to an island).
+//! `cpus=`, `memory=`, `address=`, `nvlink=4` (GPUs to an island) and `mig=switch|on|1g.10gb@0,...`.
 
 use godwit_events::agent::{Join, Report};
 use godwit_events::api::{ApiError, ErrorCode, Selection};
@@ -104,7 +105,7 @@ impl Cluster {
                 return Ok(show::status(&self.state.job_view(self.job(words)?, self.now).unwrap()));
             }
             "usage" => return Ok(self.state.node_views().iter().map(show::usage).collect()),
-            other => return self.dispatch_elastic(other, words),
+            other => return self.dispatch_sharing(other, words),
         }
         Ok(Vec::new())
     }
@@ -117,7 +118,7 @@ impl Cluster {
         self.state.resolve(&self.tenant, &words.next())
     }
 
-    fn agent(&mut self, node: &NodeName) -> &mut Agent {
+    pub(crate) fn agent(&mut self, node: &NodeName) -> &mut Agent {
         self.agents.get_mut(node).expect("the node has joined")
     }
 
@@ -191,6 +192,8 @@ impl Cluster {
         let status = (words.option("fault").map(ExitStatus::NodeFault))
             .or(words.option("damaged").map(ExitStatus::CheckpointDamaged))
             .or(words.option("unstartable").map(ExitStatus::CannotStart))
+            .or(words.option("overran").map(ExitStatus::Overran))
+            .or(words.option("neighbour").map(|id| ExitStatus::NeighbourOverran(JobId(id))))
             .unwrap_or(ExitStatus::Code(words.option("code").unwrap_or(0)));
         let (finished, tail) =
             (words.flag("finished"), words.option::<String>("tail").unwrap_or_default());

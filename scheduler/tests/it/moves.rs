@@ -1,5 +1,7 @@
 //! What must hold of every resize, preemption and move.
 
+use std::collections::BTreeSet;
+
 use godwit_events::api::{AttemptState, NodeState, WaitReason};
 use godwit_events::units::Span;
 use godwit_events::{
@@ -42,22 +44,38 @@ pub(crate) fn destinations_are_sound(state: &State, log: &[Batch], now: Timestam
         let is_leaving = job.attempts.last().is_some_and(|attempt| {
             attempt.state == AttemptState::Stopping && attempt.cause.is_some()
         });
+        // At a limit, the jobs that it waits for may be anywhere.
+        let is_bound = state
+            .tenants()
+            .lineage(&job.tenant)
+            .any(|(_, t)| t.max_running.is_some() || !t.limit.0.is_empty());
+        let is_awaited =
+            |node: &&NodeName| is_bound || hold.shares.iter().any(|s| s.node == **node);
         let is_blocked = job.waiting == Some(WaitReason::Moving)
-            && hold.shares.iter().flat_map(|s| members(&s.node)).any(|m| m.stop.is_some());
+            && state.live_nodes().filter(is_awaited).flat_map(members).any(|m| m.stop.is_some());
         assert!(is_leaving || is_blocked, "job {id} has no use for its destination");
 
         for share in &hold.shares {
             let node = state.node_views().into_iter().find(|node| node.name == share.node).unwrap();
             let cards = || node.gpus.iter().filter(|gpu| gpu.model == hold.model);
-            let staying =
-                members(&node.name).filter(|member| member.stop.is_none()).map(|member| {
-                    (cards().filter(|gpu| member.gpus.contains(&gpu.uuid)).count(), member.spec)
-                });
+            let mut taken = BTreeSet::new();
+            let mut take = |uuid: &String| {
+                usize::from(cards().any(|gpu| gpu.uuid == *uuid) && taken.insert(uuid.clone()))
+            };
+            let staying = members(&node.name).filter(|member| member.stop.is_none());
+            let staying: Vec<_> = staying
+                .map(|member| (member.gpus.iter().map(&mut take).sum(), member.spec))
+                .collect();
             let arriving = holds.iter().filter_map(|(other, theirs)| {
                 let gpus = theirs.shares.iter().find(|share| share.node == node.name)?.gpus;
-                let gpus = if theirs.model == hold.model { gpus as usize } else { 0 };
+                let gpus = match &theirs.berth {
+                    Some(berth) => take(&node.gpus[usize::from(berth.gpu)].uuid),
+                    None if theirs.model == hold.model => gpus as usize,
+                    None => 0,
+                };
                 Some((gpus, state.job_view(*other, now)?.spec))
             });
+            let staying = staying.into_iter();
             let (gpus, cpus, memory) = staying.chain(arriving).fold((0, 0, 0), |sum, (n, spec)| {
                 (sum.0 + n, sum.1 + spec.cpus.0, sum.2 + spec.memory.0)
             });

@@ -5,6 +5,7 @@
 
 use std::panic::{self, AssertUnwindSafe};
 
+use godwit_events::JobId;
 use godwit_events::api::{JobState, JobView};
 use proptest::prelude::*;
 use proptest::sample::Index;
@@ -67,6 +68,31 @@ const CONTENTION: &[(u32, &str)] = &[
     (1, "failover"),
 ];
 
+/// Tenants with guarantees and limits, whose jobs want whole cards and parts of them.
+const RIVALRY: &[(u32, &str)] = &[
+    (14, "tenant $tenant; submit $name {$range, $rival, $saving}"),
+    (12, "tenant $tenant; submit $name {$part, $rival, $saving}"),
+    (1, "tenants {$tree}"),
+    (6, "run $while"),
+    (3, "advance $while"),
+    (8, "replan"),
+    (3, "propose"),
+    (3, "accept"),
+    (2, "policy $policy $setting placement=$rule"),
+    (4, "exit $running $rank $exit"),
+    (2, "busy $running $percent"),
+    (2, "migrate $running $target"),
+    (2, "$action $job"),
+    (1, "fault $node $number"),
+    (1, "quarantine $node $number"),
+    (1, "release $node $number"),
+    (1, "silent $node"),
+    (2, "hear $node"),
+    (1, "notice $node 30s"),
+    (1, "uncordon $node"),
+    (1, "failover"),
+];
+
 #[rustfmt::skip]
 fn choices(word: &str) -> &'static [&'static str] {
     match word {
@@ -116,6 +142,21 @@ fn choices(word: &str) -> &'static [&'static str] {
             "", "", "min_run_factor=0", "min_run_factor=1", "node_settle=0s", "max_wait=1m",
             "scatter=$bool", "defragment=$bool", "tiresias_threshold=1m", "interval=0s",
         ],
+        "tenant" => &["x", "y", "z"],
+        "tree" => &[
+            "x: {}, y: {}, z: {weight: 3}",
+            "x: {guarantee: 6}, y: {guarantee: {h100: 4}}, z: {}",
+            "x: {guarantee: 2.5, share_gpus: true}, y: {limit: 4, share_gpus: true}, z: {}",
+            "p: {guarantee: 8, tenants: {x: {guarantee: 3}, y: {weight: 2}}}, z: {guarantee: 2}",
+            "x: {limit: 6, tenants: {y: {guarantee: 4}}}, z: {max_running: 2, regions: [east]}",
+        ],
+        "part" => &[
+            "gpus: 0.1", "gpus: 0.25", "gpus: 0.5", "gpus: 0.5, gpu_intensity: heavy", "gpus: 0.9",
+            "gpu_memory: 30Gi", "mig: 1g.10gb", "mig: 3g.40gb",
+        ],
+        "mig" => &["", "mig=switch", "mig=switch", "mig=on", "mig=1g.10gb@1,2g.20gb@4"],
+        "rule" => &["adaptive", "best-fit", "fgd"],
+        "percent" => &["10", "90", "90"],
         "target" => &["", "force", "to=$node", "to=$node force"],
         "while" => &["5s", "10s", "35s"],
         "rank" => &["", "", "rank=0", "rank=1"],
@@ -179,6 +220,12 @@ struct Run {
 
 impl Run {
     fn command(&mut self, line: String) {
+        // A job can be named only by its own tenant.
+        let named = line.split(' ').nth(1).and_then(|word| word.parse().ok());
+        let owner = named.and_then(|id| self.cluster.state.tenant_of(JobId(id)));
+        if let Some(owner) = owner.filter(|owner| **owner != self.cluster.tenant) {
+            self.command(format!("tenant {owner}"));
+        }
         self.script.push(line);
         // Many random commands are refused, and `step` checks that those leave no event.
         let _refusal = self.cluster.run(&self.script[self.script.len() - 1]);
@@ -187,7 +234,7 @@ impl Run {
     fn play<'s>(&mut self, sketches: impl Iterator<Item = &'s Sketch>, cut: Index) {
         for sketch in sketches {
             let batches = self.cluster.log.len();
-            self.command(fill_in(sketch, &self.cluster));
+            fill_in(sketch, &self.cluster).split("; ").for_each(|line| self.command(line.into()));
             if self.cluster.log.len() > batches {
                 checks::every_wait_is_explained_and_needed(&self.cluster);
             }
@@ -209,7 +256,8 @@ impl Run {
             self.command(format!("rejoin {node}"));
             self.command(format!("uncordon {node}"));
         }
-        self.command("nodes 3x16 model=h100,a100 rack=spare".into());
+        self.command("tenants {}".into());
+        self.command("nodes 3x16 model=h100,a100 rack=spare mig=switch".into());
         checks::every_wait_is_explained_and_needed(&self.cluster);
         for _ in 0..100 {
             let mut jobs = self.cluster.jobs();
@@ -277,6 +325,23 @@ proptest! {
             "trainer b curve=poor steps=150 save=8s start=3s",
         ]),
         sketches in sketches(CONTENTION),
+        cut in any::<Index>(),
+    ) {
+        check(&opening, &sketches, cut)?;
+    }
+
+    #[test]
+    fn tenants_keep_to_their_terms_and_evictions_come_to_an_end(
+        opening in opening(&[
+            "nodes 1x4",
+            "nodes 1x4 $mig",
+            "nodes 1x4 $hardware",
+            "tenants {$tree}",
+            "policy $policy $setting",
+            "trainer a curve=good steps=2000 save=2s",
+            "trainer b curve=poor steps=150 save=8s start=3s",
+        ]),
+        sketches in sketches(RIVALRY),
         cut in any::<Index>(),
     ) {
         check(&opening, &sketches, cut)?;

@@ -6,7 +6,7 @@ use godwit_events::api::{Explanation, Forecast, JobView, NodeView};
 use godwit_events::policy::PolicySettings;
 use godwit_events::units::Span;
 use godwit_events::{
-    AttemptOutcome, Event, HoldKind, JobId, JobOutcome, Key, Share, StopManner, Timestamp,
+    AttemptOutcome, Event, HoldKind, JobId, JobOutcome, Key, Portion, Share, StopManner, Timestamp,
 };
 
 use crate::cluster::START;
@@ -70,12 +70,22 @@ impl Narrator {
             }
             Event::HoldPlaced { hold, .. } => {
                 let verb = if hold.kind == HoldKind::Reservation { "reserves" } else { "holds" };
-                format!("{verb} {}", shares(&hold.shares))
+                match &hold.berth {
+                    Some(berth) => format!(
+                        "{verb} {}:{}{}",
+                        hold.shares[0].node,
+                        berth.gpu,
+                        portion(Some(&berth.portion))
+                    ),
+                    None => format!("{verb} {}", shares(&hold.shares)),
+                }
             }
             Event::HoldReleased { .. } => "gives up its hold".into(),
 
             Event::AttemptPlaced { seats, resume, .. } => {
-                let seats = seats.iter().map(|seat| format!("{}{}", seat.node, gpus(&seat.gpus)));
+                let seats = seats.iter().map(|seat| {
+                    format!("{}{}{}", seat.node, gpus(&seat.gpus), portion(seat.portion.as_ref()))
+                });
                 format!("placed on {}{}", joined(seats), optional(" from checkpoint ", *resume))
             }
             Event::MemberStarted { rank, .. } => format!("[{rank}] started"),
@@ -110,6 +120,14 @@ impl Narrator {
                 format!("drops checkpoint {checkpoint}: {reason}")
             }
             Event::PolicySet { policy } => format!("policy is {}", settings(policy)),
+            Event::TenantsSet { tenants } => {
+                format!("tenants are {}", joined(tenants.tenants.keys()))
+            }
+            Event::GpuQuarantined { gpu, reason, .. } => format!("quarantines {gpu}: {reason}"),
+            Event::GpuReleased { gpu, .. } => format!("releases {gpu}"),
+            Event::IntensityMeasured { heavy, .. } => {
+                if *heavy { "is heavy" } else { "is light" }.into()
+            }
             other => format!("{other:?}"),
         }
     }
@@ -132,7 +150,8 @@ pub(crate) fn status(job: &JobView) -> Vec<String> {
     lines.extend(job.attempts.iter().map(|attempt| {
         let tail = attempt.failure.as_ref().map(|f| &f.tail).filter(|tail| !tail.is_empty());
         let (reason, tail) = (optional(": ", attempt.reason.as_ref()), optional("; tail: ", tail));
-        format!("#{} {:?}{reason}{tail}", attempt.number, attempt.state)
+        let walls = optional(", ", attempt.isolation.filter(|_| attempt.gpu_amount.0 % 1000 != 0));
+        format!("#{} {:?}{walls}{reason}{tail}", attempt.number, attempt.state)
     }));
     lines.extend(job.checkpoints.iter().map(|kept| {
         format!("checkpoint {} is {}{}", kept.id, kept.entry, optional(", step ", kept.step))
@@ -223,6 +242,14 @@ fn gpus(indexes: &[u8]) -> String {
         _ => run[0].to_string(),
     });
     optional(":", runs.reduce(|all, run| format!("{all},{run}")))
+}
+
+fn portion(portion: Option<&Portion>) -> String {
+    match portion {
+        Some(Portion::Mig(slice)) => format!(" ({} at {})", slice.profile, slice.start),
+        Some(fraction) => format!(" ({fraction})"),
+        None => String::new(),
+    }
 }
 
 fn optional(prefix: &str, value: Option<impl ToString>) -> String {
