@@ -19,7 +19,7 @@ pub struct ApplyTenants {
     #[serde(default)]
     pub dry_run: bool,
 }
-operation!(admin ApplyTenants, "tenants-apply", TenantChanges);
+operation!(admin ApplyTenants, "tenants-apply", TenantChanges, |_| Span::from_secs(10));
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TenantChanges {
@@ -35,7 +35,7 @@ pub struct TenantChanges {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct ListTenants {}
-operation!(read ListTenants, "tenants", TenantList);
+operation!(read ListTenants, "tenants", TenantList, |_| Span::from_secs(5));
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct TenantList {

@@ -5,7 +5,7 @@
 
 use std::ops::Deref;
 
-use godwit_events::{AttemptOutcome, Event, Interruption, JobId, NodeName, Timestamp};
+use godwit_events::{AttemptOutcome, Event, Interruption, JobId, NodeName, Seat, Timestamp};
 use imbl::OrdMap;
 
 use crate::State;
@@ -72,10 +72,22 @@ impl Board {
 
     pub(super) fn occupy(&mut self, id: JobId, layout: Layout) {
         self.vacate(id);
-        let (attempt, seats) = (self.job(id).next_attempt(), layout.seats(self));
+        let seats = self.old_seats(id, &layout).unwrap_or_else(|| layout.seats(self));
+        let attempt = self.job(id).next_attempt();
         let placed = Event::AttemptPlaced { attempt, seats, port: 0, resume: None };
         self.state.apply_event(&placed, self.now);
         self.moved.insert(id, Some(layout));
+    }
+
+    /// A job that is put back where it was keeps its cards, so that no other is promised part of them.
+    fn old_seats(&self, id: JobId, layout: &Layout) -> Option<Vec<Seat>> {
+        let last = self.job(id).attempts.last().filter(|last| layout.is_where(last))?;
+        let is_idle = |seat: &Seat| {
+            let (node, cards) = (self.node(&seat.node), seat.gpus.iter().copied().collect());
+            node.idle(node.cards(&layout.model)).among(cards) == cards
+        };
+        let seats: Vec<Seat> = last.members.iter().map(|member| member.seat.clone()).collect();
+        seats.iter().all(is_idle).then_some(seats)
     }
 
     /// Takes a node out of consideration. What is on it stays.

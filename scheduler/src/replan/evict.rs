@@ -61,8 +61,11 @@ impl Round<'_> {
                     moved.push(victim);
                     continue;
                 };
-                shrunk.extend(must_survive(ground).then_some(victim));
                 before.vacate(victim.id);
+                // One that straddles its guarantee would only come back for its minimum.
+                if must_survive(ground) || before.could_claim_from(victim, job) {
+                    shrunk.push(victim);
+                }
             }
             let unsavable = moved.iter().copied().find(|other| !other.can_save());
             if let Some(stranded) =

@@ -12,6 +12,7 @@ use godwit_events::{AttemptId, JobId, NodeInfo, NodeName, TenantName};
 use super::Board;
 use crate::State;
 use crate::plan::domain::Layout;
+use crate::state::Attempt;
 
 #[derive(Clone, Debug, Default)]
 pub struct Proposal {
@@ -49,7 +50,9 @@ impl Proposal {
         let moves = board.moves().filter_map(|(job, to)| {
             let attempt = before.job(job).running();
             let is_change = match (attempt, to) {
-                (Some(attempt), Some(layout)) => !layout.is_where(attempt),
+                (Some(attempt), Some(layout)) => {
+                    !layout.is_where(attempt) || has_lost_a_card(board, attempt)
+                }
                 (attempt, to) => attempt.is_some() || to.is_some(),
             };
             let from = attempt.map(|attempt| (attempt.id, attempt.nodes(), attempt.gpus()));
@@ -67,6 +70,15 @@ impl Proposal {
             machines,
         }
     }
+}
+
+/// Whether part of a card that the attempt has whole has gone to another job.
+fn has_lost_a_card(board: &Board, attempt: &Attempt) -> bool {
+    let mut seats =
+        attempt.members.iter().map(|member| &member.seat).filter(|seat| seat.portion.is_none());
+    seats.any(|seat| {
+        seat.gpus.iter().any(|gpu| board.node(&seat.node).lodgers(*gpu).next().is_some())
+    })
 }
 
 /// Something of which one move may free what another needs.

@@ -18,6 +18,14 @@ pub(crate) enum Ground {
     Fairness,
 }
 
+impl State {
+    /// Whether a waiting job's guarantee would give it a ground against that of another tenant.
+    pub(crate) fn could_claim_from(&self, job: &Job, other: &Job) -> bool {
+        let (ours, _) = self.parted_paths(&job.tenant, &other.tenant);
+        ours.iter().any(|branch| self.covers(&self.cover(branch), job))
+    }
+}
+
 impl Weights {
     /// The ground on which `job` may stop `victim` in order to have `amount` of `model`.
     /// On this state the victim runs, and the job does not.

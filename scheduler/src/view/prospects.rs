@@ -13,16 +13,15 @@ const MAX_COUNTED: usize = 10_000;
 const NEAR_THE_FRONT: usize = 4;
 
 impl State {
-    pub(super) fn prospects(&self, job: &Job, now: Timestamp) -> (String, Option<Timestamp>) {
+    /// What a re-optimisation would do for it, if anything.
+    pub(super) fn room_in_sight(&self, job: &Job, now: Timestamp) -> Option<String> {
         let way = (self.jobs_ahead(job) < NEAR_THE_FRONT).then(|| self.way_in(job, now)).flatten();
-        let Some(way) = way.filter(|way| !way.displaces.is_empty()) else {
-            return self.by_time_limits(job, now);
-        };
+        let way = way.filter(|way| !way.displaces.is_empty())?;
         let when = match way.at.since(now).rounded() {
             wait if way.at > now => format!("in {wait}, once the minimum run is over"),
             _ => "at the next re-optimisation".into(),
         };
-        (format!("Room will be made {when}: {}.", listed(way.displaces.iter().map(fate))), None)
+        Some(format!("Room will be made {when}: {}.", listed(way.displaces.iter().map(fate))))
     }
 
     fn jobs_ahead(&self, job: &Job) -> usize {

@@ -45,9 +45,15 @@ impl State {
                     ));
                 }
                 if job.is_queued() && wait.reason != WaitReason::NeverFits {
-                    let (line, expected) = self.prospects(job, now);
-                    lines.push(line);
-                    expected_at = expected;
+                    match self.room_in_sight(job, now) {
+                        Some(line) => lines.push(line),
+                        None if wait.reason == WaitReason::TenantLimit => {}
+                        None => {
+                            let (line, expected) = self.by_time_limits(job, now);
+                            lines.push(line);
+                            expected_at = expected;
+                        }
+                    }
                 }
                 if job.is_queued() {
                     lines.extend(self.remedy(job, now));

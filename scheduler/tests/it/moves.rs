@@ -11,6 +11,7 @@ use godwit_scheduler::{Input, State, replan};
 
 use crate::checks::holds;
 use crate::cluster::Cluster;
+use crate::show::{Narrator, is_detail};
 
 pub(crate) fn sizes_are_legal(state: &State, batch: &Batch) {
     for event in &batch.events {
@@ -145,7 +146,14 @@ pub(crate) fn replanning_comes_to_rest(cluster: &Cluster) {
         }
         future.step(Some(Input::Replan(proposal))).unwrap();
     }
-    panic!("jobs are moved for ever: {:?}", replan(&future.state, future.now));
+    let mut narrator = Narrator::default();
+    let events = future.log.iter().flat_map(|batch| &batch.events);
+    let told =
+        events.map(|event| (narrator.tell(event), event)).filter(|(_, event)| !is_detail(event));
+    let story: Vec<String> =
+        told.map(|(told, event)| format!("{:?} {told}", event.job().map(|id| id.0))).collect();
+    let (end, next) = (&story[story.len().saturating_sub(30)..], replan(&future.state, future.now));
+    panic!("jobs are moved for ever:\n{}\nand then {next:?}", end.join("\n"));
 }
 
 /// The leader counts on a node that will not answer.
