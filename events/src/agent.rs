@@ -14,7 +14,7 @@ use crate::spec::JobSpec;
 use crate::units::{ByteSize, Span};
 use crate::{
     AttemptId, Checkpoint, ClusterId, Digest, Exit, Incarnation, Isolation, JobId, NodeInfo,
-    NodeName, Part, Portion, Progress, Rank, Seq, StopOrder, TenantName, Timestamp,
+    NodeName, Part, Portion, Progress, Rank, Seq, Stall, StopOrder, TenantName, Timestamp,
 };
 
 /// An agent's first request, answered with an [`crate::api::Reply`] that holds a [`Welcome`].
@@ -87,8 +87,10 @@ pub struct Assignment {
     pub gpus: Vec<String>,
     /// Set if it has only a part of its one GPU.
     pub portion: Option<Portion>,
-    /// Every member, by rank.
+    /// Every member, by rank. With `resize: live` it grows, and those who leave keep their places.
     pub gang: Vec<Peer>,
+    /// Counts the changes to `gang` within this attempt.
+    pub generation: u32,
     /// The rendezvous port, on rank 0.
     pub port: u16,
     pub resume: Option<Checkpoint>,
@@ -100,6 +102,7 @@ pub struct Assignment {
     pub saves_started: u32,
     /// This attempt's committed entries that are still kept, oldest first.
     pub kept_entries: Vec<String>,
+    /// For the whole attempt, or for this member alone if it `has_left`.
     pub stop: Option<StopOrder>,
     /// The log holds this member's exit. It must not be started, even if the node has no trace.
     pub exited: bool,
@@ -119,6 +122,9 @@ pub struct Peer {
     pub node: NodeName,
     pub address: String,
     pub gpus: u32,
+    /// It is no longer to be used: it was dismissed from a live job, or lost.
+    #[serde(default)]
+    pub has_left: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -137,6 +143,19 @@ pub struct Report {
     /// Each is repeated until a set lists its GPU as quarantined. They are taken before the members,
     /// so that an exit which a fault caused is not held against the job.
     pub faults: Vec<GpuFault>,
+    /// The newest that its host or provider has said. It is repeated for as long as it holds.
+    pub warning: Option<Warning>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Warning {
+    /// The machine goes this long after the report was sent. `source` is a few words for people.
+    Reclaim { within: Span, source: String },
+    /// It is likelier than usual to go. Its jobs are asked to save, and it takes no more for a while.
+    AtRisk { source: String },
+    /// The reclaim that this agent reported is off. Send it only on positive word of that.
+    Withdrawn,
 }
 
 /// A fatal error of the card itself, and not of a program that ran on it.
@@ -170,6 +189,7 @@ pub struct MemberReport {
     /// Set for a part of a GPU, no later than `started`.
     pub isolation: Option<Isolation>,
     pub load: Option<Load>,
+    pub stall: Option<Stall>,
     pub progress: Option<Progress>,
     /// The newest complete entry that is newer than any this member was asked to upload.
     pub mark: Option<Mark>,

@@ -51,6 +51,10 @@ pub enum StopReason {
     /// With `run_on: first`, the member that ran the command has exited.
     LauncherExited,
     Interrupted(Interruption),
+    /// It showed no sign of work for its `stall_timeout`.
+    Stalled {
+        rank: Rank,
+    },
 }
 
 impl StopReason {
@@ -61,6 +65,7 @@ impl StopReason {
             Self::TimeLimit => "time_limit",
             Self::MemberFailed { .. } => "member_failed",
             Self::LauncherExited => "launcher_exited",
+            Self::Stalled { .. } => "stalled",
             Self::Interrupted(cause) => cause.code(),
         }
     }
@@ -73,6 +78,7 @@ impl fmt::Display for StopReason {
             Self::TimeLimit => f.write_str("reached its time limit"),
             Self::MemberFailed { rank } => write!(f, "rank {rank} failed"),
             Self::LauncherExited => f.write_str("its launcher exited"),
+            Self::Stalled { .. } => f.write_str("stalled for longer than its stall_timeout"),
             Self::Interrupted(cause) => cause.fmt(f),
         }
     }
@@ -173,6 +179,29 @@ pub struct Exit {
     pub finished: bool,
     /// The last lines of output, if the status is not 0.
     pub tail: String,
+    /// The first error that its processes told of, if the status is not 0 and one was found.
+    pub error: Option<FirstError>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FirstError {
+    /// One line, such as `ValueError: loss is NaN`.
+    pub message: String,
+    /// The process that raised it, by its launcher's numbering over the whole gang.
+    pub worker: Option<u32>,
+    /// It only says that a peer went away, so the cause lies with another process.
+    pub is_echo: bool,
+}
+
+/// How a member has been still for its job's `stall_timeout`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Stall {
+    /// It reports no progress at all, and has neither printed nor saved. Many ranks never do, so
+    /// this stops the gang only when it holds for every member that runs a command.
+    Quiet,
+    /// It has reported progress before, and its step has stopped rising.
+    NoProgress,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -5,8 +5,8 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
-use crate::Timestamp;
 use crate::units::ByteSize;
+use crate::{JobId, Timestamp};
 
 /// A checkpoint within its job. Commits only ever advance in this order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -44,6 +44,15 @@ pub struct Checkpoint {
     pub taken_at: Timestamp,
     /// By rank.
     pub parts: Vec<Part>,
+    /// Set on the one that a job was submitted to resume from. Its own `id` is then 0.1.
+    pub origin: Option<Origin>,
+}
+
+/// The job, of the same tenant, under whose keys a borrowed checkpoint is stored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Origin {
+    pub job: JobId,
+    pub id: CheckpointId,
 }
 
 /// A BLAKE3 hash. Hexadecimal in JSON.

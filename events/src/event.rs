@@ -13,7 +13,7 @@ use crate::tenants::Tenants;
 use crate::{
     Actor, AttemptId, AttemptOutcome, Berth, Checkpoint, CheckpointId, ClusterId, Deed, Digest,
     Exit, Incarnation, Isolation, JobId, NodeInfo, NodeName, Part, Progress, Rank, Seat, Seq,
-    StopOrder, TenantName, Timestamp,
+    Stall, StopOrder, TenantName, Timestamp,
 };
 
 /// Something that has happened. Applying one never fails and involves no policy.
@@ -48,6 +48,8 @@ pub enum Event {
     NodeNoticed {
         node: NodeName,
         deadline: Timestamp,
+        /// Who told its agent. Absent if an admin gave the notice.
+        source: Option<String>,
     },
     /// The deadline of its notice has passed.
     NodeReclaimed {
@@ -226,6 +228,37 @@ pub enum Event {
         attempt: AttemptId,
         heavy: bool,
     },
+    /// It is likelier than usual to be reclaimed, and takes no work until then.
+    NodeAtRisk {
+        node: NodeName,
+        until: Timestamp,
+        source: String,
+    },
+    NodeNoticeWithdrawn {
+        node: NodeName,
+    },
+    /// A job, or each task of an array, is to start from another job's checkpoint.
+    JobSeeded {
+        job: JobId,
+        checkpoint: Checkpoint,
+    },
+    /// With no stall, it shows signs of work again.
+    MemberStalled {
+        attempt: AttemptId,
+        rank: Rank,
+        stall: Option<Stall>,
+    },
+    /// A live job gains members, which take the next ranks. It also ends the job's hold.
+    MembersJoined {
+        attempt: AttemptId,
+        seats: Vec<Seat>,
+    },
+    /// A live job is to carry on without this member, which has until the deadline to leave.
+    MemberDismissed {
+        attempt: AttemptId,
+        rank: Rank,
+        order: StopOrder,
+    },
 }
 
 impl Event {
@@ -234,6 +267,7 @@ impl Event {
         match self {
             Self::JobSubmitted { job, .. }
             | Self::JobReleased { job }
+            | Self::JobSeeded { job, .. }
             | Self::JobBackedOff { job, .. }
             | Self::JobSuspended { job }
             | Self::JobResumed { job }
@@ -263,6 +297,9 @@ impl Event {
             | Self::SaveRequested { attempt }
             | Self::CheckpointStarted { attempt, .. }
             | Self::PartUploaded { attempt, .. }
+            | Self::MemberStalled { attempt, .. }
+            | Self::MembersJoined { attempt, .. }
+            | Self::MemberDismissed { attempt, .. }
             | Self::IntensityMeasured { attempt, .. }
             | Self::CheckpointAbandoned { attempt, .. } => Some(*attempt),
             Self::CheckpointCommitted { job, checkpoint, .. } => {
@@ -281,6 +318,8 @@ impl Event {
             | Self::NodeDrained { node, .. }
             | Self::NodeNoticed { node, .. }
             | Self::NodeClosing { node }
+            | Self::NodeAtRisk { node, .. }
+            | Self::NodeNoticeWithdrawn { node }
             | Self::NodeReclaimed { node }
             | Self::NodeUncordoned { node }
             | Self::NodeCooledDown { node, .. }

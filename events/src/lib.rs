@@ -34,10 +34,10 @@ mod time;
 
 pub use actor::{Actor, Deed};
 pub use attempt::{
-    AttemptOutcome, Exit, ExitStatus, Interruption, Progress, Seat, StopManner, StopOrder,
-    StopReason,
+    AttemptOutcome, Exit, ExitStatus, FirstError, Interruption, Progress, Seat, Stall, StopManner,
+    StopOrder, StopReason,
 };
-pub use checkpoint::{Checkpoint, CheckpointId, Digest, Part};
+pub use checkpoint::{Checkpoint, CheckpointId, Digest, Origin, Part};
 pub use event::{
     Batch, BatchId, Dependency, Event, Hold, HoldKind, JobOutcome, Key, Record, Share,
 };

@@ -12,8 +12,8 @@ use godwit_events::spec::JobSpec;
 use godwit_events::tenants::Tenants;
 use godwit_events::units::Span;
 use godwit_events::{
-    Actor, Batch, BatchId, ClusterId, Deed, Digest, Event, JobId, Key, NodeName, TenantName,
-    Timestamp,
+    Actor, Batch, BatchId, Checkpoint, ClusterId, Deed, Digest, Event, JobId, Key, NodeName,
+    TenantName, Timestamp,
 };
 use serde::Serialize;
 
@@ -31,6 +31,14 @@ pub enum Input {
         spec: JobSpec,
         key: Option<Key>,
         workdir: Option<Digest>,
+    },
+    /// The same, for a job that is to start from this checkpoint, which names its origin.
+    SubmitFrom {
+        tenant: TenantName,
+        spec: JobSpec,
+        key: Option<Key>,
+        workdir: Option<Digest>,
+        from: Checkpoint,
     },
     Control {
         tenant: TenantName,
@@ -153,13 +161,18 @@ impl<'a> Draft<'a> {
         match input {
             Input::FormCluster(cluster) => self.form_cluster(cluster),
             Input::Submit { tenant, spec, key, workdir } => {
-                answer = Answer::Submitted(self.submit(tenant, spec, key, workdir)?);
+                answer = Answer::Submitted(self.submit(tenant, spec, key, workdir, None)?);
+            }
+            Input::SubmitFrom { tenant, spec, key, workdir, from } => {
+                answer = Answer::Submitted(self.submit(tenant, spec, key, workdir, Some(from))?);
             }
             Input::Control { tenant, action, selection } => {
                 answer = Answer::Controlled(self.control(&tenant, action, &selection)?);
             }
             Input::Drain { node: name, within } => answer = node(self.drain(&name, within)?),
-            Input::Notice { node: name, within } => answer = node(self.notice(&name, within)?),
+            Input::Notice { node: name, within } => {
+                answer = node(self.notice(&name, within, None)?)
+            }
             Input::Uncordon(name) => answer = node(self.uncordon(&name)?),
             Input::RemoveNode(name) => answer = node(self.remove_node(&name)?),
             Input::Join { node, join } => self.join(&node, join)?,

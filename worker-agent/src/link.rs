@@ -194,7 +194,13 @@ impl Link<'_> {
         let incarnation = self.data.incarnation();
         // In this order, an exit never goes without the fault that was found before it.
         let members = self.roster.reports();
-        let report = Report { incarnation, applied, members, faults: self.node.gpus.faults() };
+        let report = Report {
+            incarnation,
+            applied,
+            members,
+            faults: self.node.gpus.faults(),
+            warning: None,
+        };
         let subject = subjects::from_node(&self.config.name, subjects::REPORT);
         // Each report says everything, so the next makes up for one that is lost.
         let _ = timeout(REMINDER, self.bus.publish(subject, codec::to_json(&report).into())).await;

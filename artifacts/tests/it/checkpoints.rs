@@ -22,7 +22,15 @@ pub(crate) const PREFIX: &str = "checkpoints/ml/7/1-2-3";
 type Result<T> = std::result::Result<T, StoreError>;
 
 pub(crate) fn checkpoint(parts: Vec<Part>) -> Checkpoint {
-    Checkpoint { id: ID, epoch: 1, entry: "e".into(), step: None, taken_at: Timestamp(0), parts }
+    Checkpoint {
+        id: ID,
+        epoch: 1,
+        entry: "e".into(),
+        step: None,
+        taken_at: Timestamp(0),
+        parts,
+        origin: None,
+    }
 }
 
 impl Fixture {

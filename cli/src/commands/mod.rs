@@ -1,10 +1,14 @@
 //! The command line. Each client command is a file with its `Args` and an `execute`.
 
 mod access;
+mod checkpoints;
 mod cluster;
 mod completions;
 mod control;
+mod doctor;
+mod drill;
 mod events;
+mod exec;
 mod gpu;
 mod init;
 mod logs;
@@ -65,6 +69,8 @@ enum Command {
     Plan(plan::Args),
     /// Check job files, without a cluster
     Validate(validate::Args),
+    /// Check that a job survives a reclaim: run it, warn it, kill it and resume it
+    Drill(drill::Args),
     /// List jobs
     Ls(ls::Args),
     /// Show a job, with its attempts, checkpoints and where its GPU-time went
@@ -75,6 +81,10 @@ enum Command {
     Why(why::Args),
     /// Print a job's output
     Logs(logs::Args),
+    /// Run a command inside a running job
+    Exec(exec::Args),
+    /// List or download a job's checkpoints
+    Checkpoints(checkpoints::Args),
     /// Wait for jobs to finish, and exit with their outcome
     Wait(wait::Args),
     /// Stop jobs for good
@@ -120,6 +130,8 @@ enum Command {
     /// Add, revoke or list the credentials of tenants, nodes and admins
     #[command(subcommand)]
     Access(access::Command),
+    /// Check this machine and the cluster, and say how to mend what is wrong
+    Doctor(doctor::Args),
     /// Run a coordinator
     Coordinator(daemon::CoordinatorArgs),
     /// Run a node's agent
@@ -178,6 +190,10 @@ impl Cli {
             Command::Tenant(command) => online(tenant::execute(command)),
             Command::Init(args) => init::execute(args).map(Termination::report),
             Command::Access(command) => access::execute(command).map(Termination::report),
+            Command::Exec(args) => online(exec::execute(args)),
+            Command::Checkpoints(args) => online(checkpoints::execute(args)),
+            Command::Drill(args) => online(drill::execute(args)),
+            Command::Doctor(args) => online(doctor::execute(args)),
             Command::Schema => show::json(&godwit_events::spec::schema()).map(Termination::report),
             Command::Completions(args) => completions::execute(&args).map(Termination::report),
         }

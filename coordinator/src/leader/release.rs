@@ -99,7 +99,7 @@ fn log(event: &Event) {
         }
         Event::NodeLost { node } => tracing::warn!("{node} is lost"),
         Event::NodeReturned { node } => tracing::info!("{node} is back"),
-        Event::NodeNoticed { node, deadline } => {
+        Event::NodeNoticed { node, deadline, .. } => {
             tracing::info!("{node} will be reclaimed at {deadline}");
         }
         Event::NodeRemoved { node } => tracing::info!("{node} was removed"),

@@ -60,6 +60,7 @@ impl Agent {
             applied: self.applied,
             members,
             faults: Vec::new(),
+            warning: None,
         };
         let subject = subjects::from_node(&self.name, subjects::REPORT);
         self.bus.publish(subject, codec::to_json(&report).into()).await.unwrap();
@@ -101,11 +102,12 @@ pub(crate) fn running(job: JobId) -> MemberReport {
         exit: None,
         isolation: None,
         load: None,
+        stall: None,
     }
 }
 
 pub(crate) fn succeeded(job: JobId) -> MemberReport {
     let status = ExitStatus::Code(0);
-    let exit = Exit { status, stopped: false, finished: false, tail: String::new() };
+    let exit = Exit { status, stopped: false, finished: false, tail: String::new(), error: None };
     MemberReport { exit: Some(exit), ..running(job) }
 }

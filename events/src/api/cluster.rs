@@ -93,6 +93,8 @@ pub enum NodeState {
     Ready,
     /// It could not run a job a moment ago, and takes none for a while.
     Faulty,
+    /// Its provider says that it may soon be reclaimed, and it takes no work for a while.
+    AtRisk,
     Draining,
     Drained,
     /// It has a notice.
@@ -106,6 +108,7 @@ impl NodeState {
         match self {
             Self::Ready => "ready",
             Self::Faulty => "faulty",
+            Self::AtRisk => "at_risk",
             Self::Draining => "draining",
             Self::Drained => "drained",
             Self::Reclaiming => "reclaiming",

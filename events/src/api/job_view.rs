@@ -159,6 +159,8 @@ pub struct AttemptView {
     pub mig: Option<MigSlice>,
     /// Known for a fraction once it has started.
     pub isolation: Option<Isolation>,
+    /// Each size that it has had, oldest first. Only a live job has more than one.
+    pub sizes: Vec<SizeView>,
     /// By rank.
     pub members: Vec<MemberView>,
     pub resumed_from: Option<CheckpointId>,
@@ -205,14 +207,25 @@ pub enum MemberState {
     Running,
     Exited,
     Lost,
+    /// A live job has carried on without it, or is about to.
+    Left,
 }
 
-/// The first member that failed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SizeView {
+    pub since: Timestamp,
+    pub gpus: GpuAmount,
+}
+
+/// The first member that failed for a reason of its own.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct FailureView {
     pub rank: Rank,
     pub node: NodeName,
     pub exit_code: Option<i32>,
+    /// Its first error, and the launcher's rank of the process that raised it.
+    pub error: Option<String>,
+    pub worker: Option<u32>,
     /// Its last lines of output.
     pub tail: String,
 }

@@ -26,7 +26,7 @@ pub use files::{LogChunk, LogEnd, MissingBlobs, PutBlob, ReadLog};
 pub use history::{EventPage, EventView, Moment, ReadEvents, Replay, Replayed};
 pub use job_view::{
     AttemptState, AttemptView, CheckpointView, FailureView, JobState, JobView, MemberState,
-    MemberView, Receipt, TaskCounts,
+    MemberView, Receipt, SizeView, TaskCounts,
 };
 pub use jobs::{
     Cancel, Controlled, Explanation, JobPage, ListJobs, Resume, Selection, Status, Submit,

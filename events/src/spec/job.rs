@@ -42,6 +42,13 @@ pub struct JobSpec {
     /// Run the command on all of the job's nodes, or only on the first. Default: all.
     #[serde(default, skip_serializing_if = "is_default")]
     pub run_on: RunOn,
+    /// A shell script that runs on each node before the command, at each attempt.
+    #[serde(
+        default,
+        deserialize_with = "forms::optional_text",
+        skip_serializing_if = "is_default"
+    )]
+    pub setup: Option<String>,
     /// GPUs in all: 4, 2..8 (elastic), 0.25, 0 or H100:8. Default: 1.
     #[serde(default, skip_serializing_if = "is_default")]
     pub gpus: Option<Gpus>,
@@ -57,6 +64,9 @@ pub struct JobSpec {
     /// A number or range of nodes, with gpus_per_node and in place of gpus.
     #[serde(default, skip_serializing_if = "is_default")]
     pub nodes: Option<CountRange>,
+    /// How an elastic job changes size: restart, or live for elastic Horovod. Default: restart.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub resize: Resize,
     /// With gpus, the least memory on each, such as 40Gi. Alone, the smallest share that holds it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub gpu_memory: Option<ByteSize>,
@@ -100,6 +110,9 @@ pub struct JobSpec {
     /// Running time over all attempts, such as 36h. Default: no limit.
     #[serde(default, skip_serializing_if = "is_default")]
     pub time_limit: Option<Span>,
+    /// Fail an attempt that shows no sign of work for this long, such as 20m. Default: never.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub stall_timeout: Option<Span>,
     /// Where the job may run.
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(with = "Option<Placement>")]
@@ -136,6 +149,9 @@ impl JobSpec {
             kind: None,
             run,
             run_on: RunOn::default(),
+            setup: None,
+            resize: Resize::default(),
+            stall_timeout: None,
             gpus: None,
             gpus_preferred: None,
             gpus_per_node: None,
@@ -245,6 +261,19 @@ keywords! {
     }
 }
 keyword_schema!(RunOn);
+
+keywords! {
+    /// How an elastic job changes size.
+    #[derive(Default)]
+    Resize {
+        /// It saves, stops, and starts again as a new attempt.
+        #[default]
+        Restart = "restart",
+        /// Nodes join and leave while it runs.
+        Live = "live",
+    }
+}
+keyword_schema!(Resize);
 
 keywords! {
     /// What a node does with the job while it cannot reach the coordinators.

@@ -26,7 +26,7 @@ pub use checkpoint::{CheckpointSpec, Every, Signal};
 pub use error::SpecError;
 pub(crate) use error::child_path;
 pub use gpus::{CountRange, GpuRange, Gpus, model_matches};
-pub use job::{JobSpec, OnDisconnect, Run, RunOn};
+pub use job::{JobSpec, OnDisconnect, Resize, Run, RunOn};
 pub use part::{GpuPart, Intensity, MigName};
 pub use placement::{Placement, Spot, Within};
 pub use selector::Selector;

@@ -3,7 +3,9 @@
 use std::fmt::Display;
 
 use super::selector::is_label_key;
-use super::{CheckpointSpec, Every, GpuRange, JobSpec, Run, SpecError, Within, secrets};
+use super::{
+    CheckpointSpec, Every, GpuRange, JobSpec, Resize, Run, RunOn, SpecError, Within, secrets,
+};
 use crate::ids::JobRef;
 use crate::limits::{
     MAX_ARRAY_TASKS, MAX_DEPENDENCIES, MAX_JOB_GPUS, MAX_JOB_NODES, MAX_SPEC_BYTES,
@@ -36,6 +38,7 @@ pub(super) fn check(spec: &JobSpec) -> Checked {
     gpu_count(spec)?;
     gpu_kind(spec)?;
     gpu_part(spec)?;
+    live_resizing(spec)?;
     variables(spec)?;
     amounts(spec)?;
     spec.checkpoint.as_ref().map_or(Ok(()), checkpoint)
@@ -120,6 +123,7 @@ fn command(spec: &JobSpec) -> Checked {
 }
 
 fn variables(spec: &JobSpec) -> Checked {
+    require(!spec.setup.as_ref().is_some_and(|script| script.contains('\0')), "setup", HOLDS_NUL)?;
     for (name, value) in &spec.env {
         let field = format!("env.{name}");
         variable_name(&field, name)?;
@@ -233,6 +237,16 @@ fn gpu_part(spec: &JobSpec) -> Checked {
     require(spec.gpu_part().is_none() || spec.gpus_per_node.is_none(), "gpus_per_node", message)
 }
 
+fn live_resizing(spec: &JobSpec) -> Checked {
+    if spec.resize == Resize::Restart {
+        return Ok(());
+    }
+    let message = "live needs run_on: first, since one launcher must start the new nodes' workers";
+    require(spec.run_on == RunOn::First, "resize", message)?;
+    let message = "live adds and removes whole nodes; write nodes: 1..4 and gpus_per_node";
+    require(spec.gpus_per_node.is_some(), "resize", message)
+}
+
 fn amounts(spec: &JobSpec) -> Checked {
     at_most("cpus", spec.cpus, MAX_CPUS, "")?;
     at_most("memory", spec.memory, MAX_MEMORY, "")?;
@@ -240,6 +254,14 @@ fn amounts(spec: &JobSpec) -> Checked {
     if let Some(limit) = spec.time_limit {
         require(limit > Span::ZERO, "time_limit", "cannot be 0; leave it out for no limit")?;
         at_most("time_limit", limit, MAX_SPAN, "")?;
+    }
+    if let Some(timeout) = spec.stall_timeout {
+        require(
+            timeout >= Span::from_secs(1),
+            "stall_timeout",
+            "must be at least 1s; leave it out for none",
+        )?;
+        at_most("stall_timeout", timeout, MAX_SPAN, "")?;
     }
     if let Some(array) = &spec.array {
         at_most("array", array.len(), MAX_ARRAY_TASKS, " tasks")?;

@@ -75,7 +75,7 @@ fn events() -> Vec<(Event, String)> {
         NodeLost: r#"{"node_lost": {"node": "n"}}"# => "02016e",
         NodeReturned: r#"{"node_returned": {"node": "n"}}"# => "03016e",
         NodeDrained: r#"{"node_drained": {"node": "n", "deadline": TIME}}"# => "04016e01fd87d65778b9010000",
-        NodeNoticed: r#"{"node_noticed": {"node": "n", "deadline": TIME}}"# => "05016efd87d65778b9010000",
+        NodeNoticed: r#"{"node_noticed": {"node": "n", "deadline": TIME, "source": "x"}}"# => "05016efd87d65778b9010000010178",
         NodeReclaimed: r#"{"node_reclaimed": {"node": "n"}}"# => "06016e",
         NodeUncordoned: r#"{"node_uncordoned": {"node": "n"}}"# => "07016e",
         NodeCooledDown: r#"{"node_cooled_down": {"node": "n", "until": TIME}}"# => "08016e01fd87d65778b9010000",
@@ -96,7 +96,7 @@ fn events() -> Vec<(Event, String)> {
         MemberStarted: r#"{"member_started": {ATTEMPT, "rank": 3, "isolation": "limited"}}"# => "17fb2c0102030101",
         ProgressReported: r#"{"progress_reported": {ATTEMPT, "progress": {"step": 10, "total": 500}}}"# => "18fb2c01020a01fbf401",
         StopRequested: r#"{"stop_requested": {ATTEMPT, "order": {"reason": "time_limit", "manner": "save", "deadline": TIME}}}"# => "19fb2c01020100fd87d65778b9010000",
-        MemberExited: r#"{"member_exited": {ATTEMPT, "rank": 3, "exit": {"status": {"code": 7}, "stopped": true, "finished": false, "tail": "x"}}}"# => "1afb2c010203000e01000178",
+        MemberExited: r#"{"member_exited": {ATTEMPT, "rank": 3, "exit": {"status": {"code": 7}, "stopped": true, "finished": false, "tail": "x", "error": {"message": "m", "worker": 5, "is_echo": true}}}}"# => "1afb2c010203000e0100017801016d010501",
         MemberLost: r#"{"member_lost": {ATTEMPT, "rank": 3}}"# => "1bfb2c010203",
         AttemptSilenced: r#"{"attempt_silenced": {ATTEMPT}}"# => "1cfb2c0102",
         AttemptRecovered: r#"{"attempt_recovered": {ATTEMPT}}"# => "1dfb2c0102",
@@ -104,7 +104,7 @@ fn events() -> Vec<(Event, String)> {
         SaveRequested: r#"{"save_requested": {ATTEMPT}}"# => "1ffb2c0102",
         CheckpointStarted: r#"{"checkpoint_started": {ATTEMPT, "save": 5, "entry": "e", "step": 10}}"# => "20fb2c0102050165010a",
         PartUploaded: r#"{"part_uploaded": {ATTEMPT, "rank": 3, "part": {"bytes": "1Gi", "manifest": DIGEST}}}"# => "21fb2c010203fc00000040d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1",
-        CheckpointCommitted: r#"{"checkpoint_committed": {"job": 300, "checkpoint": {"id": {"attempt": 2, "save": 5}, "epoch": 1, "entry": "e", "step": 10, "taken_at": TIME, "parts": [{"bytes": "1Gi", "manifest": DIGEST}]}, "keep": 3}}"# => "22fb2c010205010165010afd87d65778b901000001fc00000040d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d103",
+        CheckpointCommitted: r#"{"checkpoint_committed": {"job": 300, "checkpoint": {"id": {"attempt": 2, "save": 5}, "epoch": 1, "entry": "e", "step": 10, "taken_at": TIME, "parts": [{"bytes": "1Gi", "manifest": DIGEST}]}, "keep": 3}}"# => "22fb2c010205010165010afd87d65778b901000001fc00000040d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d10003",
         CheckpointAbandoned: r#"{"checkpoint_abandoned": {ATTEMPT, "save": 5, "reason": "x"}}"# => "23fb2c0102050178",
         CheckpointDamaged: r#"{"checkpoint_damaged": {"job": 300, "checkpoint": {"attempt": 2, "save": 5}, "reason": "x"}}"# => "24fb2c0102050178",
         SaveScheduled: r#"{"save_scheduled": {ATTEMPT, "at": TIME}}"# => "25fb2c0102fd87d65778b9010000",
@@ -114,6 +114,12 @@ fn events() -> Vec<(Event, String)> {
         GpuQuarantined: r#"{"gpu_quarantined": {"node": "n", "gpu": "g", "reason": "x"}}"# => "29016e01670178",
         GpuReleased: r#"{"gpu_released": {"node": "n", "gpu": "g"}}"# => "2a016e0167",
         IntensityMeasured: r#"{"intensity_measured": {ATTEMPT, "heavy": true}}"# => "2bfb2c010201",
+        NodeAtRisk: r#"{"node_at_risk": {"node": "n", "until": TIME, "source": "x"}}"# => "2c016efd87d65778b90100000178",
+        NodeNoticeWithdrawn: r#"{"node_notice_withdrawn": {"node": "n"}}"# => "2d016e",
+        JobSeeded: r#"{"job_seeded": {"job": 300, "checkpoint": {"id": {"attempt": 0, "save": 1}, "epoch": 1, "entry": "e", "taken_at": TIME, "parts": [], "origin": {"job": 4, "id": {"attempt": 2, "save": 5}}}}}"# => "2efb2c01000101016500fd87d65778b90100000001040205",
+        MemberStalled: r#"{"member_stalled": {ATTEMPT, "rank": 3, "stall": "no_progress"}}"# => "2ffb2c0102030101",
+        MembersJoined: r#"{"members_joined": {ATTEMPT, "seats": [{"node": "n", "gpus": [6]}]}}"# => "30fb2c010201016e010600",
+        MemberDismissed: r#"{"member_dismissed": {ATTEMPT, "rank": 3, "order": {"reason": "time_limit", "manner": "save", "deadline": TIME}}}"# => "31fb2c0102030100fd87d65778b9010000",
     })
     .into()
 }
@@ -177,6 +183,7 @@ fn every_variant_inside_an_event_keeps_its_bytes() {
             MemberFailed: r#"{"member_failed": {"rank": 3}}"# => "0203",
             LauncherExited: r#""launcher_exited""# => "03",
             Interrupted: r#"{"interrupted": "migrated"}"# => "0408",
+            Stalled: r#"{"stalled": {"rank": 3}}"# => "0503",
         }),
     );
     assert_stored_as(

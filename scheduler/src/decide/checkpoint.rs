@@ -56,6 +56,7 @@ impl Draft<'_> {
                     step: upload.step,
                     taken_at: upload.taken_at,
                     parts: parts.into_values().collect(),
+                    origin: None,
                 };
                 let terms = self.state.job(id.job).spec.checkpoint.as_ref();
                 let keep = terms.map_or_else(|| CheckpointSpec::default().keep, |terms| terms.keep);

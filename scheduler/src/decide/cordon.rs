@@ -29,11 +29,16 @@ impl Draft<'_> {
         self.state.node_view(name)
     }
 
-    pub(crate) fn notice(&mut self, name: &NodeName, within: Span) -> Result<NodeView, ApiError> {
+    pub(crate) fn notice(
+        &mut self,
+        name: &NodeName,
+        within: Span,
+        source: Option<String>,
+    ) -> Result<NodeView, ApiError> {
         let deadline = self.now + within;
         let earlier = self.state.find_node(name)?.notice.and_then(|notice| notice.deadline);
         if earlier.is_none_or(|earlier| deadline < earlier) {
-            self.emit(Event::NodeNoticed { node: name.clone(), deadline });
+            self.emit(Event::NodeNoticed { node: name.clone(), deadline, source });
             self.evacuate(name);
         }
         self.state.node_view(name)

@@ -4,9 +4,8 @@ use godwit_events::agent::GpuFault;
 use godwit_events::api::{ApiError, ErrorCode, NodeView, QuarantineGpu, ReleaseGpu};
 use godwit_events::{Event, GpuIndex, Interruption, NodeName, Seat, Seq, StopReason};
 
+use super::report::one_line;
 use crate::Draft;
-
-const MAX_REASON_CHARS: usize = 200;
 
 impl Draft<'_> {
     /// `applied` is the newest set that the agent had seen when it reported these.
@@ -44,8 +43,7 @@ impl Draft<'_> {
 
     /// Jobs on a broken card get no time to save: they may hang, or save what it has corrupted.
     fn quarantine(&mut self, name: &NodeName, gpu: GpuIndex, reason: &str, is_broken: bool) {
-        let shown = reason.chars().map(|c| if c.is_control() { ' ' } else { c });
-        let detail: String = shown.take(MAX_REASON_CHARS).collect();
+        let detail = one_line(reason);
         if self.state.node(name).quarantine_of(gpu).is_none() {
             let uuid = self.state.node(name).gpu(gpu).uuid.clone();
             self.emit(Event::GpuQuarantined {

@@ -14,3 +14,4 @@ mod stop;
 mod submit;
 mod tenants;
 mod timers;
+mod warning;

@@ -9,7 +9,9 @@ use godwit_events::agent::{Load, MemberReport, Report};
 use godwit_events::limits::MAX_TAIL_BYTES;
 use godwit_events::spec::RunOn;
 use godwit_events::units::Span;
-use godwit_events::{AttemptId, Event, Exit, ExitStatus, NodeName, Progress, Rank, StopReason};
+use godwit_events::{
+    AttemptId, Event, Exit, ExitStatus, NodeName, Progress, Rank, Stall, StopReason,
+};
 
 use crate::Draft;
 
@@ -32,6 +34,7 @@ impl Draft<'_> {
             return;
         }
         self.hear_from(name);
+        report.warning.into_iter().for_each(|warning| self.take_warning(name, warning));
         self.take_faults(name, report.faults, report.applied.seq);
         for member in report.members {
             let rank = self.state.node(name).usage.members.get(&member.attempt.job).copied();
@@ -56,6 +59,9 @@ impl Draft<'_> {
             report.load.filter(|_| member.seat.portion.is_some() && member.is_active())
         {
             self.take_load(id, load);
+        }
+        if report.stall != member.stall && report.exit.is_none() && member.is_active() {
+            self.take_stall(id, rank, report.stall);
         }
         if let Some(part) = report.part {
             self.take_part(id, rank, part);
@@ -93,8 +99,34 @@ impl Draft<'_> {
         self.emit(Event::IntensityMeasured { attempt: id, heavy });
     }
 
+    fn take_stall(&mut self, id: AttemptId, rank: Rank, stall: Option<Stall>) {
+        let job = self.state.job(id.job);
+        if job.spec.stall_timeout.is_none() || job.is_stopping() {
+            return;
+        }
+        self.emit(Event::MemberStalled { attempt: id, rank, stall });
+        self.stop_if_stalled(id);
+    }
+
+    fn stop_if_stalled(&mut self, id: AttemptId) {
+        let Some(attempt) = self.state.current(id).filter(|attempt| attempt.stop.is_none()) else {
+            return;
+        };
+        let on_all = self.state.job(id.job).spec.run_on == RunOn::All;
+        let working =
+            attempt.ranks().filter(|(rank, member)| member.is_active() && (on_all || *rank == 0));
+        let stuck = working.clone().find(|(_, member)| member.stall == Some(Stall::NoProgress));
+        let all_quiet = working.clone().all(|(_, member)| member.stall.is_some());
+        let stalled = stuck.or(working.clone().next().filter(|_| all_quiet)).map(|(rank, _)| rank);
+        drop(working);
+        if let Some(rank) = stalled {
+            self.terminate(id, StopReason::Stalled { rank });
+        }
+    }
+
     fn take_exit(&mut self, id: AttemptId, rank: Rank, mut exit: Exit) {
         shorten(&mut exit.tail);
+        exit.error.iter_mut().for_each(|error| error.message = one_line(&error.message));
         if let ExitStatus::CannotStart(text)
         | ExitStatus::NodeFault(text)
         | ExitStatus::Overran(text)
@@ -126,6 +158,8 @@ impl Draft<'_> {
             self.terminate(id, StopReason::MemberFailed { rank });
         } else if job.spec.run_on == RunOn::First {
             self.terminate(id, StopReason::LauncherExited);
+        } else {
+            self.stop_if_stalled(id);
         }
     }
 }
@@ -133,4 +167,10 @@ impl Draft<'_> {
 /// Keeps the end, which is where a program says what went wrong.
 pub(super) fn shorten(text: &mut String) {
     text.drain(..text.ceil_char_boundary(text.len().saturating_sub(MAX_TAIL_BYTES)));
+}
+
+/// An agent's words, as they may be shown in a table.
+pub(super) fn one_line(text: &str) -> String {
+    const MAX_CHARS: usize = 300;
+    text.chars().map(|c| if c.is_control() { ' ' } else { c }).take(MAX_CHARS).collect()
 }

@@ -38,7 +38,8 @@ impl Draft<'_> {
             Some(StopReason::Interrupted(cause)) => {
                 return AttemptOutcome::Interrupted(cause.clone());
             }
-            Some(StopReason::MemberFailed { rank }) => Some(*rank),
+            Some(StopReason::MemberFailed { rank }) => Some(attempt.culprit(*rank)),
+            Some(StopReason::Stalled { rank }) => Some(*rank),
             _ => None,
         };
         if let Some(cause) = self.excuse(attempt) {

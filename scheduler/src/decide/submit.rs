@@ -3,7 +3,7 @@
 use godwit_events::api::{ApiError, ErrorCode, Submitted};
 use godwit_events::limits::MAX_UNFINISHED_JOBS;
 use godwit_events::spec::{ArraySpec, JobSpec};
-use godwit_events::{Dependency, Digest, Event, JobId, Key, TenantName};
+use godwit_events::{Checkpoint, CheckpointId, Dependency, Digest, Event, JobId, Key, TenantName};
 
 use crate::Draft;
 use crate::state::fingerprint;
@@ -15,6 +15,7 @@ impl Draft<'_> {
         spec: JobSpec,
         key: Option<Key>,
         workdir: Option<Digest>,
+        seed: Option<Checkpoint>,
     ) -> Result<Submitted, ApiError> {
         let tasks = spec.array.as_ref().map(ArraySpec::len);
         let claim = key.as_ref().and_then(|key| self.state.keys.get(&tenant, key));
@@ -41,6 +42,11 @@ impl Draft<'_> {
 
         let id = self.state.next_job_id();
         self.emit(Event::JobSubmitted { job: id, tenant, spec: spec.into(), workdir, after, key });
+        if let Some(seed) = seed {
+            // No attempt has the number 0, so the job's own checkpoints all come after it.
+            let checkpoint = Checkpoint { id: CheckpointId { attempt: 0, save: 1 }, ..seed };
+            self.emit(Event::JobSeeded { job: id, checkpoint });
+        }
         if cancelled_first {
             self.cancel_all(id, "its key was cancelled before it arrived");
         } else {

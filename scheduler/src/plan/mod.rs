@@ -53,11 +53,10 @@ impl Draft<'_> {
         while let Some(id) = lineup.pop(&self.state) {
             let (job, Opening { line, gpus }) = (Arc::clone(self.state.job(id)), &openings[&id]);
             let (room, floor) =
-                (Room::for_job(&self.state, &job, self.now), self.state.floor(&job));
-            let fits_anywhere = room.find(job.demand(), floor).is_some();
-            match room.within(line.as_ref()).find_largest(job.demand(), *gpus, floor) {
+                (|| Room::for_job(&self.state, &job, self.now), self.state.floor(&job));
+            match room().within(line.as_ref()).find_largest(job.demand(), *gpus, floor) {
                 Some(layout) => self.start(id, &layout),
-                None if fits_anywhere => {}
+                None if room().find(job.demand(), floor).is_some() => {}
                 None => self.reserve(&job, &mut claimed),
             }
         }

@@ -55,13 +55,20 @@ impl State {
                 node.drain = Some(Cordon { since: now, deadline: *deadline });
                 node.closing = false;
             }),
-            Event::NodeNoticed { node, deadline } => {
+            Event::NodeNoticed { node, deadline, source } => {
                 self.count_notice(node, deadline.since(now));
                 self.edit_node(node, |node| {
                     node.notice = Some(Cordon { since: now, deadline: Some(*deadline) });
+                    node.notice_is_own = source.is_some();
                     node.closing = false;
                 });
             }
+            Event::NodeNoticeWithdrawn { node } => self.edit_node(node, |node| {
+                (node.notice, node.closing, node.reclaimed) = (None, false, false)
+            }),
+            Event::NodeAtRisk { node, until, .. } => self.edit_node(node, |node| {
+                (node.cooldown, node.is_at_risk, node.was_at_risk) = (Some(*until), true, true)
+            }),
             Event::NodeClosing { node } => self.edit_node(node, |node| node.closing = true),
             Event::NodeReclaimed { node } => self.edit_node(node, |node| node.reclaimed = true),
             Event::NodeUncordoned { node } => self.edit_node(node, |node| {
@@ -69,7 +76,7 @@ impl State {
                 (node.closing, node.reclaimed) = (false, false);
             }),
             Event::NodeCooledDown { node, until } => {
-                self.edit_node(node, |node| node.cooldown = *until);
+                self.edit_node(node, |node| (node.cooldown, node.is_at_risk) = (*until, false));
             }
             Event::GpuQuarantined { node: name, gpu, reason } => {
                 self.edit_node(name, |node| {
@@ -118,6 +125,12 @@ impl State {
                 };
                 self.learn_mix(&job);
                 self.submit(job);
+            }
+            Event::JobSeeded { job, checkpoint } => {
+                let jobs: Vec<JobId> = self.runnables(*job).map(|job| job.id).collect();
+                for job in jobs {
+                    self.edit_job(job, |job| job.checkpoints = vec![checkpoint.clone()]);
+                }
             }
             Event::JobReleased { job } => {
                 self.edit_job(*job, |job| (job.gate, job.eligible_at) = (None, now));
@@ -168,6 +181,9 @@ impl State {
             lost: None,
             drain: None,
             notice: None,
+            notice_is_own: false,
+            is_at_risk: false,
+            was_at_risk: false,
             closing: false,
             reclaimed: false,
             cooldown: None,

@@ -34,6 +34,9 @@ impl State {
             Event::MemberExited { rank, exit, .. } => {
                 return self.edit_member(id, *rank, |member| member.exit = Some(exit.clone()));
             }
+            Event::MemberStalled { rank, stall, .. } => {
+                return self.edit_member(id, *rank, |member| member.stall = *stall);
+            }
             Event::MemberLost { rank, .. } => {
                 return self.edit_member(id, *rank, |member| member.lost = true);
             }
@@ -139,6 +142,7 @@ impl State {
                 address,
                 started: false,
                 isolation: None,
+                stall: None,
                 exit: None,
                 lost: false,
             }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use godwit_events::units::{ByteSize, GpuAmount, Span};
 use godwit_events::{
     AttemptId, AttemptOutcome, Checkpoint, Exit, ExitStatus, Interruption, Isolation, NodeName,
-    Part, Portion, Progress, Rank, Seat, Share, StopOrder, Timestamp,
+    Part, Portion, Progress, Rank, Seat, Share, Stall, StopOrder, StopReason, Timestamp,
 };
 use serde::{Deserialize, Serialize};
 
@@ -58,6 +58,7 @@ pub(crate) struct Member {
     pub started: bool,
     /// As its agent reported it, for a part of a GPU.
     pub isolation: Option<Isolation>,
+    pub stall: Option<Stall>,
     pub exit: Option<Exit>,
     /// Its node is gone, perhaps after the member had exited.
     pub lost: bool,
@@ -143,9 +144,29 @@ impl Attempt {
         }
     }
 
+    /// The member whose failure set off the others'. Its exit need not have been the first heard of.
+    pub(crate) fn culprit(&self, first_heard: Rank) -> Rank {
+        let is_echo = |member: &Member| Some(member.exit.as_ref()?.error.as_ref()?.is_echo);
+        if is_echo(self.member(first_heard)) != Some(true) {
+            return first_heard;
+        }
+        let with_own_error = self.ranks().find(|(_, member)| is_echo(member) == Some(false));
+        let died_unasked = || {
+            self.ranks().find(|(_, member)| {
+                is_echo(member).is_none()
+                    && !member.exited_well()
+                    && member.exit.as_ref().is_some_and(|exit| !exit.stopped)
+            })
+        };
+        with_own_error.or_else(died_unasked).map_or(first_heard, |(rank, _)| rank)
+    }
+
     pub(crate) fn describe_failure(&self, rank: Rank) -> String {
         let Member { seat, exit, .. } = self.member(rank);
-        let how = exit.as_ref().map_or("failed".into(), |exit| exit.status.to_string());
+        let how = match (self.stop.as_ref().map(|order| &order.reason), exit) {
+            (Some(stalled @ StopReason::Stalled { .. }), _) => stalled.to_string(),
+            (_, exit) => exit.as_ref().map_or("failed".into(), |exit| exit.status.to_string()),
+        };
         match self.members.len() {
             1 => format!("it {how} on {}", seat.node),
             _ => format!("rank {rank} on {} {how}", seat.node),

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use godwit_events::api::{JobState, Totals};
 use godwit_events::units::ByteSize;
-use godwit_events::{JobId, NodeName, TenantName, Timestamp};
+use godwit_events::{JobId, NodeName, Origin, TenantName, Timestamp};
 use imbl::{OrdMap, OrdSet};
 
 use super::ledger::Ledger;
@@ -36,6 +36,8 @@ pub(crate) struct Index {
     pub finished: OrdSet<(Timestamp, JobId)>,
     /// A job, then one that waits for it.
     pub dependents: OrdSet<(JobId, JobId)>,
+    /// A checkpoint, then a job that keeps it although it is another job's.
+    pub borrowed: OrdSet<(Origin, JobId)>,
     pub names: OrdSet<(TenantName, Arc<str>, JobId)>,
     pub timers: OrdSet<(Timestamp, Timer)>,
     /// The nodes that may take work.
@@ -146,6 +148,9 @@ impl Index {
             if job.demand().gpus.min > 1 {
                 change.set(&mut self.wide, (job.tenant.clone(), job.turn()));
             }
+        }
+        if let Some(origin) = job.checkpoints.first().and_then(|kept| kept.origin) {
+            change.set(&mut self.borrowed, (origin, job.id));
         }
         if job.hold.is_some() {
             change.set(&mut self.holders, job.id);

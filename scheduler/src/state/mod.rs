@@ -25,7 +25,7 @@ use std::sync::Arc;
 use godwit_events::policy::PolicySettings;
 use godwit_events::tenants::Tenants;
 use godwit_events::{
-    Batch, BatchId, Checkpoint, ClusterId, JobId, NodeName, Seq, TenantName, Timestamp,
+    Batch, BatchId, Checkpoint, ClusterId, JobId, NodeName, Origin, Seq, TenantName, Timestamp,
 };
 use imbl::OrdMap;
 
@@ -138,6 +138,11 @@ impl State {
     /// Oldest first.
     pub fn kept_checkpoints(&self, id: JobId) -> &[Checkpoint] {
         self.jobs.get(&id).map_or(&[], |job| &job.checkpoints)
+    }
+
+    /// Whether another job in live state keeps this checkpoint, having been started from it.
+    pub fn is_borrowed(&self, origin: Origin) -> bool {
+        self.index.borrowed.range((origin, JobId(0))..=(origin, JobId(u64::MAX))).next().is_some()
     }
 
     /// The nodes that are not marked lost.

@@ -30,10 +30,16 @@ pub(crate) struct Node {
     pub lost: Option<Timestamp>,
     pub drain: Option<Cordon>,
     pub notice: Option<Cordon>,
+    /// The notice came from its agent, which may therefore withdraw it.
+    pub notice_is_own: bool,
     /// The jobs that could not save have had their last call.
     pub closing: bool,
     pub reclaimed: bool,
     pub cooldown: Option<Timestamp>,
+    /// The cool-down is for its provider's advice.
+    pub is_at_risk: bool,
+    /// Advice is repeated in every report, and heeded once.
+    pub was_at_risk: bool,
     /// The reason for each quarantined GPU, by UUID.
     pub quarantined: BTreeMap<String, String>,
     /// Of the last release of a GPU.
@@ -85,6 +91,7 @@ impl Node {
             Self { notice: Some(_), .. } => NodeState::Reclaiming,
             Self { drain: Some(_), .. } if self.usage.members.is_empty() => NodeState::Drained,
             Self { drain: Some(_), .. } => NodeState::Draining,
+            Self { cooldown: Some(_), is_at_risk: true, .. } => NodeState::AtRisk,
             Self { cooldown: Some(_), .. } => NodeState::Faulty,
             _ => NodeState::Ready,
         }

@@ -38,6 +38,7 @@ impl State {
             node: peer.seat.node.clone(),
             address: peer.address.clone(),
             gpus: peer.seat.gpus.len() as u32,
+            has_left: false,
         });
         let own = job.checkpoints.iter().filter(|kept| kept.id.attempt == attempt.id.number);
         Some(Assignment {
@@ -51,6 +52,7 @@ impl State {
             gpus: gpus.map(|gpu| gpu.uuid.clone()).collect(),
             portion: member.seat.portion.clone(),
             gang: gang.collect(),
+            generation: 0,
             port: attempt.port,
             resume: attempt.resume.clone(),
             save_requests: attempt.save_requests,

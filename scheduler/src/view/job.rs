@@ -2,6 +2,7 @@
 
 use godwit_events::api::{
     AttemptState, AttemptView, CheckpointView, FailureView, JobView, MemberState, MemberView,
+    SizeView,
 };
 use godwit_events::units::ByteSize;
 use godwit_events::{
@@ -145,6 +146,7 @@ fn describe_attempt(attempt: &Attempt) -> AttemptView {
             Some(Portion::Fraction { .. }) => attempt.member(0).isolation,
             _ => (attempt.gpus() > 0).then_some(Isolation::Isolated),
         },
+        sizes: vec![SizeView { since: attempt.placed_at, gpus: attempt.amount() }],
         members: members.collect(),
         resumed_from: attempt.resume.as_ref().map(|checkpoint| checkpoint.id),
         placed_at: attempt.placed_at,
@@ -161,10 +163,13 @@ fn describe_attempt(attempt: &Attempt) -> AttemptView {
 
 fn failure(attempt: &Attempt, rank: Rank) -> FailureView {
     let member = attempt.member(rank);
+    let error = member.exit.as_ref().and_then(|exit| exit.error.as_ref());
     FailureView {
         rank,
         node: member.seat.node.clone(),
         exit_code: member.exit.as_ref().and_then(|exit| exit.status.shell_code()),
+        error: error.map(|error| error.message.clone()),
+        worker: error.and_then(|error| error.worker),
         tail: member.exit.as_ref().map(|exit| exit.tail.clone()).unwrap_or_default(),
     }
 }

@@ -106,6 +106,7 @@ impl Agent {
             applied: self.applied?,
             members,
             faults: self.faults.clone(),
+            warning: None,
         })
     }
 }
@@ -134,7 +135,7 @@ impl Member {
 
     pub(crate) fn end(&mut self, status: ExitStatus, finished: bool, tail: &str) {
         let stopped = self.assignment.stop.is_some();
-        self.exit.get_or_insert(Exit { status, stopped, finished, tail: tail.into() });
+        self.exit.get_or_insert(Exit { status, stopped, finished, tail: tail.into(), error: None });
     }
 
     fn work(&mut self, quirk: Option<Quirk>, now: Timestamp) {
@@ -166,6 +167,7 @@ impl Member {
             exit: self.exit.clone(),
             isolation: self.assignment.portion.as_ref().map(|_| Isolation::Advisory),
             load: self.load,
+            stall: None,
         }
     }
 }

@@ -187,6 +187,7 @@ impl<'a> Agents<'a> {
                     applied,
                     members: vec![member.clone()],
                     faults: Vec::new(),
+                    warning: None,
                 };
                 inputs.push(Input::Report { node: name.clone(), report });
             }

@@ -121,6 +121,7 @@ impl<'a> Gang<'a> {
             exit: process.exit().filter(|_| telling != Telling::NewsButNoExits).cloned(),
             isolation: self.isolation,
             load,
+            stall: None,
         };
         self.has_told_last_step |= process.exit().is_some() && report.exit.is_none();
         report

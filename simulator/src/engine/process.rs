@@ -260,7 +260,10 @@ impl<'a> Process<'a> {
 
     fn end(&mut self, status: ExitStatus, now: Timestamp) {
         let stopped = self.stop.is_some();
-        self.enter(Phase::Exited(Exit { status, stopped, finished: false, tail: "".into() }), now);
+        self.enter(
+            Phase::Exited(Exit { status, stopped, finished: false, tail: "".into(), error: None }),
+            now,
+        );
     }
 
     fn enter(&mut self, phase: Phase, now: Timestamp) {

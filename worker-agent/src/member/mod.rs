@@ -138,6 +138,7 @@ impl Member {
             exit: None,
             isolation: None,
             load: None,
+            stall: None,
         });
         let wish = watch::Sender::new(Wish::Unknown);
         let (life, printed) = Default::default();

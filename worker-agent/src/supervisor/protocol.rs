@@ -110,5 +110,5 @@ impl Fate {
 /// The end of a member that has no exit status of its own.
 pub(crate) fn bare_exit(status: ExitStatus) -> Exit {
     let stopped = status == ExitStatus::NotRun;
-    Exit { status, stopped, finished: false, tail: String::new() }
+    Exit { status, stopped, finished: false, tail: String::new(), error: None }
 }

@@ -117,6 +117,7 @@ impl<'a> Supervisor<'a> {
             status,
             stopped: self.stop.ordered,
             finished: self.control().says_finished(),
+            error: None,
         })
     }
 

@@ -39,7 +39,15 @@ pub(crate) async fn commit(site: &mut Site) -> Checkpoint {
     site.amend(|member| (member.upload, member.kept_entries) = (None, vec![mark.entry.clone()]))
         .await;
     let (id, taken_at) = (CheckpointId { attempt: 1, save }, Timestamp(0));
-    Checkpoint { id, epoch: 1, entry: mark.entry, step: mark.step, taken_at, parts: vec![part] }
+    Checkpoint {
+        id,
+        epoch: 1,
+        entry: mark.entry,
+        step: mark.step,
+        taken_at,
+        parts: vec![part],
+        origin: None,
+    }
 }
 
 /// Replaces the attempt with a second, which prints what it was given.

@@ -33,7 +33,7 @@ async fn a_job_gets_the_contract_and_nothing_of_the_agents(mut site: Site) {
         exec grep -E 'Sig(Ign|Blk)' /proc/self/status";
     let member = site.add(7, script, "name: demo\nenv: {PET_NNODES: '1:2'}\ncheckpoint: true");
     (member.rank, member.gpus) = (1, vec!["GPU-a".into(), "GPU-b".into()]);
-    member.gang.push(Peer { node: node(), address: "other".into(), gpus: 2 });
+    member.gang.push(Peer { node: node(), address: "other".into(), gpus: 2, has_left: false });
     member.task = Some(Task { array: JobId(5), index: 4 });
     site.send().await;
     site.exit().await;

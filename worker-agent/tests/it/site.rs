@@ -245,7 +245,12 @@ impl Site {
             workdir: None,
             rank: 0,
             gpus: vec!["GPU-a".into()],
-            gang: vec![Peer { node: node(), address: "127.0.0.1".into(), gpus: 1 }],
+            gang: vec![Peer {
+                node: node(),
+                address: "127.0.0.1".into(),
+                gpus: 1,
+                has_left: false,
+            }],
             port: 29_500,
             resume: None,
             save_requests: 0,
@@ -257,6 +262,7 @@ impl Site {
             started: false,
             portion: None,
             user: None,
+            generation: 0,
         });
         self.set.assignments.last_mut().unwrap()
     }

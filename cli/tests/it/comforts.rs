@@ -1,0 +1,1 @@
+//! Set-up scripts, stalls and first errors.

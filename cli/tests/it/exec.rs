@@ -1,0 +1,1 @@
+//! `godwit exec` and interactive jobs.

@@ -1,0 +1,1 @@
+//! Cloud notices, from mocks on loopback.
