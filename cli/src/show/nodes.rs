@@ -64,7 +64,9 @@ fn state(state: NodeState) -> Cell {
     cell(state.as_str()).styled(match state {
         NodeState::Ready => Style::new().green(),
         NodeState::Draining | NodeState::Drained | NodeState::Reclaiming => Style::new().yellow(),
-        NodeState::Faulty | NodeState::Reclaimed | NodeState::Lost => Style::new().red(),
+        NodeState::Faulty | NodeState::AtRisk | NodeState::Reclaimed | NodeState::Lost => {
+            Style::new().red()
+        }
     })
 }
 

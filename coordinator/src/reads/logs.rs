@@ -74,8 +74,8 @@ async fn find_member(asked: &Asked, request: &ReadLog) -> Result<(NodeName, bool
     let member = member.ok_or_else(|| not_found(format!("attempt {id} has no rank {rank}")))?;
     let live = match member.state {
         MemberState::Starting | MemberState::Running => attempt.ended_at.is_none(),
-        MemberState::Lost | MemberState::Left => attempt.state == AttemptState::Silent,
-        MemberState::Exited => false,
+        MemberState::Lost => attempt.state == AttemptState::Silent,
+        MemberState::Exited | MemberState::Left => false,
     };
     Ok((member.node.clone(), live))
 }
