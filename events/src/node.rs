@@ -36,6 +36,9 @@ pub struct NodeInfo {
     pub cpus: Cpus,
     pub memory: ByteSize,
     pub gpus: Vec<Gpu>,
+    /// It has a container engine, and so can run jobs that name an image.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub containers: bool,
     /// The hardware above is made up. The jobs are still real processes.
     pub simulated: bool,
     /// The agent's release.

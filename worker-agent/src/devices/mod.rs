@@ -40,6 +40,7 @@ pub(crate) fn describe(config: &Config, gpus: &Gpus) -> anyhow::Result<NodeInfo>
         None => (host_cpus()?, host_memory()),
     };
     let info = NodeInfo {
+        containers: false,
         address: config.address.clone().unwrap_or_else(|| default_address(config)),
         region: config.region.clone(),
         zone: config.zone.clone(),
