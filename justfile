@@ -11,7 +11,7 @@ build:
     cargo build --locked --package godwit
 
 # Run every test, doctests included; arguments go to cargo test
-test *args: _nats-server
+test *args: _nats-server _environments
     cargo test --locked --workspace --no-fail-fast "$@"
 
 # Test only the crates without I/O, for the inner loop
@@ -38,13 +38,25 @@ latency: _nats-server
     cargo build --locked --release --package godwit
     python3 scripts/latency.py "$(scripts/target-dir.sh)/release/godwit"
 
+# Measure a 2 GiB checkpoint to and from a local S3 server against rclone; use an idle machine
+store-speed *args: _nats-server
+    scripts/install-env.sh s3
+    cargo build --locked --release --package godwit
+    python3 scripts/store_speed.py "$(scripts/target-dir.sh)/release/godwit" "$@"
+
 # Write a release archive and its checksum to dist/
 dist:
     scripts/dist.sh dist
 
-# Run the demo from the crates, from a git install and from the release archive
+# Test with elastic Horovod; run the demo from the crates, a git install and the release archive
 test-slow: _nats-server
+    scripts/install-env.sh horovod
+    cargo test --locked --package godwit --test it -- --ignored live::
     scripts/check-packaging.sh
 
 _nats-server:
     @scripts/install-tool.sh nats-server
+
+_environments:
+    @scripts/install-env.sh s3
+    @scripts/install-env.sh pytorch
