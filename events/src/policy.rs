@@ -126,7 +126,10 @@ impl PolicySettings {
         ("restart_cost", "A job's restart cost, and its minimum run time, until that is measured."),
         ("min_run_factor", "A job is left alone for this many times its restart cost."),
         ("node_settle", "How long a new or returned node is up before running jobs grow onto it."),
-        ("max_wait", "goodput: a job that has waited this long goes ahead of its equals."),
+        (
+            "max_wait",
+            "goodput: a job goes first once it has waited this long, and as long as it has left.",
+        ),
         ("defragment", "Move running jobs to gather room for a waiting one, when that pays."),
         ("scatter", "Re-optimise onto the roomiest nodes, however many, and not onto the fewest."),
         ("tiresias_threshold", "tiresias: GPU-time after which a job drops to the second queue."),

@@ -207,7 +207,7 @@ pub enum MemberState {
     Running,
     Exited,
     Lost,
-    /// A live job has carried on without it, or is about to.
+    /// A live job has carried on without it.
     Left,
 }
 

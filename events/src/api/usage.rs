@@ -103,13 +103,21 @@ pub struct Allocation {
 impl Allocations {
     /// `None` for a job that never held a GPU.
     pub fn of(job: &JobView) -> Option<Self> {
-        let held = job.attempts.iter().filter_map(|attempt| {
-            Some(Allocation {
-                gpus: attempt.gpu_amount,
-                model: attempt.gpu_model.clone()?,
-                from: attempt.placed_at,
-                until: attempt.held_until,
-                discarded_from: attempt.discarded_from,
+        let held = job.attempts.iter().flat_map(|attempt| {
+            let ends = attempt
+                .sizes
+                .iter()
+                .skip(1)
+                .map(|next| Some(next.since))
+                .chain([attempt.held_until]);
+            attempt.sizes.iter().zip(ends).filter_map(|(size, until)| {
+                Some(Allocation {
+                    gpus: size.gpus,
+                    model: attempt.gpu_model.clone()?,
+                    from: size.since,
+                    until,
+                    discarded_from: attempt.discarded_from,
+                })
             })
         });
         let held = Some(held.collect::<Vec<_>>()).filter(|held| !held.is_empty())?;

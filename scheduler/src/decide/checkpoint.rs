@@ -18,9 +18,13 @@ const SHORTEST_INTERVAL: Span = Span::from_secs(30);
 
 impl Draft<'_> {
     /// Starts a save if it can. Returns whether the member's exit must wait for this entry.
-    pub(super) fn take_mark(&mut self, id: AttemptId, mark: Mark) -> bool {
+    pub(super) fn take_mark(&mut self, id: AttemptId, rank: Rank, mark: Mark) -> bool {
         let Some(attempt) = self.state.current(id) else { return false };
-        if attempt.members.iter().any(|member| member.lost) || !is_entry_name(&mark.entry) {
+        let uploaders = attempt.uploaders();
+        if rank as usize >= uploaders.len()
+            || uploaders.iter().any(|member| member.lost)
+            || !is_entry_name(&mark.entry)
+        {
             return false;
         }
         if attempt.upload.is_none() && mark.saves_seen == attempt.saves_started {
@@ -35,7 +39,10 @@ impl Draft<'_> {
         let Some(attempt) = self.state.current(id).map(Arc::clone) else { return };
         let save = attempt.saves_started;
         let Some(upload) = &attempt.upload else { return };
-        if report.save != save || upload.parts.contains_key(&rank) {
+        if rank as usize >= attempt.uploaders().len()
+            || report.save != save
+            || upload.parts.contains_key(&rank)
+        {
             return;
         }
         match report.result {
@@ -43,7 +50,7 @@ impl Draft<'_> {
                 shorten(&mut reason);
                 self.emit(Event::CheckpointAbandoned { attempt: id, save, reason });
             }
-            PartResult::Uploaded(part) if upload.parts.len() + 1 < attempt.members.len() => {
+            PartResult::Uploaded(part) if upload.parts.len() + 1 < attempt.uploaders().len() => {
                 self.emit(Event::PartUploaded { attempt: id, rank, part });
             }
             PartResult::Uploaded(part) => {
@@ -70,11 +77,12 @@ impl Draft<'_> {
     pub(super) fn abandon_hopeless_upload(&mut self, id: AttemptId) {
         let Some(attempt) = self.state.current(id) else { return };
         let Some(upload) = &attempt.upload else { return };
-        let mut missing = attempt.ranks().filter(|(rank, _)| !upload.parts.contains_key(rank));
+        let mut missing =
+            (0..).zip(attempt.uploaders()).filter(|(rank, _)| !upload.parts.contains_key(rank));
         if let Some((_, member)) = missing.find(|(_, member)| member.lost) {
             let reason = format!("{} was lost before its part was stored", member.seat.node);
             let save = attempt.saves_started;
-            drop(missing);
+
             self.emit(Event::CheckpointAbandoned { attempt: id, save, reason });
         }
     }
@@ -100,7 +108,7 @@ impl Draft<'_> {
     }
 
     fn best_interval(&self, attempt: &Attempt) -> Span {
-        let nodes = attempt.members.iter().filter_map(|m| self.state.nodes.get(&m.seat.node));
+        let nodes = attempt.uploaders().iter().filter_map(|m| self.state.nodes.get(&m.seat.node));
         let save = self.state.save_time(self.state.job(attempt.id.job)).unwrap_or(UNMEASURED_SAVE);
         let lives = nodes.map(|node| self.state.expected_life(node, save, self.now));
         let losses_per_ms: f64 = lives.map(|life| 1.0 / life.0.max(1) as f64).sum();

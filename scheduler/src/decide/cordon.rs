@@ -70,7 +70,10 @@ impl Draft<'_> {
         };
         for (id, rank) in self.members_on(name) {
             let is_here = self.state.current(id).is_some_and(|a| a.member(rank).is_active());
-            if is_here && (node.closing || self.state.job(id.job).can_save()) {
+            if !is_here || self.shed(id, rank, &cause, cordon.kill_at()) {
+                continue;
+            }
+            if node.closing || self.state.job(id.job).can_save() {
                 self.stop(id, StopReason::Interrupted(cause.clone()), cordon.kill_at());
                 self.just_displaced.push(id.job);
             }

@@ -53,11 +53,14 @@ impl Draft<'_> {
             });
             self.release_holds_on(name);
         }
-        let reason =
-            StopReason::Interrupted(Interruption::GpuFault { node: name.clone(), gpu, detail });
+        let cause = Interruption::GpuFault { node: name.clone(), gpu, detail };
+        let reason = StopReason::Interrupted(cause.clone());
         for (id, rank) in self.members_on(name) {
             let member = self.state.current(id).map(|attempt| attempt.member(rank));
             if !member.is_some_and(|member| member.is_active() && member.seat.gpus.contains(&gpu)) {
+                continue;
+            }
+            if self.shed(id, rank, &cause, is_broken.then_some(self.now)) {
                 continue;
             }
             match is_broken {

@@ -81,6 +81,7 @@ impl Draft<'_> {
                     .current(id)
                     .is_some_and(|a| a.members.len() == 1 && a.stop.is_none());
                 if may_return && !self.state.job(id.job).cancelling {
+                    self.stop_growing(id.job);
                     self.emit(Event::AttemptSilenced { attempt: id });
                 } else {
                     self.lose_member(name, id, rank);
@@ -114,9 +115,10 @@ impl Draft<'_> {
 
     fn lose_member(&mut self, name: &NodeName, id: AttemptId, rank: Rank) {
         let was_active = self.state.current(id).is_some_and(|a| a.member(rank).is_active());
+        let cause = Interruption::NodeLost { node: name.clone() };
+        let carries_on = was_active && self.shed(id, rank, &cause, Some(self.now));
         self.emit(Event::MemberLost { attempt: id, rank });
-        if was_active {
-            let cause = Interruption::NodeLost { node: name.clone() };
+        if was_active && !carries_on {
             self.terminate(id, StopReason::Interrupted(cause));
             self.just_displaced.push(id.job);
         }

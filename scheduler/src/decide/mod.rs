@@ -6,6 +6,7 @@ mod cordon;
 mod finish;
 mod forget;
 mod gpu_health;
+mod live;
 mod membership;
 mod policy;
 mod report;

@@ -66,7 +66,7 @@ impl Draft<'_> {
         if let Some(part) = report.part {
             self.take_part(id, rank, part);
         }
-        let may_exit = report.mark.is_none_or(|mark| !self.take_mark(id, mark));
+        let may_exit = report.mark.is_none_or(|mark| !self.take_mark(id, rank, mark));
         if let Some(exit) = report.exit.filter(|_| may_exit && member.is_active()) {
             self.take_exit(id, rank, exit);
         }
@@ -151,8 +151,10 @@ impl Draft<'_> {
             _ => {}
         }
         if let Some(cause) = attempt.fault_of(member) {
-            self.terminate(id, StopReason::Interrupted(cause));
-        } else if attempt.stop.is_some() {
+            if member.dismissal.is_none() && !self.shed(id, rank, &cause, None) {
+                self.terminate(id, StopReason::Interrupted(cause));
+            }
+        } else if attempt.stop.is_some() || member.dismissal.is_some() {
             // The others may still be saving. Launchers often exit non-zero after a good save.
         } else if !member.exited_well() {
             self.terminate(id, StopReason::MemberFailed { rank });

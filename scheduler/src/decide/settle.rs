@@ -6,12 +6,16 @@
 use std::sync::Arc;
 
 use godwit_events::spec::RunOn;
+use godwit_events::units::Span;
 use godwit_events::{
     AttemptId, AttemptOutcome, Event, ExitStatus, Interruption, JobId, JobOutcome, StopReason,
 };
 
 use crate::Draft;
 use crate::state::{Attempt, Job};
+
+/// For this long after a member had to leave, a live job's failure is put down to that.
+const AFTERSHOCK: Span = Span::from_secs(60);
 
 impl Draft<'_> {
     /// Ends the attempt if nothing of it is left to wait for.
@@ -51,7 +55,14 @@ impl Draft<'_> {
 
     /// Anything outside the job that could explain its failure.
     fn excuse(&self, attempt: &Attempt) -> Option<Interruption> {
-        attempt.members.iter().filter(|member| !member.exited_well()).find_map(|member| {
+        // A launcher may not survive the loss of a member after all.
+        let dismissals = attempt.members.iter().flat_map(|member| &member.dismissal);
+        let mut recent = dismissals.filter(|order| self.now < order.deadline + AFTERSHOCK);
+        if let Some(StopReason::Interrupted(cause)) = recent.next_back().map(|order| &order.reason)
+        {
+            return Some(cause.clone());
+        }
+        attempt.crew().filter(|member| !member.exited_well()).find_map(|member| {
             let node = member.seat.node.clone();
             let has_notice = self.state.nodes.get(&node).is_some_and(|node| node.notice.is_some());
             if has_notice {

@@ -30,6 +30,7 @@ impl Draft<'_> {
         if attempt.silenced.is_some() {
             return self.give_up(id);
         }
+        self.stop_growing(id.job);
         if let Some(earlier) = &attempt.stop {
             order.reason = earlier.reason.clone();
             order.deadline = order.deadline.min(earlier.deadline);

@@ -40,7 +40,7 @@ impl State {
             }
             None => policy.restart_cost,
         };
-        job.running().map_or(Timestamp(0), |attempt| attempt.placed_at + run)
+        job.running().map_or(Timestamp(0), |attempt| attempt.sized_at() + run)
     }
 
     /// The GPU-time lost by stopping it now. A job that cannot save on demand also loses the work

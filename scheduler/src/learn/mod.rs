@@ -36,6 +36,9 @@ impl State {
         let warm_up_left = running.filter(|attempt| attempt.working_since.is_none());
         let warm_up_left = warm_up_left.map(|attempt| restart - now.since(attempt.placed_at));
         let learned = self.learned_curve(job, model);
+        // In a long backlog every job would otherwise be overdue, and they would only take turns.
+        let length = learned.as_ref().map_or(0.0, |curve| curve.remaining(range.min.max(1)));
+        let patience = self.policy().max_wait.max(Span((1000.0 * length) as u64));
         Contender {
             min: range.min,
             max: range.max,
@@ -43,7 +46,7 @@ impl State {
             preferred: job.spec.gpus_preferred,
             current: running.map_or(0, |attempt| attempt.gpus()),
             is_known: learned.is_some(),
-            is_overdue: service::is_overdue(job, self.policy().max_wait, now),
+            is_overdue: service::is_overdue(job, patience, now),
             restart: seconds(restart),
             tenure: service::tenure(job, now).map(seconds),
             restart_left: seconds(warm_up_left.unwrap_or_default()),

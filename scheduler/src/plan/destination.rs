@@ -20,7 +20,11 @@ impl Draft<'_> {
     pub(crate) fn hold_destination(&mut self, job: JobId, layout: Layout) {
         let residents =
             layout.shares.iter().flat_map(|s| self.state.node(&s.node).usage.members.keys());
-        let stop = |id: &JobId| Some(self.state.job(*id).current()?.stop.as_ref()?.deadline);
+        let stop = |id: &JobId| {
+            let attempt = self.state.job(*id).current()?;
+            let dismissals = attempt.leavers().flat_map(|(_, member)| &member.dismissal);
+            dismissals.chain(&attempt.stop).map(|order| order.deadline).max()
+        };
         let clear_at = residents.chain([&job]).filter_map(stop).fold(self.now, Timestamp::max);
         let hold = layout.held(HoldKind::Destination, clear_at + UPLOAD_ALLOWANCE);
         self.emit(Event::HoldPlaced { job, hold });
@@ -30,10 +34,18 @@ impl Draft<'_> {
         let holders: Vec<JobId> = self.state.index.holders.iter().copied().collect();
         for id in holders {
             let job = self.state.job(id);
-            let Some(hold) = job.destination().filter(|_| job.is_ready()) else { continue };
+            let Some(hold) = job.destination().filter(|_| job.is_ready() || job.is_growing())
+            else {
+                continue;
+            };
             let layout = Layout::of(hold);
-            if layout.is_free_for(&self.state, job) {
-                self.start(id, &layout);
+            match job.running() {
+                _ if !layout.is_free_for(&self.state, job) => {}
+                Some(attempt) => self.emit(Event::MembersJoined {
+                    attempt: attempt.id,
+                    seats: layout.seats(&self.state),
+                }),
+                None => self.start(id, &layout),
             }
         }
     }

@@ -45,7 +45,11 @@ impl Layout {
 
     /// Whether the job could start here now.
     pub(crate) fn is_free_for(&self, state: &State, job: &Job) -> bool {
-        state.bound(job, &self.model, None).is_none_or(|bound| bound.left >= Some(self.amount().0))
+        let kept =
+            job.running().filter(|_| job.is_growing()).map_or(0, |attempt| attempt.amount().0);
+        state
+            .bound(job, &self.model, None)
+            .is_none_or(|bound| bound.left >= Some(kept + self.amount().0))
             && self.shares.iter().all(|share| {
                 state.nodes.get(&share.node).filter(|node| node.is_ready()).is_some_and(|node| {
                     node.free(node.cards(&self.model)).covers(job.demand().member(share.gpus))
@@ -68,8 +72,7 @@ impl Layout {
     pub(crate) fn is_where(&self, attempt: &Attempt) -> bool {
         let has = |share: &Share| {
             attempt
-                .members
-                .iter()
+                .crew()
                 .any(|m| m.seat.node == share.node && m.seat.gpus.len() == share.gpus as usize)
         };
         let is_on = |berth: &Berth| {
@@ -77,8 +80,21 @@ impl Layout {
         };
         self.model == attempt.model
             && self.berth.iter().all(is_on)
-            && self.shares.len() == attempt.members.len()
+            && self.shares.len() == attempt.crew().count()
             && self.shares.iter().all(has)
+    }
+
+    /// Whether the job could change to this without a restart: it is live, and keeps its launcher and
+    /// at least its minimum all along.
+    pub(crate) fn is_live_change_for(&self, job: &Job) -> bool {
+        job.running().filter(|attempt| attempt.is_live && attempt.model == self.model).is_some_and(
+            |attempt| {
+                let nodes = attempt.nodes();
+                let mut kept = self.shares.iter().filter(|share| nodes.contains(&share.node));
+                kept.clone().map(|share| share.gpus).sum::<u32>() >= job.demand().gpus.min
+                    && kept.any(|share| share.node == nodes[0])
+            },
+        )
     }
 
     /// Chooses the GPUs, which must be free.

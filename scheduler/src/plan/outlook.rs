@@ -4,7 +4,7 @@ use godwit_events::{GpuIndex, JobId, Timestamp};
 
 use crate::State;
 use crate::demand::Resources;
-use crate::state::{GpuSet, Job, Node};
+use crate::state::{GpuSet, Job, Member, Node};
 
 /// When some capacity will be free, going by the time limits of the jobs that use it.
 #[derive(Clone, Copy)]
@@ -35,12 +35,12 @@ impl State {
         &self,
         node: &Node,
         cards: GpuSet,
-        order: impl Fn(&Job) -> K,
+        order: impl Fn(&Job, &Member) -> K,
     ) -> Vec<(K, Resources)> {
         let members = node.usage.members.iter().filter_map(|(id, rank)| {
             let job = self.job(*id);
             let member = job.current()?.member(*rank);
-            member.is_active().then(|| (order(job), job, &member.seat))
+            member.is_active().then(|| (order(job, member), job, &member.seat))
         });
         let mut members: Vec<_> = members.collect();
         members.sort_by(|a, b| b.0.cmp(&a.0));
@@ -84,9 +84,14 @@ impl State {
         need: Resources,
         now: Timestamp,
     ) -> Outlook {
-        let order = |job: &Job| {
+        let order = |job: &Job, member: &Member| {
             let placed_at = job.current().map(|attempt| attempt.placed_at);
-            (job.gone_by(now).unwrap_or(Timestamp::MAX), placed_at, job.id)
+            let dismissed = member.dismissal.as_ref().map(|order| order.deadline);
+            (
+                job.gone_by(now).into_iter().chain(dismissed).min().unwrap_or(Timestamp::MAX),
+                placed_at,
+                job.id,
+            )
         };
         let members = self.departures(node, cards, order);
         let mut outlook =

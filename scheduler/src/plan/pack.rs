@@ -15,6 +15,8 @@ pub(crate) struct Offer<'a> {
     pub gpus: u32,
     /// The job is on this node now, and would rather stay.
     pub is_home: bool,
+    /// The launcher of a live job is here, and could not move without a restart.
+    pub is_anchor: bool,
 }
 
 pub(crate) struct Packed {
@@ -76,7 +78,7 @@ fn place_of<'a>(offer: &Offer<'a>, level: Within) -> Option<(Option<&'a str>, &'
 
 fn fill(mut offers: Vec<Offer>, demand: &Demand, gpus: u32, count: usize) -> Option<Vec<Share>> {
     let share = |offer: &Offer, gpus| Share { node: offer.name.clone(), gpus };
-    offers.sort_by_key(|offer| (!offer.is_home, offer.gpus, offer.name));
+    offers.sort_by_key(|offer| (!offer.is_anchor, !offer.is_home, offer.gpus, offer.name));
     if let Some(per_node) = demand.per_node.filter(|_| gpus > 0) {
         let tightest = offers.iter().filter(|offer| offer.gpus >= per_node).take(count);
         let shares: Vec<Share> = tightest.map(|offer| share(offer, per_node)).collect();

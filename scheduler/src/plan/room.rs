@@ -133,8 +133,13 @@ impl<'a> Room<'a> {
             Supposing::NoHolds => node.free(cards),
             Supposing::Actual { now, .. } => self.spare(node, cards, now),
         };
-        let offer =
-            Offer { name, info: &node.info, gpus: room.gpus, is_home: self.home.contains(name) };
+        let offer = Offer {
+            name,
+            info: &node.info,
+            gpus: room.gpus,
+            is_home: self.home.contains(name),
+            is_anchor: self.job().is_some_and(Job::is_live) && self.home.first() == Some(name),
+        };
         room.covers(demand.member(least)).then_some(offer)
     }
 
@@ -202,7 +207,9 @@ impl<'a> Room<'a> {
         if free.covers(promised) {
             return free - promised;
         }
-        let departures = self.state.departures(node, cards, |job| !job.is_stopping());
+        let departures = self.state.departures(node, cards, |job, member| {
+            !job.is_stopping() && member.dismissal.is_none()
+        });
         let leaving = departures.into_iter().filter(|(stays, _)| !stays);
         free.least(leaving.fold(free, |sum, (_, frees)| sum + frees) - promised)
     }

@@ -89,7 +89,8 @@ impl<'a> Room<'a> {
         }
         let homes = self.home.iter().filter(|name| domain.has(name));
         let homes = homes.filter_map(|name| offer(self.state.nodes.get_key_value(name)?.0));
-        tightest(homes.collect()).or_else(|| {
+        let (anchor, homes): (Vec<_>, Vec<_>) = homes.partition(|offer| offer.is_anchor);
+        tightest(anchor).or_else(|| tightest(homes)).or_else(|| {
             let milli = if gpus == 0 { 0 } else { GpuAmount::WHOLE };
             let ask = Ask { cpus: demand.cpus.0, memory: demand.memory.0, gpus, milli };
             let (cost, name, _) =

@@ -36,16 +36,10 @@ impl Board {
     /// up too recently to be worth a restart.
     pub(super) fn once_settled(state: &State, now: Timestamp) -> Self {
         let mut board = Self::new(state, now);
-        for id in &state.index.running {
-            if state.job(*id).running().is_some_and(|attempt| attempt.stop.is_some()) {
-                board.vacate(*id);
-            }
-        }
+        state.index.running.iter().for_each(|id| board.let_leave(*id));
         for id in &state.index.holders {
-            let job = state.job(*id);
-            let layout = job.destination().map(Layout::of);
-            if let Some(layout) = layout.filter(|layout| board.has_room(*id, layout)) {
-                board.occupy(*id, layout);
+            if let Some(hold) = state.job(*id).destination() {
+                board.arrive(*id, Layout::of(hold));
             }
         }
         for (name, node) in &state.nodes {
@@ -58,8 +52,35 @@ impl Board {
         board
     }
 
-    pub(super) fn has_room(&self, id: JobId, layout: &Layout) -> bool {
-        layout.is_free_for(self, self.job(id))
+    /// Takes off the board as much of a job as has been told to go.
+    pub(super) fn let_leave(&mut self, id: JobId) {
+        let Some(attempt) = self.job(id).running().cloned() else { return };
+        if attempt.stop.is_some() {
+            return self.vacate(id);
+        }
+        for (rank, _) in attempt.leavers() {
+            self.state.apply_event(&Event::MemberLost { attempt: attempt.id, rank }, self.now);
+        }
+    }
+
+    /// Brings a job to its destination, or what a live one gains to it. False if there is no room.
+    pub(super) fn arrive(&mut self, id: JobId, layout: Layout) -> bool {
+        let grown =
+            self.job(id).running().filter(|_| self.job(id).is_growing()).map(|attempt| attempt.id);
+        if grown.is_none() {
+            self.vacate(id);
+        }
+        if !layout.is_free_for(self, self.job(id)) {
+            return false;
+        }
+        match grown {
+            Some(attempt) => drop(self.state.apply_event(
+                &Event::MembersJoined { attempt, seats: layout.seats(self) },
+                self.now,
+            )),
+            None => self.occupy(id, layout),
+        }
+        true
     }
 
     pub(crate) fn vacate(&mut self, id: JobId) {
@@ -86,7 +107,7 @@ impl Board {
             let (node, cards) = (self.node(&seat.node), seat.gpus.iter().copied().collect());
             node.idle(node.cards(&layout.model)).among(cards) == cards
         };
-        let seats: Vec<Seat> = last.members.iter().map(|member| member.seat.clone()).collect();
+        let seats: Vec<Seat> = last.crew().map(|member| member.seat.clone()).collect();
         seats.iter().all(is_idle).then_some(seats)
     }
 

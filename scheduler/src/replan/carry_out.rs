@@ -24,25 +24,28 @@ impl Draft<'_> {
             if !(group.iter().flat_map(Move::new_nodes).all(is_same) && self.still_holds(&group)) {
                 continue;
             }
+            let mut destinations = Vec::new();
             for step in &group {
+                let mut to = step.to.clone();
                 if let Some((attempt, _, gpus)) = &step.from {
                     let cause = cause_of(step, *gpus, &group);
-                    self.stop(*attempt, StopReason::Interrupted(cause), None);
+                    match to.take_if(|_| step.is_live) {
+                        Some(layout) => to = self.trim_to(*attempt, layout, &cause),
+                        None => self.stop(*attempt, StopReason::Interrupted(cause), None),
+                    }
                 }
+                destinations.extend(to.map(|layout| (step.job, layout)));
             }
-            for step in group {
-                if let Some(layout) = step.to {
-                    self.hold_destination(step.job, layout);
-                }
-            }
+            destinations.into_iter().for_each(|(job, layout)| self.hold_destination(job, layout));
         }
     }
 
     fn still_holds(&self, group: &[Move]) -> bool {
         let is_as_it_was = |step: &Move| {
             self.state.jobs.get(&step.job).is_some_and(|job| match &step.from {
-                Some((id, ..)) => {
-                    self.state.current(*id).is_some() && is_movable(&self.state, job, self.now)
+                Some((id, nodes, _)) => {
+                    self.state.current(*id).is_some_and(|attempt| attempt.nodes() == *nodes)
+                        && is_movable(&self.state, job, self.now)
                 }
                 None => job.is_queued(),
             })
@@ -54,10 +57,8 @@ impl Draft<'_> {
         let mut board = Board::new(&self.state, self.now);
         let nodes = group.iter().flat_map(Move::new_nodes).filter_map(|n| self.state.nodes.get(n));
         let residents = nodes.clone().flat_map(|node| node.usage.members.keys());
-        let is_stopping =
-            |id: &JobId| self.state.job(*id).running().is_some_and(|a| a.stop.is_some());
-        residents.filter(|id| is_stopping(id)).chain(&leaving).for_each(|id| board.vacate(*id));
-
+        residents.for_each(|id| board.let_leave(*id));
+        leaving.iter().for_each(|id| board.vacate(*id));
         // Room that is promised to others is promised node by node, whatever becomes of the rest.
         let mut arrivals = BTreeMap::new();
         for id in nodes.flat_map(|node| node.usage.holds.keys()) {
@@ -73,10 +74,7 @@ impl Draft<'_> {
         // A part of a card names its card. Whole ones are any that are left.
         let mut arrivals: Vec<_> = arrivals.into_iter().collect();
         arrivals.sort_by_key(|(_, layout)| layout.berth.is_none());
-        arrivals.into_iter().all(|(id, layout)| {
-            board.vacate(id);
-            board.has_room(id, &layout).then(|| board.occupy(id, layout)).is_some()
-        })
+        arrivals.into_iter().all(|(id, layout)| board.arrive(id, layout))
     }
 }
 

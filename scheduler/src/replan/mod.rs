@@ -38,7 +38,7 @@ pub fn replan(state: &State, now: Timestamp) -> Proposal {
     let running = state.index.running.iter().map(|id| state.job(*id));
     let movable: Vec<_> = running.filter(|job| is_movable(state, job, now)).cloned().collect();
     let may_resize = |job: &Arc<Job>| {
-        job.can_save() && (job.is_elastic() || state.knows(job) || state.is_crowded(job))
+        job.can_resize() && (job.is_elastic() || state.knows(job) || state.is_crowded(job))
     };
     if waiting.is_empty() && !movable.iter().any(may_resize) {
         return Proposal::default();
@@ -83,6 +83,8 @@ fn is_movable(state: &State, job: &Job, now: Timestamp) -> bool {
     job.running().is_some_and(|attempt| {
         attempt.stop.is_none()
             && state.protected_until(job) <= now
-            && attempt.members.iter().all(|m| m.is_active() && state.node(&m.seat.node).is_ready())
+            && job.hold.is_none()
+            && attempt.leavers().next().is_none()
+            && attempt.crew().all(|m| m.is_active() && state.node(&m.seat.node).is_ready())
     })
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use godwit_events::codec::Json;
 use godwit_events::policy::PolicySettings;
 use godwit_events::tenants::Tenants;
-use godwit_events::{AttemptId, JobId, NodeInfo, NodeName, TenantName};
+use godwit_events::{AttemptId, JobId, NodeInfo, NodeName, Seat, TenantName};
 
 use super::Board;
 use crate::State;
@@ -29,6 +29,8 @@ pub(super) struct Move {
     /// The attempt to stop, with its nodes and its number of GPUs.
     pub from: Option<(AttemptId, Vec<NodeName>, u32)>,
     pub to: Option<Layout>,
+    /// The attempt runs on, and only gains and loses members.
+    pub is_live: bool,
 }
 
 impl Move {
@@ -51,12 +53,16 @@ impl Proposal {
             let attempt = before.job(job).running();
             let is_change = match (attempt, to) {
                 (Some(attempt), Some(layout)) => {
-                    !layout.is_where(attempt) || has_lost_a_card(board, attempt)
+                    !layout.is_where(attempt) || has_lost_a_card(board, attempt, layout)
                 }
                 (attempt, to) => attempt.is_some() || to.is_some(),
             };
             let from = attempt.map(|attempt| (attempt.id, attempt.nodes(), attempt.gpus()));
-            is_change.then(|| Move { job, from, to: to.cloned() })
+            let is_live = attempt.zip(to).is_some_and(|(attempt, layout)| {
+                layout.is_live_change_for(before.job(job))
+                    && !has_lost_a_card(board, attempt, layout)
+            });
+            is_change.then(|| Move { job, from, to: to.cloned(), is_live })
         });
         let mut groups = split(before, moves.collect());
         // A policy may leave a job out for one that then lands elsewhere. Nothing is gained by that.
@@ -72,10 +78,12 @@ impl Proposal {
     }
 }
 
-/// Whether part of a card that the attempt has whole has gone to another job.
-fn has_lost_a_card(board: &Board, attempt: &Attempt) -> bool {
-    let mut seats =
-        attempt.members.iter().map(|member| &member.seat).filter(|seat| seat.portion.is_none());
+/// Whether part of a card that the attempt has whole, on a node that it keeps, has gone to another job.
+fn has_lost_a_card(board: &Board, attempt: &Attempt, layout: &Layout) -> bool {
+    let is_kept = |seat: &&Seat| {
+        seat.portion.is_none() && layout.shares.iter().any(|share| share.node == seat.node)
+    };
+    let mut seats = attempt.crew().map(|member| &member.seat).filter(is_kept);
     seats.any(|seat| {
         seat.gpus.iter().any(|gpu| board.node(&seat.node).lodgers(*gpu).next().is_some())
     })

@@ -9,6 +9,7 @@ use godwit_events::{JobId, TenantName};
 
 use super::Round;
 use super::yielding::Yielding;
+use crate::plan::domain::Layout;
 use crate::plan::lines::{Line, Prospects};
 use crate::plan::room::Room;
 use crate::policy::{Contender, Supply};
@@ -51,7 +52,7 @@ impl Round<'_> {
             let stays = self.is_undisturbed(job.id);
             let was_moved_aside = !stays && self.board.job(job.id).running().is_some();
             // Among equals, nobody's unsaved work is thrown away.
-            if was_moved_aside || (stays && !(job.can_save() && job.demand().wants_gpus())) {
+            if was_moved_aside || (stays && !(job.can_resize() && job.demand().wants_gpus())) {
                 continue;
             }
             if !job.demand().wants_gpus() {
@@ -132,7 +133,17 @@ impl Round<'_> {
                 Division { state: &start, weights, model, supply, lower, may_reclaim: true };
             let sizes = division.sizes(&bids.collect::<Vec<_>>());
             let misfits = self.place_sizes(line, &entries, &sizes);
-            if misfits.is_empty() {
+            // A live job that cannot save may be resized, but a stop would lose its work.
+            let would_restart = |entry: &&Entry| {
+                let is_stopped =
+                    |to: Option<&Layout>| !to.is_some_and(|to| to.is_live_change_for(&entry.job));
+                entry.contender.current > 0
+                    && !entry.job.can_save()
+                    && self.board.moves().any(|(id, to)| id == entry.job.id && is_stopped(to))
+            };
+            let fixed: Vec<JobId> =
+                entries.iter().filter(would_restart).map(|entry| entry.job.id).collect();
+            if misfits.is_empty() && fixed.is_empty() {
                 return;
             }
             self.board = start.clone();
@@ -156,7 +167,10 @@ impl Round<'_> {
                 }
             }
             // A running job that found no place at a smaller size stays as it is.
-            entries.retain(|entry| entry.contender.max >= entry.floor.max(entry.contender.current));
+            entries.retain(|entry| {
+                entry.contender.max >= entry.floor.max(entry.contender.current)
+                    && !fixed.contains(&entry.job.id)
+            });
         }
     }
 

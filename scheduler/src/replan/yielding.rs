@@ -51,7 +51,7 @@ impl Round<'_> {
 
     /// What a running job could give up and still run.
     pub(super) fn surplus(&self, job: &Job) -> u32 {
-        let held = job.running().filter(|_| job.can_save()).map_or(0, |attempt| attempt.gpus());
+        let held = job.running().filter(|_| job.can_resize()).map_or(0, |attempt| attempt.gpus());
         held.saturating_sub(self.before.floor(job))
     }
 }

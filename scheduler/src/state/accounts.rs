@@ -70,8 +70,10 @@ impl State {
         let Some(from) = attempt.discarded_from().filter(|_| attempt.gpus() > 0) else { return };
         self.bring_account_forward(tenant);
         let left = |at: Timestamp| fading(self.time.since(at), self.tenants.half_life);
-        let part = left(attempt.until(self.time)).saturating_sub(left(from));
-        let charged = scaled(u128::from(attempt.amount().0) << FINE, part);
+        let charge = |(from, to, size): (_, _, GpuAmount)| {
+            scaled(u128::from(size.0) << FINE, left(to).saturating_sub(left(from)))
+        };
+        let charged: u128 = attempt.spells(from, attempt.until(self.time)).map(charge).sum();
         if let Some(account) = self.accounts.get_mut(tenant) {
             account.mean = account.mean.saturating_sub(charged);
         }

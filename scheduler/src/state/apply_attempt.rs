@@ -32,7 +32,37 @@ impl State {
                 });
             }
             Event::MemberExited { rank, exit, .. } => {
-                return self.edit_member(id, *rank, |member| member.exit = Some(exit.clone()));
+                return self.edit_member(id, *rank, |member| {
+                    member.exit = Some(exit.clone());
+                    // Its node may be wanted again, under another rank.
+                    member.lost |= member.dismissal.is_some();
+                });
+            }
+            Event::MemberDismissed { rank, order, .. } => {
+                self.edit_member(id, *rank, |member| {
+                    member.dismissal = Some(order.clone());
+                    member.lost |= member.exit.is_some();
+                });
+                self.edit_attempt(id, |attempt| attempt.generation += 1);
+                let mut nodes = self.assigned_nodes(id);
+                nodes.extend(
+                    self.current(id)
+                        .and_then(|a| a.members.get(*rank as usize))
+                        .map(|m| m.seat.node.clone()),
+                );
+                return nodes;
+            }
+            Event::MembersJoined { seats, .. } => {
+                let members: Vec<Member> = seats.iter().map(|seat| self.new_member(seat)).collect();
+                self.set_hold(id.job, None);
+                self.mark_members(Change::Remove, id);
+                self.edit_attempt(id, |attempt| {
+                    attempt.members.extend(members);
+                    attempt.generation += 1;
+                    attempt.note_size(now);
+                });
+                self.mark_members(Change::Add, id);
+                return self.assigned_nodes(id);
             }
             Event::MemberStalled { rank, stall, .. } => {
                 return self.edit_member(id, *rank, |member| member.stall = *stall);
@@ -134,20 +164,7 @@ impl State {
             return;
         }
         let now = self.time;
-        let member = |seat: &Seat| {
-            let node = self.nodes.get(&seat.node);
-            let address = node.map(|node| node.info.address.clone()).unwrap_or_default();
-            Member {
-                seat: seat.clone(),
-                address,
-                started: false,
-                isolation: None,
-                stall: None,
-                exit: None,
-                lost: false,
-            }
-        };
-        let members = seats.iter().map(member).collect();
+        let members = seats.iter().map(|seat| self.new_member(seat)).collect();
         let cards = seats.iter().flat_map(|seat| {
             let node = self.nodes.get(&seat.node);
             seat.gpus.iter().filter_map(move |gpu| node?.info.gpus.get(usize::from(*gpu)))
@@ -158,12 +175,15 @@ impl State {
         let user = self.tenants.terms(&self.job(id.job).tenant).user.clone();
         self.set_hold(id.job, None);
         self.edit_job(id.job, |job| {
-            job.attempts.push(Arc::new(Attempt {
+            let mut attempt = Attempt {
                 id,
                 members,
                 model,
                 user,
                 card_memory,
+                is_live: job.is_live(),
+                generation: 0,
+                sizes: Vec::new(),
                 port,
                 resume: job.checkpoints.iter().find(|kept| Some(kept.id) == resume).cloned(),
                 ran_before: job.running_time(now),
@@ -183,9 +203,26 @@ impl State {
                 is_heavy: None,
                 saves_started: 0,
                 upload: None,
-            }));
+            };
+            attempt.note_size(now);
+            job.attempts.push(Arc::new(attempt));
         });
         self.mark_members(Change::Add, id);
+    }
+
+    fn new_member(&self, seat: &Seat) -> Member {
+        let address =
+            self.nodes.get(&seat.node).map(|node| node.info.address.clone()).unwrap_or_default();
+        Member {
+            seat: seat.clone(),
+            address,
+            started: false,
+            isolation: None,
+            stall: None,
+            exit: None,
+            dismissal: None,
+            lost: false,
+        }
     }
 
     pub(crate) fn current(&self, id: AttemptId) -> Option<&Arc<Attempt>> {
@@ -218,6 +255,7 @@ impl State {
         let now = self.time;
         self.edit_attempt(id, |attempt| {
             attempt.members[rank as usize] = after;
+            attempt.note_size(now);
             if attempt.members.iter().all(|member| member.started) {
                 attempt.started_at.get_or_insert(now);
             }

@@ -20,6 +20,12 @@ pub(crate) struct Attempt {
     pub user: Option<String>,
     /// The least among its GPUs.
     pub card_memory: ByteSize,
+    /// Members may join and leave while it runs.
+    pub is_live: bool,
+    /// Counts the changes to its crew.
+    pub generation: u32,
+    /// What its GPUs have counted for, from each time at which that changed. Never empty.
+    pub sizes: Vec<(Timestamp, GpuAmount)>,
     pub port: u16,
     pub resume: Option<Checkpoint>,
     /// The running time of the job's earlier attempts.
@@ -60,7 +66,9 @@ pub(crate) struct Member {
     pub isolation: Option<Isolation>,
     pub stall: Option<Stall>,
     pub exit: Option<Exit>,
-    /// Its node is gone, perhaps after the member had exited.
+    /// A live job carries on without it.
+    pub dismissal: Option<StopOrder>,
+    /// Its node is gone, perhaps after the member had exited, or it was dismissed and has exited.
     pub lost: bool,
 }
 
@@ -98,8 +106,29 @@ impl Attempt {
         self.members.iter().filter(|member| member.is_active()).count()
     }
 
+    /// The members that have not been dismissed.
+    pub(crate) fn crew(&self) -> impl Iterator<Item = &Member> + Clone {
+        self.members.iter().filter(|member| member.dismissal.is_none())
+    }
+
+    /// The dismissed members that have yet to go.
+    pub(crate) fn leavers(&self) -> impl Iterator<Item = (Rank, &Member)> {
+        self.ranks().filter(|(_, member)| member.dismissal.is_some() && member.is_active())
+    }
+
+    /// The members whose parts make up a checkpoint. Any but the first may leave a live job at any time.
+    pub(crate) fn uploaders(&self) -> &[Member] {
+        if self.is_live { &self.members[..1] } else { &self.members }
+    }
+
+    /// Of its crew.
     pub(crate) fn gpus(&self) -> u32 {
-        self.members.iter().map(|member| member.seat.gpus.len() as u32).sum()
+        self.crew().map(|member| member.seat.gpus.len() as u32).sum()
+    }
+
+    /// When it was placed, or last changed size.
+    pub(crate) fn sized_at(&self) -> Timestamp {
+        self.sizes.last().map_or(self.placed_at, |(at, _)| *at)
     }
 
     pub(crate) fn portion(&self) -> Option<&Portion> {
@@ -111,18 +140,41 @@ impl Attempt {
         self.portion().map_or(self.card_memory, |portion| portion.memory_of(self.card_memory))
     }
 
-    /// What its GPUs count for.
+    /// What its GPUs count for, with those of members that are still leaving.
     pub(crate) fn amount(&self) -> GpuAmount {
-        self.portion().map_or(GpuAmount::whole(self.gpus()), |part| GpuAmount(part.milli().into()))
+        let leaving: usize = self.leavers().map(|(_, member)| member.seat.gpus.len()).sum();
+        let whole = GpuAmount::whole(self.gpus() + leaving as u32);
+        self.portion().map_or(whole, |part| GpuAmount(part.milli().into()))
+    }
+
+    pub(super) fn note_size(&mut self, now: Timestamp) {
+        if self.sizes.last().is_none_or(|(_, amount)| *amount != self.amount()) {
+            self.sizes.push((now, self.amount()));
+        }
+    }
+
+    /// Each size with the part of this time for which it had that size.
+    pub(crate) fn spells(
+        &self,
+        from: Timestamp,
+        to: Timestamp,
+    ) -> impl Iterator<Item = (Timestamp, Timestamp, GpuAmount)> {
+        let ends = self.sizes.iter().skip(1).map(|(at, _)| *at).chain([Timestamp::MAX]);
+        let spells = self
+            .sizes
+            .iter()
+            .zip(ends)
+            .map(move |((since, amount), end)| (from.max(*since), to.min(end), *amount));
+        spells.filter(|(from, to, _)| from < to)
     }
 
     pub(crate) fn nodes(&self) -> Vec<NodeName> {
-        self.members.iter().map(|member| member.seat.node.clone()).collect()
+        self.crew().map(|member| member.seat.node.clone()).collect()
     }
 
     pub(crate) fn shares(&self) -> Vec<Share> {
         let share = |seat: &Seat| Share { node: seat.node.clone(), gpus: seat.gpus.len() as u32 };
-        self.members.iter().map(|member| share(&member.seat)).collect()
+        self.crew().map(|member| share(&member.seat)).collect()
     }
 
     pub(crate) fn outcome(&self) -> Option<&AttemptOutcome> {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use godwit_events::agent::Task;
 use godwit_events::api::{JobState, TaskCounts};
+use godwit_events::spec::Resize;
 use godwit_events::units::Span;
 use godwit_events::{
     AttemptId, AttemptOutcome, Checkpoint, Dependency, Digest, Hold, HoldKind, JobId, JobOutcome,
@@ -170,6 +171,20 @@ impl Job {
 
     pub(crate) fn can_save(&self) -> bool {
         self.spec.checkpoint.is_some()
+    }
+
+    pub(crate) fn is_live(&self) -> bool {
+        self.spec.resize == Resize::Live
+    }
+
+    /// Its size can change without its work being lost.
+    pub(crate) fn can_resize(&self) -> bool {
+        self.can_save() || self.is_live()
+    }
+
+    /// It is live, and its destination is only what it is about to gain.
+    pub(crate) fn is_growing(&self) -> bool {
+        self.destination().is_some() && self.running().is_some_and(|attempt| attempt.stop.is_none())
     }
 
     pub(crate) fn outcomes(&self) -> impl DoubleEndedIterator<Item = &AttemptOutcome> {

@@ -144,7 +144,10 @@ impl State {
                 None => blend(&mut kind.startup, now.since(attempt.placed_at)),
                 // A job that is stopping spends its time saving, and says nothing of its speed.
                 Some((at, before))
-                    if progress.step > before.step && now > at && attempt.stop.is_none() =>
+                    if progress.step > before.step
+                        && now > at
+                        && at >= attempt.sized_at()
+                        && attempt.stop.is_none() =>
                 {
                     let steps = progress.step - before.step;
                     let phase = phase_of(before.step + steps / 2, progress.total);

@@ -100,10 +100,16 @@ impl Job {
         if let Some(attempt) = self.running() {
             stake.held = Holding::of_one(&attempt.model, attempt.amount());
         }
-        match self.destination() {
-            Some(hold) => stake.settled = Holding::of_one(&hold.model, Layout::of(hold).amount()),
-            None if self.is_stopping() => {}
-            None => stake.settled = stake.held.clone(),
+        let staying = self.running().filter(|attempt| attempt.stop.is_none());
+        let kept = staying.map(|a| if a.is_live { GpuAmount::whole(a.gpus()) } else { a.amount() });
+        let gained = self.destination().map(|hold| Layout::of(hold).amount());
+        if let Some(model) =
+            self.destination().map(|hold| &hold.model).or(staying.map(|a| &a.model))
+        {
+            stake.settled = Holding::of_one(
+                model,
+                GpuAmount(kept.into_iter().chain(gained).map(|amount| amount.0).sum()),
+            );
         }
         stake
     }

@@ -31,7 +31,7 @@ use imbl::OrdMap;
 
 use crate::packing::Mix;
 
-pub(crate) use attempt::Attempt;
+pub(crate) use attempt::{Attempt, Member};
 pub(crate) use cards::{GpuSet, Lodger, stays_in_mig_mode};
 pub(crate) use index::{Class, ClassIndex, Index, Timer, Turn};
 pub(crate) use job::{Gate, Job, Role};

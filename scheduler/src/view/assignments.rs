@@ -38,7 +38,7 @@ impl State {
             node: peer.seat.node.clone(),
             address: peer.address.clone(),
             gpus: peer.seat.gpus.len() as u32,
-            has_left: false,
+            has_left: peer.dismissal.is_some(),
         });
         let own = job.checkpoints.iter().filter(|kept| kept.id.attempt == attempt.id.number);
         Some(Assignment {
@@ -52,15 +52,23 @@ impl State {
             gpus: gpus.map(|gpu| gpu.uuid.clone()).collect(),
             portion: member.seat.portion.clone(),
             gang: gang.collect(),
-            generation: 0,
+            generation: attempt.generation,
             port: attempt.port,
             resume: attempt.resume.clone(),
             save_requests: attempt.save_requests,
-            upload: (attempt.upload.as_ref())
-                .map(|upload| Upload { save: attempt.saves_started, entry: upload.entry.clone() }),
+            upload: (attempt
+                .upload
+                .as_ref()
+                .filter(|_| (rank as usize) < attempt.uploaders().len()))
+            .map(|upload| Upload { save: attempt.saves_started, entry: upload.entry.clone() }),
             saves_started: attempt.saves_started,
             kept_entries: own.map(|kept| kept.entry.clone()).collect(),
-            stop: attempt.stop.clone(),
+            stop: attempt
+                .stop
+                .iter()
+                .chain(&member.dismissal)
+                .min_by_key(|order| order.deadline)
+                .cloned(),
             exited: member.exit.is_some(),
             started: member.started,
         })

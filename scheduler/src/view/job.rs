@@ -122,6 +122,7 @@ fn describe_attempt(attempt: &Attempt) -> AttemptView {
         node: member.seat.node.clone(),
         gpus: member.seat.gpus.clone(),
         state: match &member.exit {
+            _ if member.dismissal.is_some() && !member.is_active() => MemberState::Left,
             Some(_) => MemberState::Exited,
             None if member.lost => MemberState::Lost,
             None if member.started => MemberState::Running,
@@ -146,7 +147,7 @@ fn describe_attempt(attempt: &Attempt) -> AttemptView {
             Some(Portion::Fraction { .. }) => attempt.member(0).isolation,
             _ => (attempt.gpus() > 0).then_some(Isolation::Isolated),
         },
-        sizes: vec![SizeView { since: attempt.placed_at, gpus: attempt.amount() }],
+        sizes: attempt.sizes.iter().map(|&(since, gpus)| SizeView { since, gpus }).collect(),
         members: members.collect(),
         resumed_from: attempt.resume.as_ref().map(|checkpoint| checkpoint.id),
         placed_at: attempt.placed_at,

@@ -38,8 +38,11 @@ fn add_attempt(receipt: &mut Receipt, attempt: &Attempt, now: Timestamp) {
         stopping
     };
 
-    let gpu_seconds =
-        |from: Timestamp, to: Timestamp| seconds(to.since(from)) * attempt.amount().as_f64();
+    let gpu_seconds = |from: Timestamp, to: Timestamp| {
+        attempt
+            .spells(from, to)
+            .fold(0.0, |sum, (from, to, size)| sum + seconds(to.since(from)) * size.as_f64())
+    };
     receipt.restarting_gpu_s += gpu_seconds(attempt.placed_at, working);
     receipt.useful_gpu_s += gpu_seconds(working, kept);
     receipt.redone_gpu_s += gpu_seconds(kept, stopping);

@@ -206,7 +206,7 @@ fn whereabouts(job: &Job) -> String {
         (Some((_, JobOutcome::Cancelled { reason })), _) => format!("It is over: {reason}."),
         (_, None) => "It has succeeded.".into(),
         (_, Some(attempt)) => {
-            let nodes = listed(attempt.members.iter().map(|member| &member.seat.node));
+            let nodes = listed(attempt.nodes());
             match &attempt.stop {
                 Some(order) => format!("It is stopping on {nodes}: {}.", order.reason),
                 None => format!("It is running on {nodes}."),

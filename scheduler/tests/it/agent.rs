@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 
 use godwit_events::agent::{
     Assignment, AssignmentSet, GpuFault, Join, Load, Mark, MemberReport, PartReport, PartResult,
-    Report, Stamp,
+    Report, Stamp, Warning,
 };
 use godwit_events::spec::RunOn;
 use godwit_events::units::{ByteSize, Cpus};
 use godwit_events::{
     AttemptId, Digest, Exit, ExitStatus, Gpu, Isolation, JobId, Locality, NodeInfo, Part, Progress,
-    Timestamp,
+    Stall, Timestamp,
 };
 
 use crate::trainer::{Trainer, Trainers};
@@ -24,6 +24,7 @@ pub(crate) struct Agent {
     pub quirk: Option<Quirk>,
     pub members: BTreeMap<AttemptId, Member>,
     pub faults: Vec<GpuFault>,
+    pub warning: Option<Warning>,
     pub applied: Option<Stamp>,
     /// The last report sent. Clearing it brings on a heartbeat.
     pub reported: Option<Report>,
@@ -44,6 +45,7 @@ pub(crate) struct Member {
     pub entry: Option<(String, Option<u64>)>,
     pub exit: Option<Exit>,
     pub load: Option<Load>,
+    pub stall: Option<Stall>,
     /// What its processes do unasked, if anything.
     pub trainer: Option<Trainer>,
     started: bool,
@@ -59,6 +61,7 @@ impl Agent {
             quirk: None,
             members,
             faults: Vec::new(),
+            warning: None,
             applied: None,
             reported: None,
         }
@@ -74,10 +77,12 @@ impl Agent {
         let mut before = std::mem::take(&mut self.members);
         for assignment in set.assignments {
             let id = assignment.attempt;
-            let member = match before.remove(&id) {
-                Some(member) => Member { assignment, ..member },
-                None => Member::new(assignment),
-            };
+            let member =
+                match before.remove(&id).filter(|member| member.assignment.rank == assignment.rank)
+                {
+                    Some(member) => Member { assignment, ..member },
+                    None => Member::new(assignment),
+                };
             self.members.insert(id, member);
         }
     }
@@ -106,7 +111,7 @@ impl Agent {
             applied: self.applied?,
             members,
             faults: self.faults.clone(),
-            warning: None,
+            warning: self.warning.clone(),
         })
     }
 }
@@ -119,6 +124,7 @@ impl Member {
             entry: None,
             exit: None,
             load: None,
+            stall: None,
             trainer: None,
             started: false,
             part: None,
@@ -167,7 +173,7 @@ impl Member {
             exit: self.exit.clone(),
             isolation: self.assignment.portion.as_ref().map(|_| Isolation::Advisory),
             load: self.load,
-            stall: None,
+            stall: self.stall,
         }
     }
 }

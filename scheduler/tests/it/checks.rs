@@ -92,7 +92,9 @@ pub(crate) fn holds(log: &[Batch]) -> BTreeMap<JobId, &Hold> {
         match event {
             Event::HoldPlaced { job, hold } => holds.insert(*job, hold),
             Event::HoldReleased { job } | Event::JobFinished { job, .. } => holds.remove(job),
-            Event::AttemptPlaced { attempt, .. } => holds.remove(&attempt.job),
+            Event::AttemptPlaced { attempt, .. } | Event::MembersJoined { attempt, .. } => {
+                holds.remove(&attempt.job)
+            }
             _ => None,
         };
     }
@@ -106,9 +108,16 @@ pub(crate) fn receipts_add_up(cluster: &Cluster) {
     // No view says when an attempt fell silent, which is where its count ends.
     let silenced: BTreeSet<JobId> = silences.filter_map(Event::job).collect();
     for JobView { id, attempts, receipt, .. } in cluster.jobs() {
-        let held = attempts.iter().map(|attempt| {
-            let span = attempt.ended_at.unwrap_or(cluster.now).since(attempt.placed_at);
-            span.as_duration().as_secs_f64() * attempt.gpu_amount.as_f64()
+        let held = attempts.iter().flat_map(|attempt| {
+            let ends = attempt
+                .sizes
+                .iter()
+                .skip(1)
+                .map(|next| next.since)
+                .chain([attempt.ended_at.unwrap_or(cluster.now)]);
+            attempt.sizes.iter().zip(ends).map(|(size, end)| {
+                end.since(size.since).as_duration().as_secs_f64() * size.gpus.as_f64()
+            })
         });
         let missing = held.sum::<f64>()
             - (receipt.useful_gpu_s + receipt.redone_gpu_s)

@@ -8,10 +8,13 @@
 //! | `drain NODE [30s]`, `notice NODE 30s`, `uncordon NODE`, `remove NODE` | as an operator would |
 //! | `cut NODE`, `silent NODE`, `hear NODE` | its link breaks; its lease runs out too; it is back |
 //! | `quirk NODE slow-start\|slow-upload\|failing-upload\|none` | how the agent behaves from now |
-//! | `submit NAME [key=] [request=1] {gpus: 4}` | the map is a job file, less `name` and `run` |
+//! | `submit NAME [key=] [request=1] [from=JOB] {gpus: 4}` | the map is a job file, less `name` and `run` |
 //! | `cancel\|suspend\|resume [JOB...] [label=a=b] [key=]` | as a user would |
 //! | `tenant NAME` | who the user is from now |
 //! | `exit JOB [rank=] [code=\|fault=\|damaged=\|unstartable=\|overran=\|neighbour=] [finished] [tail=]` | processes end |
+//! | `exit JOB ... error=TEXT [echo]` | with a first error, which may only say that a peer went |
+//! | `warn NODE 30s\|at-risk\|withdrawn` | its provider tells the agent so |
+//! | `stall JOB [rank=] [quiet\|stuck]` | the agent finds the processes still, or no longer |
 //! | `save JOB ENTRY [step=] [rank=]` | the job completes a checkpoint entry |
 //! | `forge NODE {...}` | the agent sends this member report, true or not |
 //! | `advance 60s`, `jump 60s` | time passes, with the leader awake or asleep |
@@ -26,11 +29,14 @@
 //! `HARDWARE` is any of `model=h100,a100` (dealt out in turn), `region=`, `zone=`, `rack=`, `spot`,
 //! `cpus=`, `memory=`, `address=`, `nvlink=4` (GPUs to an island) and `mig=switch|on|1g.10gb@0,...`.
 
-use godwit_events::agent::{Join, Report};
+use godwit_events::agent::{Join, Report, Warning};
 use godwit_events::api::{ApiError, ErrorCode, Selection};
 use godwit_events::spec::{self, JobSpec};
 use godwit_events::units::Span;
-use godwit_events::{ExitStatus, Incarnation, JobId, Key, NodeInfo, NodeName, Progress, Rank};
+use godwit_events::{
+    Checkpoint, ExitStatus, FirstError, Incarnation, JobId, Key, NodeInfo, NodeName, Origin,
+    Progress, Rank, Stall,
+};
 use godwit_scheduler::{Action, Answer, Draft, Input, State};
 use uuid::Uuid;
 
@@ -64,6 +70,22 @@ impl Cluster {
                 self.tell(Input::Drain { node: words.next(), within: words.maybe_next() })?
             }
             "notice" => self.tell(Input::Notice { node: words.next(), within: words.next() })?,
+            "warn" => {
+                let (agent, source) = (self.agent(&words.next()), "the cloud".to_owned());
+                agent.warning = Some(match words.next::<String>().as_str() {
+                    "at-risk" => Warning::AtRisk { source },
+                    "withdrawn" => Warning::Withdrawn,
+                    within => Warning::Reclaim { within: within.parse().unwrap(), source },
+                });
+            }
+            "stall" => {
+                let stall = [("quiet", Stall::Quiet), ("stuck", Stall::NoProgress)]
+                    .into_iter()
+                    .find(|(word, _)| words.flag(word));
+                self.processes(words)?
+                    .into_iter()
+                    .for_each(|member| member.stall = stall.map(|(_, stall)| stall));
+            }
             "uncordon" => self.tell(Input::Uncordon(words.next()))?,
             "remove" => self.tell(Input::RemoveNode(words.next()))?,
             "cut" => self.agent(&words.next()).connected = false,
@@ -149,9 +171,18 @@ impl Cluster {
     fn submit(&mut self, words: &mut Words) -> Said {
         let request = words.option("request").map(|n| Key::Request(Uuid::from_u128(n)));
         let key = words.option("key").map(Key::User).or(request);
+        let from =
+            words.option("from").map(|job| self.state.resolve(&self.tenant, &job)).transpose()?;
+        let from = from.and_then(|job| {
+            let last = self.state.kept_checkpoints(job).last()?;
+            Some(Checkpoint { origin: Some(Origin { job, id: last.id }), ..last.clone() })
+        });
         let spec = job_file(words);
         let (tenant, known) = (self.tenant.clone(), self.state.head().seq);
-        let input = Input::Submit { tenant, spec, key, workdir: None };
+        let input = match from {
+            Some(from) => Input::SubmitFrom { tenant, spec, key, workdir: None, from },
+            None => Input::Submit { tenant, spec, key, workdir: None },
+        };
         let Answer::Submitted(job) = self.step(Some(input))? else { panic!("another answer") };
         let is_repeat = self.state.submitted_seq(job.id).is_none_or(|seq| seq <= known);
         let repeat = is_repeat.then(|| format!("job {}, existing: {}", job.id, job.existing));
@@ -197,8 +228,12 @@ impl Cluster {
             .unwrap_or(ExitStatus::Code(words.option("code").unwrap_or(0)));
         let (finished, tail) =
             (words.flag("finished"), words.option::<String>("tail").unwrap_or_default());
+        let is_echo = words.flag("echo");
+        let error =
+            words.option("error").map(|message| FirstError { message, worker: None, is_echo });
         for member in self.processes(words)? {
             member.end(status.clone(), finished, &tail);
+            member.exit.iter_mut().for_each(|exit| exit.error.clone_from(&error));
         }
         Ok(())
     }

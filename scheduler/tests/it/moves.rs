@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use godwit_events::api::{AttemptState, NodeState, WaitReason};
+use godwit_events::spec::Resize;
 use godwit_events::units::Span;
 use godwit_events::{
     Batch, Event, ExitStatus, HoldKind, Interruption, JobId, NodeName, StopReason, Timestamp,
@@ -19,12 +20,24 @@ pub(crate) fn sizes_are_legal(state: &State, batch: &Batch) {
             Event::AttemptPlaced { attempt, seats, .. } => {
                 (attempt.job, seats.iter().map(|seat| seat.gpus.len() as u32).collect())
             }
+            Event::MembersJoined { attempt, .. } | Event::MemberDismissed { attempt, .. } => {
+                let view = state.job_view(attempt.job, batch.at).unwrap();
+                let (range, gpus) =
+                    (view.spec.gpu_range(), view.attempts[attempt.number as usize - 1].gpus);
+                assert!((range.min..=range.max).contains(&gpus), "{event:?}");
+                continue;
+            }
             Event::HoldPlaced { job, hold } => (*job, hold.shares.iter().map(|s| s.gpus).collect()),
             _ => continue,
         };
         let spec = state.job_view(job, batch.at).unwrap().spec;
         let range = spec.gpu_range();
-        assert!((range.min..=range.max).contains(&shares.iter().sum()), "{event:?}");
+        // What a live job holds may be only what it is about to gain.
+        let is_gain = spec.resize == Resize::Live && matches!(event, Event::HoldPlaced { .. });
+        assert!(
+            (if is_gain { 1 } else { range.min }..=range.max).contains(&shares.iter().sum()),
+            "{event:?}"
+        );
         assert!(
             spec.gpus_per_node.is_none_or(|each| shares.iter().all(|n| *n == each)),
             "{event:?}"
@@ -52,7 +65,8 @@ pub(crate) fn destinations_are_sound(state: &State, log: &[Batch], now: Timestam
             .any(|(_, t)| t.max_running.is_some() || !t.limit.0.is_empty());
         let is_awaited =
             |node: &&NodeName| is_bound || hold.shares.iter().any(|s| s.node == **node);
-        let is_blocked = job.waiting == Some(WaitReason::Moving)
+        let is_blocked = (job.waiting == Some(WaitReason::Moving)
+            || job.spec.resize == Resize::Live)
             && state.live_nodes().filter(is_awaited).flat_map(members).any(|m| m.stop.is_some());
         assert!(is_leaving || is_blocked, "job {id} has no use for its destination");
 
@@ -124,8 +138,12 @@ pub(crate) fn nobody_is_stopped_in_vain(cluster: &Cluster, batch: &Batch) {
             _ => id,
         };
         let is_served = |event: &Event| {
-            matches!(event, Event::AttemptPlaced { .. } | Event::JobFinished { .. })
-                && event.job() == Some(heir)
+            matches!(
+                event,
+                Event::AttemptPlaced { .. }
+                    | Event::MembersJoined { .. }
+                    | Event::JobFinished { .. }
+            ) && event.job() == Some(heir)
         };
         assert!(later.clone().any(is_served), "job {id} was stopped, yet {heir} does not start");
     }

@@ -128,6 +128,8 @@ fn choices(word: &str) -> &'static [&'static str] {
         "range" => &[
             "gpus: 1..4", "gpus: 1..8", "gpus: 2..12", "gpus: 1..8, gpus_preferred: 3", "gpus: 1",
             "gpus: 2", "gpus: 3", "gpus: 4", "nodes: 1..3, gpus_per_node: 2",
+            "nodes: 1..3, gpus_per_node: 2, run_on: first, resize: live",
+            "nodes: 2..3, gpus_per_node: 1, run_on: first, resize: live",
         ],
         "rival" => &["cpus: 0", "cpus: 0", "priority: $number", "priority: $number", "$wish"],
         "saving" => &[

@@ -128,6 +128,17 @@ impl Narrator {
             Event::IntensityMeasured { heavy, .. } => {
                 if *heavy { "is heavy" } else { "is light" }.into()
             }
+            Event::NodeAtRisk { until, .. } => format!("at risk until {}", time(*until)),
+            Event::NodeNoticeWithdrawn { .. } => "has its notice withdrawn".into(),
+            Event::JobSeeded { checkpoint, .. } => format!("starts from {}", checkpoint.entry),
+            Event::MemberStalled { rank, stall, .. } => format!("[{rank}] stall: {stall:?}"),
+            Event::MembersJoined { seats, .. } => format!(
+                "gains {}",
+                joined(seats.iter().map(|seat| format!("{}{}", seat.node, gpus(&seat.gpus))))
+            ),
+            Event::MemberDismissed { rank, order, .. } => {
+                format!("[{rank}] to leave by {}: {}", time(order.deadline), order.reason)
+            }
             other => format!("{other:?}"),
         }
     }
