@@ -11,6 +11,7 @@ mod membership;
 mod policy;
 mod report;
 mod settle;
+mod stall;
 mod stop;
 mod submit;
 mod tenants;

@@ -9,9 +9,7 @@ use godwit_events::agent::{Load, MemberReport, Report};
 use godwit_events::limits::MAX_TAIL_BYTES;
 use godwit_events::spec::RunOn;
 use godwit_events::units::Span;
-use godwit_events::{
-    AttemptId, Event, Exit, ExitStatus, NodeName, Progress, Rank, Stall, StopReason,
-};
+use godwit_events::{AttemptId, Event, Exit, ExitStatus, NodeName, Progress, Rank, StopReason};
 
 use crate::Draft;
 
@@ -60,7 +58,7 @@ impl Draft<'_> {
         {
             self.take_load(id, load);
         }
-        if report.stall != member.stall && report.exit.is_none() && member.is_active() {
+        if report.exit.is_none() && member.is_active() {
             self.take_stall(id, rank, report.stall);
         }
         if let Some(part) = report.part {
@@ -99,31 +97,6 @@ impl Draft<'_> {
         self.emit(Event::IntensityMeasured { attempt: id, heavy });
     }
 
-    fn take_stall(&mut self, id: AttemptId, rank: Rank, stall: Option<Stall>) {
-        let job = self.state.job(id.job);
-        if job.spec.stall_timeout.is_none() || job.is_stopping() {
-            return;
-        }
-        self.emit(Event::MemberStalled { attempt: id, rank, stall });
-        self.stop_if_stalled(id);
-    }
-
-    fn stop_if_stalled(&mut self, id: AttemptId) {
-        let Some(attempt) = self.state.current(id).filter(|attempt| attempt.stop.is_none()) else {
-            return;
-        };
-        let on_all = self.state.job(id.job).spec.run_on == RunOn::All;
-        let working =
-            attempt.ranks().filter(|(rank, member)| member.is_active() && (on_all || *rank == 0));
-        let stuck = working.clone().find(|(_, member)| member.stall == Some(Stall::NoProgress));
-        let all_quiet = working.clone().all(|(_, member)| member.stall.is_some());
-        let stalled = stuck.or(working.clone().next().filter(|_| all_quiet)).map(|(rank, _)| rank);
-        drop(working);
-        if let Some(rank) = stalled {
-            self.terminate(id, StopReason::Stalled { rank });
-        }
-    }
-
     fn take_exit(&mut self, id: AttemptId, rank: Rank, mut exit: Exit) {
         shorten(&mut exit.tail);
         exit.error.iter_mut().for_each(|error| error.message = one_line(&error.message));
@@ -160,8 +133,6 @@ impl Draft<'_> {
             self.terminate(id, StopReason::MemberFailed { rank });
         } else if job.spec.run_on == RunOn::First {
             self.terminate(id, StopReason::LauncherExited);
-        } else {
-            self.stop_if_stalled(id);
         }
     }
 }

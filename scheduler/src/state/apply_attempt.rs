@@ -53,7 +53,10 @@ impl State {
                 return nodes;
             }
             Event::MembersJoined { seats, .. } => {
-                let members: Vec<Member> = seats.iter().map(|seat| self.new_member(seat)).collect();
+                let members: Vec<Member> = seats
+                    .iter()
+                    .map(|seat| Member { is_latecomer: true, ..self.new_member(seat) })
+                    .collect();
                 self.set_hold(id.job, None);
                 self.mark_members(Change::Remove, id);
                 self.edit_attempt(id, |attempt| {
@@ -216,6 +219,7 @@ impl State {
         Member {
             seat: seat.clone(),
             address,
+            is_latecomer: false,
             started: false,
             isolation: None,
             stall: None,

@@ -61,6 +61,8 @@ pub(crate) struct Member {
     pub seat: Seat,
     /// Its node's address at placement. The gang's assignments must not change with the node.
     pub address: String,
+    /// It joined a live attempt that was under way.
+    pub is_latecomer: bool,
     pub started: bool,
     /// As its agent reported it, for a part of a GPU.
     pub isolation: Option<Isolation>,

@@ -54,7 +54,8 @@ impl State {
             gang: gang.collect(),
             generation: attempt.generation,
             port: attempt.port,
-            resume: attempt.resume.clone(),
+            // A latecomer gets its state from its peers, and that checkpoint may be long gone.
+            resume: attempt.resume.clone().filter(|_| !member.is_latecomer),
             save_requests: attempt.save_requests,
             upload: (attempt
                 .upload
