@@ -73,6 +73,8 @@ pub struct NodeView {
     pub deadline: Option<Timestamp>,
     pub address: String,
     pub pool: String,
+    /// How much warning the last reclaim in its pool gave.
+    pub notice: Option<Span>,
     pub region: String,
     pub zone: Option<String>,
     pub rack: Option<String>,

@@ -74,6 +74,7 @@ impl State {
             deadline: node.cordon().and_then(|cordon| cordon.deadline).or(node.cooldown),
             address: info.address.clone(),
             pool: node.pool(),
+            notice: self.notice_of(node),
             region: info.region.clone(),
             zone: info.zone.clone(),
             rack: info.rack.clone(),
