@@ -38,6 +38,11 @@ latency: _nats-server
     cargo build --locked --release --package godwit
     python3 scripts/latency.py "$(scripts/target-dir.sh)/release/godwit"
 
+# Measure how long a cloud's notice takes to reach the ranks; use an idle machine
+notice-latency: _nats-server
+    cargo build --locked --release --package godwit
+    python3 scripts/notice_latency.py "$(scripts/target-dir.sh)/release/godwit"
+
 # Measure a 2 GiB checkpoint to and from a local S3 server against rclone; use an idle machine
 store-speed *args: _nats-server
     scripts/install-env.sh s3
