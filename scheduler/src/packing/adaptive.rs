@@ -19,7 +19,7 @@ const CHOOSINESS: f64 = 15.0;
 const CPU_NEED: f64 = 0.5;
 const MEMORY_NEED: f64 = 0.65;
 const MAX_SCARCITY: f64 = 2.0;
-/// What idle cards gain in value from being enough for a request for several.
+/// What idle cards would gain in value from coming in sets, if every request were for such a set.
 const WIDE_BONUS: f64 = 0.1;
 /// All else equal, the fuller node is taken.
 const TIGHTNESS: f64 = 0.02;
@@ -34,6 +34,8 @@ pub(super) struct Tables {
     usable: Vec<f64>,
     cpus_per_milli: f64,
     memory_per_milli: f64,
+    /// For each unit of weight.
+    wide_bonus: f64,
     by_models: BTreeMap<Models, Group>,
 }
 
@@ -50,7 +52,8 @@ struct Wide {
     cpus: u64,
     memory: u64,
     gpus: u32,
-    share: f64,
+    /// The root of its share, since a rare request may need nodes that are as rare.
+    weight: f64,
 }
 
 impl Tables {
@@ -60,7 +63,7 @@ impl Tables {
             f64::from(request.gpus * request.milli) * count.jobs as f64
         };
         let demand = requests.clone().map(|(r, count)| demand_of(r, count)).sum::<f64>().max(1.0);
-        let (mut cpus, mut memory) = (0.0, 0.0);
+        let (mut cpus, mut memory, mut wide_share) = (0.0, 0.0, 0.0);
         let (mut sizes, mut by_models) = (BTreeMap::new(), BTreeMap::<_, Group>::new());
         for (request, count) in requests {
             cpus += request.cpus as f64 * count.jobs as f64;
@@ -70,13 +73,17 @@ impl Tables {
             let share = demand_of(request, count) / demand;
             group.share += share;
             if let Request { cpus, gpus: gpus @ 2.., .. } = *request {
-                group.wide.push(Wide { cpus, memory: count.memory / count.jobs, gpus, share });
+                let (memory, weight) = (count.memory / count.jobs, share.sqrt());
+                group.wide.push(Wide { cpus, memory, gpus, weight });
+                wide_share += share;
             }
         }
+        let weights: f64 = by_models.values().flat_map(|g| &g.wide).map(|wide| wide.weight).sum();
         Self {
             usable: usable_by_hole(&sizes),
             cpus_per_milli: CPU_NEED * cpus / demand,
             memory_per_milli: MEMORY_NEED * memory / demand,
+            wide_bonus: if weights > 0.0 { WIDE_BONUS * wide_share / weights } else { 0.0 },
             by_models,
         }
     }
@@ -145,15 +152,15 @@ impl<'a> Adaptive<'a> {
     fn value(&self, Spare { cpus, memory, usable, idle_cards }: Spare) -> f64 {
         // A smooth minimum of the usable GPU, and of what the CPUs and the memory would serve.
         let strain = |per_milli: f64, free: u64| (per_milli * usable / free.max(1) as f64).powi(2);
-        let Tables { cpus_per_milli, memory_per_milli, .. } = *self.tables;
+        let Tables { cpus_per_milli, memory_per_milli, wide_bonus, .. } = *self.tables;
         let strain = strain(cpus_per_milli, cpus) + strain(memory_per_milli, memory);
         let served = usable / (1.0 + strain).sqrt();
 
         let fits = |w: &&&Wide| w.gpus <= idle_cards && w.cpus <= cpus && w.memory <= memory;
-        let in_sets = |w: &&Wide| w.share * f64::from(idle_cards / w.gpus * w.gpus * WHOLE);
+        let in_sets = |w: &&Wide| w.weight * f64::from(idle_cards / w.gpus * w.gpus * WHOLE);
         let wide =
             if idle_cards > 1 { self.wide.iter().filter(fits).map(in_sets).sum() } else { 0.0 };
-        served * (1.0 + self.scarcity) + WIDE_BONUS * wide
+        served * (1.0 + self.scarcity) + wide_bonus * wide
     }
 }
 

@@ -12,9 +12,10 @@ use godwit_events::units::{ByteSize, Cpus, GpuAmount};
 use crate::Error;
 use crate::csv_file::{self, Header, Row};
 
-/// The last of each may be absent.
-const NODE_COLUMNS: &[&str] = &["cpu_milli", "memory_mib", "gpu", "model"];
-const POD_COLUMNS: &[&str] = &["cpu_milli", "memory_mib", "num_gpu", "gpu_milli", "gpu_spec"];
+/// The last two of each may be absent.
+const NODE_COLUMNS: &[&str] = &["cpu_milli", "memory_mib", "gpu", "model", "sn"];
+const POD_COLUMNS: &[&str] =
+    &["cpu_milli", "memory_mib", "num_gpu", "gpu_milli", "gpu_spec", "name"];
 
 const MAX_NODES: usize = 100_000;
 const CPU_MILLI: RangeInclusive<u32> = 0..=65_536_000;
@@ -82,7 +83,16 @@ fn read_sorted<T: Ord>(
     columns: &'static [&'static str],
     read: fn(&Row) -> Result<T, Error>,
 ) -> Result<Vec<T>, Error> {
-    let rows = csv_file::read(path, columns, Header::Needs(columns.len() - 1))?;
+    let rows = csv_file::read(path, columns, Header::Needs(columns.len() - 2))?;
+    // A spreadsheet's sums would pass for one large node or pod.
+    let name = columns[columns.len() - 1];
+    let is_total = |row: &&Row| {
+        let name = row.optional(name).trim_end_matches(':').to_lowercase();
+        ["total", "totals", "grand total", "sum"].contains(&name.as_str())
+    };
+    if let Some(row) = rows.iter().find(is_total) {
+        return Err(row.error(format!("{name} says that this row is a total; remove or rename it")));
+    }
     let mut items = rows.iter().map(read).collect::<Result<Vec<_>, _>>()?;
     items.sort();
     Ok(items)

@@ -114,6 +114,7 @@ fn mistakes_are_refused_by_line_and_column() {
     }
     let pod = "p,0,0,1,1,";
     assert_refused(trace("a,1,1,65,T4", pod), &["nodes.csv:2: gpu", "to 64"]);
+    assert_refused(trace("a,1,1,2,T4\nTotal,1,1,2,", pod), &["nodes.csv:3: sn", "a total"]);
     assert_refused(trace("a,1,1,0,", pod), &["nodes.csv", "0 on every node"]);
     assert_refused(read(&format!("{PODS}{pod}"), ""), &["nodes.csv:1", "no column gpu;"]);
 
