@@ -8,7 +8,7 @@ use serde::de::{self, Deserializer};
 use serde::{Deserialize, Serialize};
 
 use super::forms::{self, Flag, SingleOr, is_default, text_serde};
-use super::keyword::keywords;
+use super::keyword::{keyword_schema, keywords};
 use crate::units::text::inline_schema;
 use crate::units::{ParseError, Span};
 
@@ -22,6 +22,9 @@ const DEFAULT_KEEP: u32 = 3;
 #[serde(default)]
 #[schemars(inline, deny_unknown_fields)]
 pub struct CheckpointSpec {
+    /// The library that writes the checkpoints: huggingface, lightning or dcp. Default: none.
+    #[serde(skip_serializing_if = "is_default")]
+    pub preset: Option<Preset>,
     /// The file, relative to an entry, whose presence marks the entry complete. Default: DONE.
     #[serde(deserialize_with = "forms::text", skip_serializing_if = "is_default_marker")]
     pub complete: String,
@@ -49,6 +52,7 @@ pub struct CheckpointSpec {
 impl Default for CheckpointSpec {
     fn default() -> Self {
         Self {
+            preset: None,
             complete: DEFAULT_MARKER.to_owned(),
             per_node: false,
             grace: DEFAULT_GRACE,
@@ -72,23 +76,67 @@ fn is_default_keep(keep: &u32) -> bool {
     *keep == DEFAULT_KEEP
 }
 
-/// Reads the section, or a boolean in its place.
+/// Reads the section, or a boolean or a preset in its place.
 pub(super) fn section<'de, D: Deserializer<'de>>(
     input: D,
 ) -> Result<Option<CheckpointSpec>, D::Error> {
-    match Option::deserialize(input)? {
-        None => Ok(None),
-        Some(SingleOr::Collection(section)) => Ok(Some(section)),
-        Some(SingleOr::Single(text)) => match text.parse() {
-            Ok(Flag(wanted)) => Ok(wanted.then(CheckpointSpec::default)),
-            Err(_) => Err(de::Error::custom("write true, false or a mapping such as {every: 10m}")),
+    let section = match Option::deserialize(input)? {
+        None => return Ok(None),
+        Some(SingleOr::Collection(section)) => section,
+        Some(SingleOr::Single(text)) => match (text.parse(), text.parse()) {
+            (Ok(Flag(wanted)), _) => return Ok(wanted.then(CheckpointSpec::default)),
+            (_, Ok(preset)) => CheckpointSpec { preset: Some(preset), ..Default::default() },
+            _ => {
+                return Err(de::Error::custom(
+                    "write true, false, a preset (huggingface, lightning or dcp) or a mapping \
+                     such as {every: 10m}",
+                ));
+            }
         },
+    };
+    apply_preset(section).map(Some).map_err(de::Error::custom)
+}
+
+/// What a preset implies is written into the spec, so that `status` shows it and it stays fixed.
+fn apply_preset(mut section: CheckpointSpec) -> Result<CheckpointSpec, &'static str> {
+    if let Ok(named) = section.complete.parse() {
+        if section.preset.is_some_and(|preset| preset != named) {
+            return Err("preset and complete name different libraries; remove one");
+        }
+        (section.preset, section.complete) = (Some(named), DEFAULT_MARKER.to_owned());
     }
+    if matches!(section.preset, Some(Preset::HuggingFace | Preset::Lightning)) {
+        section.signal.get_or_insert(Signal::Term);
+    }
+    Ok(section)
 }
 
 pub(super) fn section_schema(generator: &mut SchemaGenerator) -> Schema {
-    let section = generator.subschema_for::<CheckpointSpec>();
-    json_schema!({"anyOf": [section, {"type": ["boolean", "null"]}]})
+    let (section, preset) =
+        (generator.subschema_for::<CheckpointSpec>(), generator.subschema_for::<Preset>());
+    json_schema!({"anyOf": [section, preset, {"type": ["boolean", "null"]}]})
+}
+
+keywords! {
+    /// A library whose checkpoints the agent can tell are complete, with no marker from the job.
+    Preset {
+        HuggingFace = "huggingface",
+        Lightning = "lightning",
+        /// torch.distributed.checkpoint.
+        Dcp = "dcp",
+    }
+    read by library_name
+}
+keyword_schema!(Preset);
+
+fn library_name(text: &str) -> Result<&str, ParseError> {
+    let letters = text.chars().filter(char::is_ascii_alphanumeric);
+    Ok(match letters.collect::<String>().to_ascii_lowercase().as_str() {
+        "huggingface" | "hf" | "transformers" => "huggingface",
+        "pytorchlightning" => "lightning",
+        "torchdistributedcheckpoint" => "dcp",
+        _ => text,
+    })
 }
 
 /// How often a running job is asked to save.
@@ -158,3 +206,34 @@ inline_schema!(Signal, {
         .flat_map(|word| [word.clone(), word.to_lowercase()])
         .collect::<Vec<_>>(),
 });
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn read(given: Value) -> Result<CheckpointSpec, String> {
+        section(given).map(Option::unwrap).map_err(|error| error.to_string())
+    }
+
+    #[test]
+    fn a_preset_is_the_same_however_it_is_named_and_once_stored() {
+        let long = read(json!({"preset": "huggingface", "signal": "TERM"}));
+        let stored = json!(long.as_ref().unwrap());
+        for short in [json!("Hugging Face"), json!({"complete": "transformers"}), stored] {
+            assert_eq!(read(short), long);
+        }
+        assert_eq!(read(json!("torch.distributed.checkpoint")).unwrap().signal, None);
+        let own = read(json!({"preset": "lightning", "signal": "USR1"})).unwrap();
+        assert_eq!(own.signal, Some(Signal::Usr1));
+    }
+
+    #[test]
+    fn an_unknown_or_contradicted_preset_is_refused() {
+        assert!(read(json!("keras")).unwrap_err().contains("lightning"));
+        assert!(read(json!({"preset": "keras"})).unwrap_err().contains("lightning"));
+        let both = read(json!({"preset": "dcp", "complete": "lightning"}));
+        assert!(both.unwrap_err().contains("remove one"));
+    }
+}

@@ -8,8 +8,8 @@ use serde::{Deserialize, Deserializer, Serialize};
 use super::forms::{self, SingleOr, is_default};
 use super::keyword::{keyword_schema, keywords};
 use super::{
-    ArraySpec, CheckpointSpec, CountRange, GpuRange, Gpus, Intensity, MigName, Placement,
-    checkpoint, gpus, secrets,
+    ArraySpec, CheckpointSpec, CountRange, GpuRange, Gpus, Image, Intensity, MigName, Mount,
+    Placement, checkpoint, gpus, secrets,
 };
 use crate::ids::JobRef;
 use crate::units::text::{Text, inline_schema};
@@ -42,13 +42,16 @@ pub struct JobSpec {
     /// Run the command on all of the job's nodes, or only on the first. Default: all.
     #[serde(default, skip_serializing_if = "is_default")]
     pub run_on: RunOn,
-    /// A shell script that runs on each node before the command, at each attempt.
+    /// A shell script that runs on each node before the command, which gets what it exports.
     #[serde(
         default,
         deserialize_with = "forms::optional_text",
         skip_serializing_if = "is_default"
     )]
     pub setup: Option<String>,
+    /// The command is started by, and ends with, a client such as `godwit run -i`. Default: false.
+    #[serde(default, deserialize_with = "forms::flag", skip_serializing_if = "is_default")]
+    pub interactive: bool,
     /// GPUs in all: 4, 2..8 (elastic), 0.25, 0 or H100:8. Default: 1.
     #[serde(default, skip_serializing_if = "is_default")]
     pub gpus: Option<Gpus>,
@@ -80,10 +83,10 @@ pub struct JobSpec {
     #[serde(default, deserialize_with = "gpus::models", skip_serializing_if = "is_default")]
     #[schemars(schema_with = "forms::one_or_many_schema::<Text>")]
     pub gpu_model: Vec<String>,
-    /// CPUs reserved on each node: 8, 0.5 or 500m. Default: none.
+    /// CPUs reserved on each node, and the limit: 8, 0.5 or 500m. Default: none.
     #[serde(default, skip_serializing_if = "is_default")]
     pub cpus: Cpus,
-    /// Memory reserved on each node, such as 64Gi. Default: none.
+    /// Memory reserved on each node, and the limit, such as 64Gi. Default: none.
     #[serde(default, skip_serializing_if = "is_default")]
     pub memory: ByteSize,
     /// Environment variables. Numbers and booleans keep the text they were written with.
@@ -101,6 +104,16 @@ pub struct JobSpec {
         skip_serializing_if = "is_default"
     )]
     pub workdir: Option<String>,
+    /// Run in a container of this image, such as pytorch/pytorch:latest. Default: on the node.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub image: Option<Image>,
+    /// The node's folders that the container sees: /data, /data:/mnt or /data:/mnt:ro.
+    #[serde(default, deserialize_with = "forms::one_or_many", skip_serializing_if = "is_default")]
+    #[schemars(schema_with = "forms::one_or_many_schema::<Mount>")]
+    pub mounts: Vec<Mount>,
+    /// The size of the container's /dev/shm. Default: the job's memory, else half of the node's.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub shm: Option<ByteSize>,
     /// Higher runs first. Default: 0.
     #[serde(default, deserialize_with = "forms::integer", skip_serializing_if = "is_default")]
     pub priority: i32,
@@ -150,6 +163,7 @@ impl JobSpec {
             run,
             run_on: RunOn::default(),
             setup: None,
+            interactive: false,
             resize: Resize::default(),
             stall_timeout: None,
             gpus: None,
@@ -165,6 +179,9 @@ impl JobSpec {
             env: BTreeMap::new(),
             secrets: BTreeMap::new(),
             workdir: None,
+            image: None,
+            mounts: Vec::new(),
+            shm: None,
             priority: 0,
             retries: 0,
             time_limit: None,

@@ -22,12 +22,8 @@ static SECTIONS: LazyLock<[(&str, Vec<String>); 3]> = LazyLock::new(|| {
     ]
 });
 
-/// Keys of the format that this version cannot honour.
-const UNSUPPORTED: [(&str, &str); 1] =
-    [("image", "this version cannot run containers; remove the key to run on the node itself")];
-
 /// What other schedulers call our fields, where spelling alone would not find them.
-const OTHER_NAMES: [(&str, &[&str]); 14] = [
+const OTHER_NAMES: [(&str, &[&str]); 18] = [
     ("run", &["command", "cmd", "script", "args", "entrypoint", "exec"]),
     ("name", &["job_name"]),
     ("gpus", &["gres", "accelerators", "num_gpus", "gpu_count", "resources"]),
@@ -37,6 +33,10 @@ const OTHER_NAMES: [(&str, &[&str]); 14] = [
     ("memory", &["mem", "ram"]),
     ("env", &["environment", "env_vars"]),
     ("workdir", &["cwd", "chdir", "working_dir", "working_directory"]),
+    ("setup", &["before_script", "prologue", "init"]),
+    ("image", &["container", "container_image", "docker", "docker_image", "image_id"]),
+    ("mounts", &["volumes", "binds", "container_mounts", "file_mounts"]),
+    ("shm", &["shm_size", "shared_memory"]),
     ("retries", &["retry", "max_retries", "backoff_limit"]),
     ("time_limit", &["time", "timeout", "walltime"]),
     ("after_ok", &["after", "depends_on", "dependency", "dependencies", "needs"]),
@@ -102,12 +102,6 @@ fn check_section(path: &str, given: Map<String, Value>) -> Result<Map<String, Va
     for (key, value) in given {
         let key = standard(path, key);
         let field = child_path(path, &key);
-        if let Some((_, why)) = UNSUPPORTED.iter().find(|(name, _)| same_key(name, &field)) {
-            if value.is_null() {
-                continue;
-            }
-            return Err(SpecError::at(field, why));
-        }
         if !known.contains(&key) {
             return Err(SpecError::at(field, format!("unknown key; {}", advice(path, &key))));
         }
@@ -139,6 +133,15 @@ fn wrong_shape(field: &str, value: &Value) -> Option<&'static str> {
             "takes a script or a list, not a mapping; quote a script that starts with { or \
              holds \": \"",
         ),
+        "setup" if value.is_array() || value.is_object() => {
+            Some("takes one script; write setup: | and a command on each line below it")
+        }
+        "mounts"
+            if value.is_object()
+                || value.as_array().is_some_and(|all| all.iter().any(Value::is_object)) =>
+        {
+            Some("takes a list of SOURCE:TARGET, with no space after the colon; write [/data:/mnt]")
+        }
         "gpu_model" | "placement.regions" | "after_ok" | "after_any" if value.is_object() => {
             Some("takes one value or a list, not a mapping; write [a, b]")
         }

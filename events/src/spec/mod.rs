@@ -7,6 +7,7 @@
 
 mod array;
 mod checkpoint;
+mod container;
 mod error;
 pub(crate) mod forms;
 mod gpus;
@@ -22,7 +23,8 @@ mod source;
 mod yaml;
 
 pub use array::ArraySpec;
-pub use checkpoint::{CheckpointSpec, Every, Signal};
+pub use checkpoint::{CheckpointSpec, Every, Preset, Signal};
+pub use container::{Image, Mount};
 pub use error::SpecError;
 pub(crate) use error::child_path;
 pub use gpus::{CountRange, GpuRange, Gpus, model_matches};

@@ -39,7 +39,9 @@ pub(super) fn check(spec: &JobSpec) -> Checked {
     gpu_kind(spec)?;
     gpu_part(spec)?;
     live_resizing(spec)?;
+    interactive(spec)?;
     variables(spec)?;
+    container(spec)?;
     amounts(spec)?;
     spec.checkpoint.as_ref().map_or(Ok(()), checkpoint)
 }
@@ -118,12 +120,12 @@ fn command(spec: &JobSpec) -> Checked {
     let has_program = words.first().is_some_and(|first| !first.trim().is_empty());
     require(has_program, "run", "is empty; write the command to run")?;
     require(!words.iter().any(|word| word.contains('\0')), "run", HOLDS_NUL)?;
+    require(!spec.setup.as_ref().is_some_and(|script| script.contains('\0')), "setup", HOLDS_NUL)?;
 
     spec.workdir.iter().try_for_each(|workdir| filled("workdir", workdir, MAX_PATH_BYTES))
 }
 
 fn variables(spec: &JobSpec) -> Checked {
-    require(!spec.setup.as_ref().is_some_and(|script| script.contains('\0')), "setup", HOLDS_NUL)?;
     for (name, value) in &spec.env {
         let field = format!("env.{name}");
         variable_name(&field, name)?;
@@ -140,6 +142,24 @@ fn variables(spec: &JobSpec) -> Checked {
         require(secrets::is_name(secret), &field, message)?;
     }
     Ok(())
+}
+
+fn container(spec: &JobSpec) -> Checked {
+    for (field, is_given) in [("mounts", !spec.mounts.is_empty()), ("shm", spec.shm.is_some())] {
+        let message =
+            "needs image, as a job without one uses the node's own; add it or remove this";
+        require(!is_given || spec.image.is_some(), field, message)?;
+    }
+    at_most("mounts", spec.mounts.len(), MAX_CHOICES, " mounts")?;
+    for (earlier, mount) in spec.mounts.iter().enumerate() {
+        printable("mounts", &mount.to_string(), 3 * MAX_PATH_BYTES)?;
+        let is_new = spec.mounts[..earlier].iter().all(|other| other.target != mount.target);
+        let message = format_args!("two are at {}; move or remove one", quoted(&mount.target));
+        require(is_new, "mounts", message)?;
+    }
+    let Some(shm) = spec.shm else { return Ok(()) };
+    require(shm >= ByteSize(1 << 20), "shm", "must be at least 1Mi; write an amount such as 8Gi")?;
+    at_most("shm", shm, MAX_MEMORY, "")
 }
 
 fn variable_name(field: &str, name: &str) -> Checked {
@@ -245,6 +265,13 @@ fn live_resizing(spec: &JobSpec) -> Checked {
     require(spec.run_on == RunOn::First, "resize", message)?;
     let message = "live adds and removes whole nodes; write nodes: 1..4 and gpus_per_node";
     require(spec.gpus_per_node.is_some(), "resize", message)
+}
+
+fn interactive(spec: &JobSpec) -> Checked {
+    let message = "needs run_on: first, since a client starts one command; add it";
+    require(!spec.interactive || spec.run_on == RunOn::First, "interactive", message)?;
+    let message = "cannot be given with array, since a client attends one job; remove one";
+    require(!spec.interactive || spec.array.is_none(), "interactive", message)
 }
 
 fn amounts(spec: &JobSpec) -> Checked {
