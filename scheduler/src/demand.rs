@@ -21,6 +21,7 @@ pub(crate) struct Demand {
     pub cpus: Cpus,
     pub memory: ByteSize,
     pub spot: Spot,
+    pub needs_containers: bool,
     pub regions: Vec<String>,
     pub within: Within,
     /// The time limit plus the grace to save at its end. It decides what the job may backfill.
@@ -40,6 +41,7 @@ impl Demand {
             cpus: spec.cpus,
             memory: spec.memory,
             spot: spec.placement.spot,
+            needs_containers: spec.image.is_some(),
             regions: spec.placement.regions.clone(),
             within: spec.placement.within.unwrap_or(Within::Region),
             longest_stay: spec.time_limit.map(|limit| limit + grace),
@@ -60,7 +62,10 @@ impl Demand {
     }
 
     pub(crate) fn accepts(&self, class: &Class) -> bool {
-        self.accepts_region(class) && self.accepts_market(class) && self.accepts_cards(class)
+        self.accepts_region(class)
+            && self.accepts_market(class)
+            && self.accepts_software(class)
+            && self.accepts_cards(class)
     }
 
     pub(crate) fn accepts_region(&self, class: &Class) -> bool {
@@ -74,6 +79,10 @@ impl Demand {
             Spot::Never => !class.spot,
             Spot::Only => class.spot,
         }
+    }
+
+    pub(crate) fn accepts_software(&self, class: &Class) -> bool {
+        class.containers || !self.needs_containers
     }
 
     pub(crate) fn accepts_cards(&self, class: &Class) -> bool {

@@ -21,7 +21,6 @@ use crate::{Proposal, Settings, State};
 
 /// Something that the leader was asked or told.
 #[derive(Clone, Debug)]
-#[expect(clippy::large_enum_variant, reason = "an input is moved once, and most are submissions")]
 pub enum Input {
     /// Does nothing if the cluster is already formed.
     FormCluster(ClusterId),

@@ -16,7 +16,7 @@ mod separate;
 mod tier;
 mod yielding;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use godwit_events::{JobId, Timestamp};
@@ -25,6 +25,8 @@ pub(crate) use board::Board;
 pub use proposal::Proposal;
 
 use crate::State;
+use crate::demand::Demand;
+use crate::plan::lines::Line;
 use crate::shares::Weights;
 use crate::state::Job;
 
@@ -49,7 +51,8 @@ pub fn replan(state: &State, now: Timestamp) -> Proposal {
         tiers.entry(job.spec.priority).or_default().push(Arc::clone(job));
     }
     let (board, weights) = (Board::once_settled(state, now), Weights::between_rivals(state, now));
-    let mut round = Round { before: state, board, weights, movable, now };
+    let hopeless = BTreeSet::new();
+    let mut round = Round { before: state, board, weights, movable, hopeless, now };
     for mut tier in tiers.into_values().rev() {
         tier.sort_by_key(|job| job.id);
         round.plan_tier(&tier);
@@ -65,6 +68,8 @@ struct Round<'a> {
     weights: Weights,
     /// The running jobs that may be disturbed, as they are in `before`.
     movable: Vec<Arc<Job>>,
+    /// The demands, each with a priority, line and size, that no eviction or move made room for.
+    hopeless: BTreeSet<(Arc<Demand>, i32, Option<Line>, u32)>,
     now: Timestamp,
 }
 

@@ -212,10 +212,18 @@ impl Round<'_> {
             return true;
         }
         let must_have = gpus <= floor;
+        // Among tenants, the search is long and every ask would repeat it.
+        let wish = (Arc::clone(job.demand()), job.spec.priority, line.cloned(), gpus);
+        if self.hopeless.contains(&wish) {
+            return false;
+        }
         let board = self.preempt_for(job, line, gpus, must_have).or_else(|| {
             let may_defragment = must_have && self.before.policy().defragment;
             may_defragment.then(|| self.defragment_for(job, line, gpus))?
         });
+        if board.is_none() && !self.weights.is_empty() {
+            self.hopeless.insert(wish);
+        }
         board.map(|board| self.board = board).is_some()
     }
 

@@ -59,6 +59,7 @@ pub(crate) struct Class {
     pub model: String,
     pub region: String,
     pub spot: bool,
+    pub containers: bool,
     pub memory: ByteSize,
 }
 

@@ -127,6 +127,7 @@ impl Node {
             model: model.into(),
             region: self.info.region.clone(),
             spot: self.info.spot,
+            containers: self.info.containers,
             memory,
         })
     }

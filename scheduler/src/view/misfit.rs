@@ -52,6 +52,12 @@ impl State {
             let kind = if demand.spot == Spot::Only { "spot" } else { "on-demand" };
             return Some(format!("It runs only on {kind} nodes, and none is ready."));
         }
+        classes.retain(|class| demand.accepts_software(class));
+        if classes.is_empty() {
+            return Some(
+                "It names an `image`, and no ready node that suits it has Docker or Podman.".into(),
+            );
+        }
         if classes.iter().any(|class| demand.accepts_cards(class)) {
             return None;
         }

@@ -199,6 +199,7 @@ pub(crate) fn hardware(gpus: u16, words: &mut Words) -> NodeInfo {
         cpus: words.option("cpus").unwrap_or(Cpus(64_000)),
         memory: words.option("memory").unwrap_or(ByteSize(512 << 30)),
         gpus: (0..gpus).zip(models.split(',').cycle()).map(gpu).collect(),
+        containers: words.flag("containers"),
         simulated: true,
         version: "test".into(),
         ..NodeInfo::default()

@@ -74,7 +74,11 @@ pub(crate) fn every_wait_is_explained_and_needed(cluster: &Cluster) {
                 .tenants()
                 .lineage(&job.tenant)
                 .any(|(_, t)| !t.regions.is_empty() || !t.limit.0.is_empty());
-            let fits = job.spec.mig.is_none() && plainly_fits(&job.spec, gpus, &unheld);
+            let mut able = unheld.clone();
+            able.retain(|node| {
+                job.spec.image.is_none() || cluster.agents[&node.name].join.info.containers
+            });
+            let fits = job.spec.mig.is_none() && plainly_fits(&job.spec, gpus, &able);
             assert!(is_bound || !fits, "job {} fits, yet {why:?}", job.id);
         }
     }

@@ -27,7 +27,7 @@
 //! shared cards in [`crate::sharing`].
 //!
 //! `HARDWARE` is any of `model=h100,a100` (dealt out in turn), `region=`, `zone=`, `rack=`, `spot`,
-//! `cpus=`, `memory=`, `address=`, `nvlink=4` (GPUs to an island) and `mig=switch|on|1g.10gb@0,...`.
+//! `containers`, `cpus=`, `memory=`, `address=`, `nvlink=4` (GPUs to an island) and `mig=switch|on|1g.10gb@0,...`.
 
 use godwit_events::agent::{Join, Report, Warning};
 use godwit_events::api::{ApiError, ErrorCode, Selection};
