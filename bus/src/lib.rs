@@ -2,7 +2,7 @@
 //!
 //! [`Bus`] is a connection that carries messages of any size. [`Client`] asks the leader typed
 //! questions over it, and keeps asking through a change of leader. [`Identity`] holds the table of
-//! who may use which subjects.
+//! who may use which subjects. [`Session`] is the calling end of a command inside a job.
 
 mod authority;
 mod client;
@@ -14,6 +14,7 @@ mod requests;
 mod retry;
 mod sender;
 mod servers;
+mod session;
 
 pub use authority::Authority;
 pub use client::{CallError, Client};
@@ -22,3 +23,4 @@ pub use identity::{Identity, Permissions};
 pub use listener::{Incoming, Listener, Oversized};
 pub use retry::Retry;
 pub use servers::Servers;
+pub use session::Session;

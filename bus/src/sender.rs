@@ -61,6 +61,8 @@ mod tests {
             (subjects::from_node(&node, subjects::JOIN), "node.a"),
             (subjects::commands(&node), "coordinator"),
             (subjects::output(&node), "coordinator"),
+            (subjects::from_node(&node, subjects::EXEC), "node.a"),
+            (subjects::sessions(&node), "coordinator"),
             (subjects::raft(&"a".parse().unwrap()), "coordinator"),
         ] {
             for login in all {

@@ -6,6 +6,7 @@
 //! | `config`, `cluster` | finding a cluster, and asking it questions |
 //! | `job_file`, `job_flags`, `submission` | from a file and flags to a job, its workdir uploaded |
 //! | `output` | a job's output, across ranks and attempts |
+//! | `session` | a command inside a job, on this process's streams and terminal |
 //! | `show` | tables, colour and progress bars |
 //! | `failure` | errors and exit statuses |
 //! | `access` | logins, certificates and the NATS server's settings |
@@ -21,6 +22,7 @@ mod failure;
 mod job_file;
 mod job_flags;
 mod output;
+mod session;
 mod show;
 mod submission;
 

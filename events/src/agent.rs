@@ -7,6 +7,8 @@
 //! The leader numbers it and sends every member an [`Upload`]. Each answers with a
 //! [`PartReport`], and the last answer commits the whole.
 
+pub mod exec;
+
 use serde::{Deserialize, Serialize};
 
 use crate::codec::Json;
@@ -16,6 +18,16 @@ use crate::{
     AttemptId, Checkpoint, ClusterId, Digest, Exit, Incarnation, Isolation, JobId, NodeInfo,
     NodeName, Part, Portion, Progress, Rank, Seq, Stall, StopOrder, TenantName, Timestamp,
 };
+
+/// What a node's login can learn of the cluster without joining it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Probed {
+    pub cluster: ClusterId,
+    pub leader: crate::CoordinatorName,
+    pub store: String,
+    /// By the leader's clock.
+    pub now: Timestamp,
+}
 
 /// An agent's first request, answered with an [`crate::api::Reply`] that holds a [`Welcome`].
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -227,6 +239,8 @@ pub enum PartResult {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ReadOutput {
     pub attempt: AttemptId,
+    /// A node that rejoins a live job is a new member.
+    pub rank: Rank,
     pub offset: u64,
     pub wait: Span,
 }

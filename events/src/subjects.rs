@@ -42,6 +42,10 @@ pub fn parse_admin(subject: &str) -> Result<AdminName, InvalidName> {
 pub const JOIN: &str = "join";
 /// The last token of an agent's [`crate::agent::Report`].
 pub const REPORT: &str = "report";
+/// The last token of an empty request that is answered with [`crate::agent::Probed`].
+pub const PROBE: &str = "probe";
+/// The last token of a launcher's [`crate::agent::exec::Exec`].
+pub const EXEC: &str = "exec";
 
 /// Every message from an agent. Only the leader subscribes.
 pub fn all_from_nodes() -> String {
@@ -51,6 +55,11 @@ pub fn all_from_nodes() -> String {
 /// Every agent's reports. Nothing answers those, so an onlooker may subscribe too.
 pub fn all_reports() -> String {
     format!("{FROM_NODE}.*.{REPORT}")
+}
+
+/// Every step that a launcher takes. Only the leader subscribes.
+pub fn all_from_launchers() -> String {
+    format!("{FROM_NODE}.*.{EXEC}")
 }
 
 /// An agent's message, where `kind` is [`JOIN`] or [`REPORT`].
@@ -72,6 +81,11 @@ pub fn commands(node: &NodeName) -> String {
 /// A [`crate::agent::ReadOutput`] for one agent.
 pub fn output(node: &NodeName) -> String {
     format!("godwit.v1.agent.{node}.output")
+}
+
+/// A [`crate::agent::exec::Relayed`] for one agent.
+pub fn sessions(node: &NodeName) -> String {
+    format!("godwit.v1.agent.{node}.exec")
 }
 
 /// Raft's own messages for one coordinator.

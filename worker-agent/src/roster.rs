@@ -5,13 +5,15 @@ use std::io;
 use std::sync::Arc;
 
 use anyhow::Context;
-use godwit_events::AttemptId;
-use godwit_events::agent::{AssignmentSet, MemberReport};
+use godwit_bus::{Bus, BusError};
+use godwit_events::agent::{AssignmentSet, MemberReport, Warning};
 use godwit_events::api::{ApiError, ErrorCode};
 use godwit_events::units::Span;
+use godwit_events::{AttemptId, Rank};
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 
+use crate::exec::{self, Line};
 use crate::folder::{Folder, remove_tree};
 use crate::member::{Duty, Intent, Member, Node};
 use crate::records;
@@ -19,18 +21,20 @@ use crate::supervisor::protocol::Order;
 
 pub(crate) struct Roster {
     node: Arc<Node>,
-    current: BTreeMap<AttemptId, Arc<Member>>,
+    current: BTreeMap<(AttemptId, Rank), Arc<Member>>,
     /// Dropped, and not yet cleared away. These may still hold GPUs.
     leaving: Vec<Arc<Member>>,
     tasks: JoinSet<Arc<Member>>,
+    /// At most one task, which answers the steps of exec sessions.
+    calls: JoinSet<()>,
 }
 
 impl Roster {
     /// Takes up whatever an earlier agent left in the data folder.
     pub(crate) fn adopt(node: Arc<Node>) -> io::Result<Self> {
         let folders = Folder::all(&node.attempts)?;
-        let mut roster =
-            Self { node, current: BTreeMap::new(), leaving: Vec::new(), tasks: JoinSet::new() };
+        let (current, leaving, tasks, calls) = Default::default();
+        let mut roster = Self { node, current, leaving, tasks, calls };
         for folder in folders {
             match records::read::<Intent>(&folder.intent()) {
                 Ok(Some(intent)) => roster.adopt_one(intent, folder),
@@ -47,21 +51,31 @@ impl Roster {
     }
 
     fn adopt_one(&mut self, intent: Intent, folder: Folder) {
-        let attempt = intent.attempt;
-        let unwanted = folder.dropped().exists() || self.current.contains_key(&attempt);
-        tracing::info!("adopting attempt {attempt}");
+        let seat = intent.seat();
+        let unwanted = folder.dropped().exists() || self.current.contains_key(&seat);
+        tracing::info!("adopting attempt {}", intent.attempt);
         let member = Member::new(Arc::clone(&self.node), intent, folder);
         if unwanted {
             self.dismiss(Arc::clone(&member));
         } else {
-            self.current.insert(attempt, Arc::clone(&member));
+            self.current.insert(seat, Arc::clone(&member));
         }
-        self.tasks.spawn(member.tend());
+        self.tend(member);
+    }
+
+    fn tend(&mut self, member: Arc<Member>) {
+        self.node.line.add(&member);
+        self.tasks.spawn(exec::tend(member));
+    }
+
+    pub(crate) async fn take_calls(&mut self, bus: &Bus) -> Result<(), BusError> {
+        self.calls.spawn(Line::open(&self.node, bus).await?);
+        Ok(())
     }
 
     pub(crate) fn apply(&mut self, set: AssignmentSet) {
         let now = Instant::now();
-        let wanted: HashSet<_> = set.assignments.iter().map(|a| a.attempt).collect();
+        let wanted: HashSet<_> = set.assignments.iter().map(|a| (a.attempt, a.rank)).collect();
         let unwanted: Vec<_> = self.current.extract_if(.., |id, _| !wanted.contains(id)).collect();
         unwanted.into_iter().for_each(|(_, member)| self.dismiss(member));
 
@@ -74,7 +88,8 @@ impl Roster {
                     .map(|stop| now + stop.deadline.since(set.sent_at).as_duration()),
                 assignment,
             };
-            if let Some(member) = self.current.get(&duty.assignment.attempt) {
+            let seat = (duty.assignment.attempt, duty.assignment.rank);
+            if let Some(member) = self.current.get(&seat) {
                 member.assign(duty);
                 continue;
             }
@@ -82,8 +97,8 @@ impl Roster {
             let folder = Folder::new(&self.node.attempts, intent.attempt);
             let member = Member::new(Arc::clone(&self.node), intent, folder);
             member.assign(duty);
-            self.current.insert(member.intent.attempt, Arc::clone(&member));
-            self.tasks.spawn(member.tend());
+            self.current.insert(seat, Arc::clone(&member));
+            self.tend(member);
         }
     }
 
@@ -109,18 +124,23 @@ impl Roster {
         Ok(())
     }
 
-    pub(crate) fn reports(&self) -> Vec<MemberReport> {
+    pub(crate) fn reports(&self, beside: &[Option<Warning>]) -> Vec<MemberReport> {
         let gpus = &self.node.gpus;
-        self.current.values().map(|member| gpus.annotate(&member.folder, member.report())).collect()
+        self.current
+            .values()
+            .map(|member| {
+                gpus.annotate(&member.folder, crate::notices::excused_report(member, beside))
+            })
+            .collect()
     }
 
     pub(crate) fn awaits_leader(&self) -> bool {
         self.current.values().any(|member| member.awaits_leader())
     }
 
-    pub(crate) fn find(&self, attempt: AttemptId) -> Result<Arc<Member>, ApiError> {
-        let leaving = || self.leaving.iter().find(|member| member.intent.attempt == attempt);
-        self.current.get(&attempt).or_else(leaving).cloned().ok_or_else(|| {
+    pub(crate) fn find(&self, attempt: AttemptId, rank: Rank) -> Result<Arc<Member>, ApiError> {
+        let leaving = || self.leaving.iter().find(|member| member.intent.seat() == (attempt, rank));
+        self.current.get(&(attempt, rank)).or_else(leaving).cloned().ok_or_else(|| {
             let message = format!("{} has no attempt {attempt}", self.node.name);
             ApiError::new(ErrorCode::NotFound, message)
         })

@@ -1,6 +1,8 @@
 //! `godwit run`: a job that behaves like a local process. Its streams are ours, its status is ours,
 //! and it ends when we are interrupted or our reader goes away.
 
+mod interactive;
+
 use std::path::Path;
 use std::process::ExitCode;
 use std::time::Duration;
@@ -20,6 +22,7 @@ use crate::failure::{CANCELLED, ClosedPipe, FAILED, usage};
 use crate::job_file::Job;
 use crate::job_flags::JobFlags;
 use crate::output::{self, Layout, Request};
+use crate::session::SessionFlags;
 use crate::show::{self, jobs};
 use crate::submission;
 
@@ -35,9 +38,11 @@ const NOT_FOUND: i32 = 127;
 #[command(after_help = "\
 The current folder is shipped, less what .gitignore names, and the command starts in the copy.
 Ctrl-C cancels the job; a second leaves at once. A cancelled job gives status 3.
+With -i or -t the job ends when this client does.
 
 Examples:
   godwit run -- python train.py --lr 1e-4
+  godwit run -it --gpus 2 -- bash
   godwit run --nodes 2 --gpus-per-node 8 --checkpoint -- torchrun train.py
   godwit run --gpus 0 --no-workdir -- sh -c 'hostname; df -h'")]
 pub(super) struct Args {
@@ -51,8 +56,12 @@ pub(super) struct Args {
     #[arg(long, conflicts_with = "workdir")]
     no_workdir: bool,
     /// Print the job's id and leave it running
-    #[arg(long, short)]
+    #[arg(long, short, conflicts_with_all = ["interactive", "tty"])]
     detach: bool,
+    #[command(flatten)]
+    resume: submission::ResumeFlag,
+    #[command(flatten)]
+    session: SessionFlags,
     #[command(flatten)]
     job: JobFlags,
     #[command(flatten)]
@@ -60,14 +69,24 @@ pub(super) struct Args {
 }
 
 pub(super) async fn execute(args: Args) -> Result<ExitCode> {
-    let file = json!({"run": args.command, "workdir": (!args.no_workdir).then_some(args.workdir)});
+    args.session.check()?;
+    let mut file =
+        json!({"run": args.command, "workdir": (!args.no_workdir).then_some(args.workdir)});
+    if args.session.any() {
+        (file["interactive"], file["run_on"]) = (true.into(), "first".into());
+    }
     let job = args.job.lay_over(file).and_then(|spec| Job::new(spec, Path::new("")));
     let job = job.map_err(usage)?;
     let cluster = Cluster::connect(&args.cluster).await?;
-    let request = submission::prepare(&cluster, &job, None).await?;
+    let mut request = submission::prepare(&cluster, &job, None).await?;
+    request.resume_from = args.resume.resume_from;
     if args.detach {
         show::print(format!("{}\n", submission::send(&cluster, &request).await?.id))?;
         return Ok(ExitCode::SUCCESS);
+    }
+    if args.session.any() {
+        let patience = args.cluster.resolve()?.patience;
+        return Ok(interactive::attend(&cluster, &request, args.session, patience).await?.into());
     }
     // From here on a signal could strand a job, so it is noted and no longer ends the process.
     let interrupts = Interrupts::listen()?;
@@ -130,6 +149,7 @@ fn conclude(job: &JobView) -> u8 {
         return 0;
     }
     show::remark(jobs::headline(job));
+    show::failure::first_error(job).into_iter().for_each(show::remark);
     if let Run::Args(args) = &job.spec.run
         && job.exit_code == Some(NOT_FOUND)
         && args.first().is_some_and(|program| program.contains(char::is_whitespace))

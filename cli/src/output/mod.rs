@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use godwit_events::api::{AttemptView, JobState, JobView, Why};
-use godwit_events::{AttemptId, Rank};
+use godwit_events::{AttemptId, JobId, Rank};
 pub(crate) use printer::Layout;
 use printer::Printer;
 
@@ -39,6 +39,22 @@ pub(crate) async fn print(cluster: &Cluster, job: JobView, request: &Request) ->
     tokio::select! {
         Err(error) = explain_waits(cluster, job.clone()) => Err(error),
         job = print_attempts(cluster, job, request) => job,
+    }
+}
+
+/// Waits until the job has had an attempt or has finished, and meanwhile says why it waits.
+pub(crate) async fn until_placed(cluster: &Cluster, id: JobId) -> Result<JobView> {
+    let mut job = cluster.job(id.into()).await?;
+    let explaining = explain_waits(cluster, job.clone());
+    let placed = async {
+        while job.attempts.is_empty() && !job.state.is_finished() {
+            job = cluster.news_of(&job).await?;
+        }
+        Ok(job)
+    };
+    tokio::select! {
+        Err(error) = explaining => Err(error),
+        job = placed => job,
     }
 }
 

@@ -5,33 +5,39 @@ use std::sync::Arc;
 
 use anyhow::Context;
 use godwit_bus::Incoming;
+use godwit_events::agent::exec::Exec;
 use godwit_events::api::{
-    ApiError, ApplyTenants, Cancel, ClusterStatus, DrainNode, GetPolicy, ListJobs, ListNodes,
-    ListTenants, Migrate, MissingBlobs, Operation, Plan, PreemptNode, PutBlob, QuarantineGpu,
-    ReadEvents, ReadLog, ReadTop, ReadUsage, ReleaseGpu, RemoveNode, Replay, Resume, Selection,
-    SetPolicy, Status, Submit, Suspend, UncordonNode, Why,
+    ApiError, ApplyTenants, Cancel, ClusterStatus, DrainNode, GetPolicy, ListCheckpoints, ListJobs,
+    ListNodes, ListTenants, Migrate, MissingBlobs, Operation, Plan, PreemptNode, PutBlob,
+    QuarantineGpu, ReadCheckpoint, ReadEvents, ReadLog, ReadTop, ReadUsage, ReleaseGpu, RemoveNode,
+    Replay, Resume, Selection, SetPolicy, Status, Submit, Suspend, UncordonNode, Why,
 };
 use godwit_events::limits::{MAX_KEY_BYTES, MAX_REQUEST_BYTES};
 use godwit_events::spec::JobSpec;
 use godwit_events::tenants::Tenants;
-use godwit_events::{Digest, Key, TenantName, subjects};
+use godwit_events::{Key, TenantName, subjects};
 use godwit_scheduler::{Action, Input};
 
 use super::caller::parse;
 use super::release::Asker;
 use super::{Caller, Office, Origin};
-use crate::reads::{Read, Reads, internal};
+use crate::reads::{Read, Reads};
 
 pub(super) async fn listen(office: Arc<Office>) -> anyhow::Result<Infallible> {
     const CLOSED: &str = "the bus is closed";
     let bus = &office.coordinator.bus;
     let mut tenants = bus.listen(subjects::all_api(), MAX_REQUEST_BYTES).await?;
     let mut admins = bus.listen(subjects::all_admin(), MAX_REQUEST_BYTES).await?;
+    let mut launchers = bus.listen(subjects::all_from_launchers(), MAX_REQUEST_BYTES).await?;
     let mut reads = Reads::new(office.clone());
     loop {
         let (incoming, is_admin) = tokio::select! {
             incoming = tenants.next() => (incoming.context(CLOSED)?, false),
             incoming = admins.next() => (incoming.context(CLOSED)?, true),
+            incoming = launchers.next() => {
+                hear_launcher(&office, &mut reads, incoming.context(CLOSED)?).await;
+                continue;
+            }
         };
         let caller = Caller::new(bus, incoming.reply.clone());
         let identify = if is_admin { Origin::of_admin } else { Origin::of_tenant };
@@ -42,6 +48,16 @@ pub(super) async fn listen(office: Arc<Office>) -> anyhow::Result<Infallible> {
             }
             Err(error) => caller.refuse(error).await,
         }
+    }
+}
+
+async fn hear_launcher(office: &Office, reads: &mut Reads, incoming: Incoming) {
+    let caller = Caller::new(&office.coordinator.bus, incoming.reply);
+    let node = subjects::parse_from_node(&incoming.subject)
+        .map_err(|error| ApiError::invalid("node", error.to_string()));
+    match node.and_then(|(node, _)| Ok((node, parse(&incoming.payload)?))) {
+        Ok((node, step)) => reads.relay(node, step, caller).await,
+        Err(error) => caller.refuse(error).await,
     }
 }
 
@@ -72,6 +88,7 @@ async fn route(
     caller: Caller,
 ) {
     let Origin { tenant, by } = request.origin.clone();
+    let mut resume_from = None;
     let input = match operation {
         Status::NAME => return request.read::<Status>(reads, caller).await,
         ListJobs::NAME => return request.read::<ListJobs>(reads, caller).await,
@@ -86,10 +103,16 @@ async fn route(
         ReadEvents::NAME => return request.read::<ReadEvents>(reads, caller).await,
         Replay::NAME => return request.read::<Replay>(reads, caller).await,
         ReadLog::NAME => return request.read::<ReadLog>(reads, caller).await,
+        Exec::NAME => return request.read::<Exec>(reads, caller).await,
         PutBlob::NAME => return request.read::<PutBlob>(reads, caller).await,
         MissingBlobs::NAME => return request.read::<MissingBlobs>(reads, caller).await,
+        ListCheckpoints::NAME => return request.read::<ListCheckpoints>(reads, caller).await,
+        ReadCheckpoint::NAME => return request.read::<ReadCheckpoint>(reads, caller).await,
 
-        Submit::NAME => request.open().and_then(|request| submission(tenant, request)),
+        Submit::NAME => request.open().and_then(|mut request: Submit| {
+            resume_from = request.resume_from.take();
+            submission(tenant, request)
+        }),
         Cancel::NAME => {
             request.open().and_then(|Cancel(jobs)| control(tenant, Action::Cancel, jobs))
         }
@@ -124,21 +147,20 @@ async fn route(
         Ok(input) => input,
         Err(error) => return caller.refuse(error).await,
     };
-    let Input::Submit { tenant, workdir: Some(workdir), .. } = &input else {
+    if resume_from.is_none() && !matches!(input, Input::Submit { workdir: Some(_), .. }) {
         return office.queue.push(input, bytes, Asker::Client(caller, by)).await;
-    };
+    }
     // Looking in the store takes time, which other requests should not spend waiting.
-    let (office, tenant, workdir) = (office.clone(), tenant.clone(), *workdir);
-    let check_then_queue =
-        async move |caller: Caller| match check_uploaded(&office, &tenant, workdir).await {
-            Ok(()) => office.queue.push(input, bytes, Asker::Client(caller, by)).await,
-            Err(error) => caller.refuse(error).await,
-        };
+    let office = office.clone();
+    let check_then_queue = async move |caller: Caller| match office.vet(input, resume_from).await {
+        Ok(input) => office.queue.push(input, bytes, Asker::Client(caller, by)).await,
+        Err(error) => caller.refuse(error).await,
+    };
     reads.run_beside(caller, check_then_queue).await;
 }
 
 fn submission(tenant: TenantName, request: Submit) -> Result<Input, ApiError> {
-    let Submit { spec, key, request, workdir } = request;
+    let Submit { spec, key, request, workdir, .. } = request;
     check_key(key.as_deref())?;
     let key = key.map(Key::User).or(request.map(Key::Request));
     Ok(Input::Submit { tenant, spec: JobSpec::from_value(spec)?, key, workdir })
@@ -156,17 +178,4 @@ fn check_key(key: Option<&str>) -> Result<(), ApiError> {
             Err(ApiError::invalid("key", format!("use 1 to {MAX_KEY_BYTES} bytes, not {bytes}")))
         }
     }
-}
-
-async fn check_uploaded(
-    office: &Office,
-    tenant: &TenantName,
-    workdir: Digest,
-) -> Result<(), ApiError> {
-    let missing = office.store.workdirs().missing(tenant, &[workdir]).await;
-    if missing.map_err(internal)?.is_empty() {
-        return Ok(());
-    }
-    let advice = format!("{workdir} is not in the store; upload it with {} first", PutBlob::NAME);
-    Err(ApiError::invalid("workdir", advice))
 }

@@ -90,8 +90,12 @@ async fn from_store(asked: &Asked, request: &ReadLog) -> Result<Option<LogChunk>
 
 async fn from_agent(asked: &Asked, node: &NodeName, request: &ReadLog) -> FromAgent {
     let wait = asked.deadline.saturating_duration_since(Instant::now());
-    let question =
-        ReadOutput { attempt: request.attempt, offset: request.offset, wait: wait.into() };
+    let question = ReadOutput {
+        attempt: request.attempt,
+        rank: request.rank,
+        offset: request.offset,
+        wait: wait.into(),
+    };
     let (subject, payload) = (subjects::output(node), codec::to_json(&question).into());
     let answer = asked.coordinator.bus.request(subject, payload, wait + PATIENCE_FOR_AGENT).await;
     match answer.map(|bytes| codec::from_json(&bytes)) {

@@ -4,8 +4,10 @@
 //! holds everything that any leader has acknowledged, so no answer is stale.
 
 mod blobs;
+mod checkpoints;
 mod cluster;
 mod events;
+mod exec;
 mod jobs;
 mod logs;
 mod planning;
@@ -17,10 +19,11 @@ mod usage;
 use std::ops::Deref;
 use std::sync::Arc;
 
+use godwit_events::agent::exec::Exec;
 use godwit_events::api::{ApiError, ErrorCode, Operation};
 use godwit_events::limits::MAX_POLL;
 use godwit_events::units::Span;
-use godwit_events::{Actor, TenantName};
+use godwit_events::{Actor, NodeName, TenantName};
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 use tokio::time::Instant;
@@ -126,6 +129,16 @@ impl Reads {
         } else {
             start(&mut self.waiting, MAX_WAITING, caller, work).await;
         }
+    }
+
+    /// Starts on a launcher's step. The member's agent knows whether it still runs, so no majority
+    /// need confirm the leader.
+    pub(crate) async fn relay(&mut self, node: NodeName, step: Exec, caller: Caller) {
+        let office = self.shared.office.clone();
+        let work = |caller: Caller| async move {
+            caller.answer(exec::from_launcher(&office, &node, step).await).await;
+        };
+        start(&mut self.waiting, MAX_WAITING, caller, work).await;
     }
 
     /// Starts work that waits for nothing but the store, if there is room for it.
