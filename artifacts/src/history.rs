@@ -11,7 +11,7 @@ use std::cmp::Reverse;
 use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use godwit_events::api::{Allocations, JobView, Moment};
-use godwit_events::{Batch, JobId, Seq, TenantName, Timestamp, codec};
+use godwit_events::{Batch, Checkpoint, JobId, Seq, TenantName, Timestamp, codec};
 
 use crate::error::Result;
 use crate::objects::Objects;
@@ -109,6 +109,21 @@ impl History {
         self.get(&name).await?.map(|bytes| versioned::from_json(&bytes, &name)).transpose()
     }
 
+    /// Keeps what it takes to restore a job's checkpoints, which its view only describes.
+    pub async fn put_checkpoints(
+        &self,
+        tenant: &TenantName,
+        id: JobId,
+        kept: &[Checkpoint],
+    ) -> Result<()> {
+        self.put(&checkpoints_name(tenant, id), versioned::to_json(&kept)).await
+    }
+
+    pub async fn checkpoints(&self, tenant: &TenantName, id: JobId) -> Result<Vec<Checkpoint>> {
+        let name = checkpoints_name(tenant, id);
+        self.get(&name).await?.map_or(Ok(Vec::new()), |bytes| versioned::from_json(&bytes, &name))
+    }
+
     async fn segment(&self, first: Seq, last: Seq) -> Result<Vec<Batch>> {
         let name = name(EVENTS, first, last);
         let Some(bytes) = self.get(&name).await? else {
@@ -160,6 +175,10 @@ fn name(prefix: &str, a: u64, b: u64) -> String {
 
 fn job_name(tenant: &TenantName, id: JobId) -> String {
     format!("jobs/{tenant}/{}/{id}", id.0 / GROUP)
+}
+
+fn checkpoints_name(tenant: &TenantName, id: JobId) -> String {
+    format!("{}.checkpoints", job_name(tenant, id))
 }
 
 /// The first and last event of a run, if it has any.

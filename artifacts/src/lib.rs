@@ -10,10 +10,13 @@
 //!
 //! Keys are made of numbers, digests and checked names. A user's file name is never part of one.
 
+mod access;
+mod bucket;
 mod checkpoints;
 mod error;
 mod fence;
 mod history;
+mod location;
 mod logs;
 mod objects;
 mod staging;
@@ -23,10 +26,12 @@ mod user;
 mod versioned;
 mod workdirs;
 
-pub use checkpoints::{Checkpoints, PartSource};
+pub use access::{Cloud, StoreAccess, is_store_variable};
+pub use checkpoints::{CheckpointSource, Checkpoints, PartSource, download};
 pub use error::StoreError;
 pub use fence::{Fence, HeldFolder};
 pub use history::{History, HistoryReader, Keyframe};
+pub use location::Location;
 pub use logs::{LogShipper, Logs, StoredOutput};
 pub use store::{ClusterStore, Store};
 pub use user::User;

@@ -2,53 +2,72 @@
 //!
 //! An absent object is `None` here. Every other failure of the store is worth another try.
 
-use std::io::ErrorKind;
+use std::io::{ErrorKind, Read};
 use std::ops::Range;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt};
-use godwit_events::ClusterId;
-use object_store::buffered::BufWriter;
 use object_store::path::Path as Key;
-use object_store::{ListResult, ObjectStore, ObjectStoreExt};
+use object_store::{GetResultPayload, ListResult, ObjectStore, ObjectStoreExt};
 
-use crate::StoreError;
 use crate::error::Result;
+use crate::tasks::blocking;
+use crate::{Location, StoreError};
 
 pub(crate) const MARKER: &str = "marker";
 
 #[derive(Clone, Debug)]
 pub(crate) struct Objects {
     store: Arc<dyn ObjectStore>,
-    folder: PathBuf,
-    cluster: ClusterId,
+    location: Arc<Location>,
+    /// What every key starts with.
+    root: String,
 }
 
 impl Objects {
-    pub(crate) fn new(store: Arc<dyn ObjectStore>, folder: &Path, cluster: ClusterId) -> Self {
-        Self { store, folder: folder.into(), cluster }
+    pub(crate) fn new(store: Arc<dyn ObjectStore>, location: Arc<Location>, root: &str) -> Self {
+        let root = match &*location {
+            Location::Folder(_) => root.into(),
+            Location::Bucket { prefix, .. } => format!("{prefix}{root}"),
+        };
+        Self { store, location, root }
     }
 
-    pub(crate) fn folder(&self) -> PathBuf {
-        self.folder.join(self.cluster.to_string())
+    pub(crate) fn folder(&self) -> Option<PathBuf> {
+        match &*self.location {
+            Location::Folder(folder) => Some(folder.join(&self.root)),
+            Location::Bucket { .. } => None,
+        }
     }
 
     fn key(&self, name: &str) -> Key {
-        format!("{}/{name}", self.cluster).into()
+        format!("{}/{name}", self.root).into()
     }
 
     /// Readers see the old object or the new one, never a mixture.
     pub(crate) async fn put(&self, name: &str, bytes: impl Into<Bytes>) -> Result<()> {
         let written = self.store.put(&self.key(name), bytes.into().into()).await;
-        written.map(drop).map_err(StoreError::unavailable)
+        written.map(drop).map_err(failing)
     }
 
-    /// For an object that may not fit in memory. It appears when the writer is shut down.
-    pub(crate) fn writer(&self, name: &str, chunk_bytes: usize) -> BufWriter {
-        BufWriter::with_capacity(Arc::clone(&self.store), self.key(name), chunk_bytes)
-            .with_max_concurrency(2)
+    /// Appends an object to memory that the caller has set aside.
+    pub(crate) async fn read_into(&self, name: &str, into: &mut Vec<u8>) -> Result<Option<()>> {
+        let Some(found) = optional(self.store.get(&self.key(name)).await)? else { return Ok(None) };
+        match found.payload {
+            GetResultPayload::File(mut file, _) => {
+                let mut bytes = std::mem::take(into);
+                let read = move || file.read_to_end(&mut bytes).map(|_| bytes);
+                *into = blocking(move || read().map_err(StoreError::unavailable)).await?;
+            }
+            GetResultPayload::Stream(mut chunks) => {
+                while let Some(chunk) = chunks.try_next().await.map_err(failing)? {
+                    into.extend_from_slice(&chunk);
+                }
+            }
+        }
+        Ok(Some(()))
     }
 
     pub(crate) async fn get(&self, name: &str) -> Result<Option<Bytes>> {
@@ -78,7 +97,7 @@ impl Objects {
 
     async fn children(&self, prefix: &str) -> Result<ListResult> {
         let prefix = self.key(prefix);
-        self.store.list_with_delimiter(Some(&prefix)).await.map_err(StoreError::unavailable)
+        self.store.list_with_delimiter(Some(&prefix)).await.map_err(failing)
     }
 
     pub(crate) async fn delete(&self, name: &str) -> Result<()> {
@@ -86,19 +105,19 @@ impl Objects {
     }
 
     pub(crate) async fn delete_under(&self, prefix: &str) -> Result<()> {
-        let prefix = self.key(prefix);
-        let keys = self.store.list(Some(&prefix)).map_ok(|object| object.location).boxed();
-        let mut deletions = self.store.delete_stream(keys);
+        // A folder also holds what no listing shows: the half-written files of a killed node.
+        if let Some(folder) = self.folder() {
+            return match tokio::fs::remove_dir_all(folder.join(prefix)).await {
+                Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+                removed => removed.map_err(StoreError::unavailable),
+            };
+        }
+        let keys = self.store.list(Some(&self.key(prefix))).map_ok(|object| object.location);
+        let mut deletions = self.store.delete_stream(keys.boxed());
         while let Some(deletion) = deletions.next().await {
             optional(deletion)?;
         }
-        // A folder also holds what no listing shows: the half-written files of a killed node.
-        match tokio::fs::remove_dir_all(self.folder.join(prefix.as_ref())).await {
-            Err(error) if error.kind() != ErrorKind::NotFound => {
-                Err(StoreError::unavailable(error))
-            }
-            _ => Ok(()),
-        }
+        Ok(())
     }
 
     /// The error for an object that should exist. A store that has lost its marker too is
@@ -107,8 +126,9 @@ impl Objects {
         match self.size(MARKER).await {
             Ok(Some(_)) => StoreError::Damaged(format!("{what} is missing from the store")),
             Ok(None) => StoreError::Unavailable(format!(
-                "{:?} holds neither {what} nor this cluster's marker; is it mounted?",
-                self.folder
+                "{} holds neither {what} nor this cluster's marker; {}",
+                self.location,
+                self.folder().map_or("is the endpoint right?", |_| "is it mounted?")
             )),
             Err(error) => error,
         }
@@ -119,6 +139,17 @@ fn optional<T>(result: object_store::Result<T>) -> Result<Option<T>> {
     match result {
         Ok(value) => Ok(Some(value)),
         Err(object_store::Error::NotFound { .. }) => Ok(None),
-        Err(error) => Err(StoreError::unavailable(error)),
+        Err(error) => Err(failing(error)),
     }
+}
+
+/// Users read these, and the details of a server's refusal may repeat a key or a token.
+fn failing(error: object_store::Error) -> StoreError {
+    let text = error.to_string();
+    let Some((before, body)) = text.split_once("<?xml").or(text.split_once("<Error")) else {
+        return StoreError::Unavailable(text);
+    };
+    let field = |tag| Some(body.split_once(tag)?.1.split(['<', '\n']).next()?.to_owned());
+    let fields: Vec<_> = ["<Code>", "<Message>"].into_iter().filter_map(field).collect();
+    StoreError::Unavailable(format!("{before}{}", fields.join(": ")))
 }

@@ -78,11 +78,16 @@ impl Staging {
     }
 
     /// Puts the folder in place of any that was there.
-    pub(crate) fn finish(mut self) -> Result<()> {
+    pub(crate) fn finish(self) -> Result<()> {
         match fs::remove_dir_all(&self.dest) {
             Err(error) if error.kind() == ErrorKind::NotFound => {}
             removed => removed.at(&self.dest)?,
         }
+        self.finish_as_new()
+    }
+
+    /// Fails if anything but an empty folder is in the way.
+    pub(crate) fn finish_as_new(mut self) -> Result<()> {
         fs::rename(self.root(), &self.dest).at(&self.dest)?;
         self.root.disable_cleanup(true);
         Ok(())

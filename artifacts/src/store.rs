@@ -1,9 +1,7 @@
 //! Opening a store, and one cluster's corner of it.
 
-use std::ffi::OsString;
 use std::fs::{self, File, Permissions};
 use std::io;
-use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -11,12 +9,13 @@ use std::sync::Arc;
 use godwit_events::ClusterId;
 use object_store::ObjectStore;
 use object_store::local::LocalFileSystem;
-use percent_encoding::percent_decode_str;
 
 use crate::error::Result;
 use crate::objects::{MARKER, Objects};
 use crate::tasks::blocking;
-use crate::{Checkpoints, History, Logs, StoreError, Workdirs, versioned};
+use crate::{
+    Checkpoints, History, Location, Logs, StoreAccess, StoreError, Workdirs, bucket, versioned,
+};
 
 /// A place for objects, which several clusters may share.
 #[derive(Clone, Debug)]
@@ -24,48 +23,72 @@ pub struct Store {
     durable: Arc<dyn ObjectStore>,
     /// The same objects, written without waiting for the disk.
     quick: Arc<dyn ObjectStore>,
-    folder: PathBuf,
+    location: Arc<Location>,
 }
 
 impl Store {
     /// Opens a folder, given as a path or a `file://` URL, and creates it if it is absent.
     pub fn open(location: impl AsRef<str>) -> Result<Self> {
-        let folder = parse_location(location.as_ref())?;
-        let folder = create_durably(&folder)
+        Self::open_with(location, &StoreAccess::default())
+    }
+
+    /// Opens a folder or a bucket. It sends nothing, and fails at once without credentials.
+    pub fn open_with(location: impl AsRef<str>, access: &StoreAccess) -> Result<Self> {
+        match location.as_ref().parse()? {
+            Location::Folder(folder) => Self::open_folder(&folder),
+            ref location @ Location::Bucket { cloud, ref bucket, .. } => {
+                let quick = bucket::open(cloud, bucket, access)?;
+                Ok(Self { durable: Arc::clone(&quick), quick, location: location.clone().into() })
+            }
+        }
+    }
+
+    fn open_folder(folder: &Path) -> Result<Self> {
+        let folder = create_durably(folder)
             .map_err(|error| StoreError::Unavailable(format!("cannot open {folder:?}: {error}")))?;
         let quick = LocalFileSystem::new_with_prefix(&folder).map_err(StoreError::unavailable)?;
         let durable = quick.clone().with_fsync(true);
-        Ok(Self { durable: Arc::new(durable), quick: Arc::new(quick), folder })
+        let location = Location::Folder(folder).into();
+        Ok(Self { durable: Arc::new(durable), quick: Arc::new(quick), location })
     }
 
-    /// What another process, in any working directory, should pass to [`Store::open`].
+    /// What another process, in any working directory, should open.
     pub fn location(&self) -> String {
-        self.folder.display().to_string()
+        self.location.to_string()
+    }
+
+    /// Does each thing that a cluster needs to, with an object of its own.
+    pub async fn check(&self) -> Result<()> {
+        let name = format!(".check-{}", uuid::Uuid::new_v4().simple());
+        let objects = Objects::new(Arc::clone(&self.durable), Arc::clone(&self.location), "");
+        let (key, bytes) = (format!("{name}/probe"), name.clone().into_bytes());
+        let tried = async {
+            objects.put(&key, bytes.clone()).await?;
+            let (read, listed) = (objects.get(&key).await, objects.list(&name).await);
+            objects.delete_under(&name).await?;
+            match read?.is_some_and(|read| read == bytes) && listed?.len() == 1 {
+                true => Ok(()),
+                false => Err(StoreError::unavailable("it does not give back what it was given")),
+            }
+        };
+        let remedy = match *self.location {
+            Location::Folder(_) => "check that it is mounted, has room, and can be written to",
+            Location::Bucket { .. } => {
+                "check the endpoint, that the bucket exists, and that the credentials may write, \
+                 read, list and delete"
+            }
+        };
+        tried.await.map_err(|error| match error {
+            StoreError::Unavailable(why) => StoreError::Unavailable(format!("{why}; {remedy}")),
+            other => other,
+        })
     }
 
     pub fn cluster(&self, cluster: ClusterId) -> ClusterStore {
-        let objects = |store: &Arc<_>| Objects::new(Arc::clone(store), &self.folder, cluster);
+        let objects = |store: &Arc<_>| {
+            Objects::new(Arc::clone(store), Arc::clone(&self.location), &cluster.to_string())
+        };
         ClusterStore { cluster, durable: objects(&self.durable), quick: objects(&self.quick) }
-    }
-}
-
-fn parse_location(location: &str) -> Result<PathBuf> {
-    let refuse = |why: String| Err(StoreError::Refused(why));
-    match location.split_once("://").filter(|(scheme, _)| !scheme.contains('/')) {
-        None if location.is_empty() => refuse("the store is empty; give a folder's path".into()),
-        None => Ok(location.into()),
-        Some((scheme, rest)) if scheme.eq_ignore_ascii_case("file") => {
-            let path = rest.strip_prefix("localhost").unwrap_or(rest);
-            if !path.starts_with('/') {
-                return refuse(format!("{location:?} names a host; write file:///absolute/path"));
-            }
-            Ok(OsString::from_vec(percent_decode_str(path).collect()).into())
-        }
-        // Only the scheme is repeated, because the rest may hold a password.
-        Some((scheme, _)) => refuse(format!(
-            "{}:// stores are not supported by this version; give a folder that every node mounts",
-            scheme.escape_debug()
-        )),
     }
 }
 
@@ -97,6 +120,7 @@ impl ClusterStore {
     pub async fn mark(&self) -> Result<()> {
         let folder = self.folder();
         blocking(move || {
+            let Some(folder) = folder else { return Ok(()) };
             let found = create_durably(&folder).and_then(fs::metadata);
             let mode = found.map_err(StoreError::unavailable)?.mode();
             // Some file systems have no modes. An agent checks for itself that jobs are kept out.
@@ -107,8 +131,8 @@ impl ClusterStore {
         self.durable.put(MARKER, versioned::to_json(&self.cluster)).await
     }
 
-    /// Where this machine sees the cluster's objects.
-    pub fn folder(&self) -> PathBuf {
+    /// Where this machine sees the cluster's objects, unless they are in a bucket.
+    pub fn folder(&self) -> Option<PathBuf> {
         self.durable.folder()
     }
 

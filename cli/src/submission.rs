@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use godwit_artifacts::StoreError;
 use godwit_events::Digest;
-use godwit_events::api::{MissingBlobs, PutBlob, Submit, Submitted};
+use godwit_events::api::{CheckpointRef, MissingBlobs, PutBlob, Submit, Submitted};
 use godwit_events::limits::MAX_BLOB_BYTES;
 use uuid::Uuid;
 
@@ -17,6 +17,13 @@ use crate::show::{self, progress, text};
 
 /// Enough to keep a long link busy while the store syncs.
 const UPLOADS_AT_ONCE: usize = 4;
+
+#[derive(clap::Args)]
+pub(crate) struct ResumeFlag {
+    /// Start from another job's newest checkpoint, or from the one with this id or entry
+    #[arg(long, value_name = "JOB[@CHECKPOINT]")]
+    pub(crate) resume_from: Option<CheckpointRef>,
+}
 
 /// Uploads the job's workdir, and gives the request that submits it.
 pub(crate) async fn prepare(cluster: &Cluster, job: &Job, key: Option<String>) -> Result<Submit> {
@@ -30,6 +37,7 @@ pub(crate) async fn prepare(cluster: &Cluster, job: &Job, key: Option<String>) -
         key,
         request: Some(Uuid::new_v4()),
         workdir,
+        resume_from: None,
     })
 }
 

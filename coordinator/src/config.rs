@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::str::FromStr;
 
 use anyhow::{bail, ensure};
+use godwit_artifacts::StoreAccess;
 use godwit_bus::Servers;
 use godwit_events::CoordinatorName;
 use godwit_events::units::{ByteSize, Span};
@@ -24,6 +25,8 @@ pub struct Config {
     pub data_dir: PathBuf,
     /// A folder or URL that every coordinator and agent can reach.
     pub store: String,
+    /// How to reach a store that is a bucket.
+    pub store_access: StoreAccess,
     pub network: Network,
     /// How long a node may be silent before it counts as lost.
     pub node_timeout: Span,
@@ -41,6 +44,7 @@ impl Config {
             servers,
             data_dir,
             store,
+            store_access: StoreAccess::default(),
             network: Network::default(),
             node_timeout: Span::from_secs(10),
             snapshot_bytes: ByteSize(16 << 20),

@@ -45,7 +45,8 @@ struct Coordinator {
 /// Runs a coordinator until `shutdown` completes, or until it can no longer keep its log.
 pub async fn run(config: Config, shutdown: impl Future<Output = ()>) -> anyhow::Result<()> {
     let config = config.checked()?;
-    let store = Store::open(&config.store).context("cannot open the store")?;
+    let store =
+        Store::open_with(&config.store, &config.store_access).context("cannot open the store")?;
     let history = History::new(store.clone());
     let disk = Disk::open(&config, history.clone()).await?;
 

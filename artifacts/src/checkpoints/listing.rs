@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use godwit_events::Digest;
 
 use super::manifest::link_stays_inside;
+use super::pieces::{Buffer, PIECE_BYTES};
 use crate::error::{AtPath, Result};
 use crate::tasks::blocking;
 use crate::{Fence, StoreError};
@@ -144,48 +145,41 @@ pub(super) struct HashingReader {
 
 impl HashingReader {
     /// Opens the very file that was listed, and not a link or a pipe that has taken its place.
-    pub(super) async fn open(fence: &Fence, path: PathBuf, stamp: Stamp) -> Result<Self> {
-        let fence = fence.clone();
-        blocking(move || {
-            let flags = libc::O_NOFOLLOW | libc::O_NONBLOCK;
-            let file =
-                fence.at(&path, |at| OpenOptions::new().read(true).custom_flags(flags).open(at));
-            let file = still_there(file, &path)?;
-            let found = file.metadata().at(&path)?;
-            if !found.is_file() || Stamp::from(&found) != stamp {
-                return Err(StoreError::Changed { path });
-            }
-            Ok(Self { path, file, left: stamp.size, hasher: blake3::Hasher::new() })
-        })
-        .await
-    }
-
-    pub(super) fn is_done(&self) -> bool {
-        self.left == 0
-    }
-
-    /// The reader goes to a blocking thread and comes back with the chunk.
-    pub(super) async fn read(mut self, at_most: u64) -> Result<(Self, Vec<u8>)> {
-        blocking(move || {
-            let mut chunk = vec![0; self.left.min(at_most) as usize];
-            match self.file.read_exact(&mut chunk) {
-                Err(error) if error.kind() == ErrorKind::UnexpectedEof => {
-                    return Err(StoreError::Changed { path: self.path });
-                }
-                read => read.at(&self.path)?,
-            }
-            self.left -= chunk.len() as u64;
-            self.hasher.update(&chunk);
-            Ok((self, chunk))
-        })
-        .await
-    }
-
-    /// Reads whatever is left, and gives the digest of the whole.
-    pub(super) async fn digest(mut self) -> Result<Digest> {
-        while !self.is_done() {
-            (self, _) = self.read(super::CHUNK_BYTES).await?;
+    /// This blocks, as does a read.
+    pub(super) fn open(fence: &Fence, path: PathBuf, stamp: Stamp) -> Result<Self> {
+        let flags = libc::O_NOFOLLOW | libc::O_NONBLOCK;
+        let file = fence.at(&path, |at| OpenOptions::new().read(true).custom_flags(flags).open(at));
+        let file = still_there(file, &path)?;
+        let found = file.metadata().at(&path)?;
+        if !found.is_file() || Stamp::from(&found) != stamp {
+            return Err(StoreError::Changed { path });
         }
-        Ok(Digest(self.hasher.finalize().into()))
+        Ok(Self { path, file, left: stamp.size, hasher: blake3::Hasher::new() })
+    }
+
+    /// Fills what room is left in a piece. Gives the file's digest once all of it has been read.
+    pub(super) fn read_into(&mut self, piece: &mut Vec<u8>) -> Result<Option<Digest>> {
+        let start = piece.len();
+        let wanted = self.left.min(PIECE_BYTES - start as u64);
+        if (&self.file).take(wanted).read_to_end(piece).at(&self.path)? as u64 != wanted {
+            return Err(StoreError::Changed { path: self.path.clone() });
+        }
+        self.left -= wanted;
+        self.hasher.update(&piece[start..]);
+        Ok((self.left == 0).then(|| Digest(self.hasher.finalize().into())))
+    }
+}
+
+/// A piece at a time, so that the reading stops soon after the call is dropped.
+pub(super) async fn digest_of(fence: &Fence, path: PathBuf, stamp: Stamp) -> Result<Digest> {
+    let fence = fence.clone();
+    let mut reader =
+        blocking(move || HashingReader::open(&fence, path, stamp).map(Box::new)).await?;
+    loop {
+        let mut piece = Buffer::take().await;
+        match blocking(move || Ok((reader.read_into(&mut piece)?, reader))).await? {
+            (Some(digest), _) => return Ok(digest),
+            (None, unfinished) => reader = unfinished,
+        }
     }
 }

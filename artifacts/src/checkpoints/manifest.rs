@@ -39,6 +39,13 @@ pub(super) enum Content {
 }
 
 impl Content {
+    fn size(&self) -> u64 {
+        match self {
+            Self::File { size, .. } => *size,
+            Self::Folder | Self::Link { .. } => 0,
+        }
+    }
+
     pub(super) fn same_bytes(&self, other: &Self) -> bool {
         match (self, other) {
             (Self::File { blake3: ours, .. }, Self::File { blake3: theirs, .. }) => ours == theirs,
@@ -88,11 +95,7 @@ impl Manifest {
     }
 
     pub(super) fn bytes(&self) -> u64 {
-        let size = |item: &Item| match item.content {
-            Content::File { size, .. } => size,
-            Content::Folder | Content::Link { .. } => 0,
-        };
-        self.items.iter().map(size).sum()
+        self.items.iter().map(|item| item.content.size()).sum()
     }
 }
 
@@ -112,7 +115,8 @@ pub(super) fn link_stays_inside(path: &Path, target: &Path) -> bool {
 #[derive(Clone)]
 pub(super) struct Origin {
     pub(super) rank: Rank,
-    pub(super) position: usize,
+    /// Where its bytes begin in that part.
+    pub(super) offset: u64,
     pub(super) content: Content,
     pub(super) is_marker: bool,
 }
@@ -125,10 +129,12 @@ pub(super) struct Union(pub(super) BTreeMap<PathBuf, Origin>);
 impl Union {
     pub(super) fn add(&mut self, rank: Rank, manifest: &Manifest) -> Result<()> {
         self.check(rank, manifest)?;
-        for (position, Item { path, content }) in manifest.items.iter().enumerate() {
+        let mut offset = 0;
+        for Item { path, content } in &manifest.items {
             let is_marker = *path == manifest.marker;
-            let origin = || Origin { rank, position, content: content.clone(), is_marker };
+            let origin = || Origin { rank, offset, content: content.clone(), is_marker };
             self.0.entry(path.0.clone()).or_insert_with(origin);
+            offset += content.size();
         }
         Ok(())
     }

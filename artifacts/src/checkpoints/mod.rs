@@ -1,22 +1,29 @@
 //! Checkpoints: each member stores its own part of an entry, and a restore joins the parts.
 //!
+//! A part's files are laid end to end, in the order of its manifest, and cut into pieces of one
+//! size. So a million small files and one huge one make the same few requests, in the same memory.
+//! Each piece is an object of its own: unlike the parts of a multipart upload, those that a
+//! vanished node leaves behind can be listed, and so deleted.
+//!
 //! Trust runs down a chain. The Raft log holds the digest of each part's manifest, and a manifest
-//! holds the digest of each file. A manifest is written after its files, so a part that has one is
+//! holds the digest of each file. A manifest is written after its pieces, so a part that has one is
 //! whole.
 
+mod download;
 mod listing;
 mod manifest;
+mod pieces;
 mod restore;
 mod upload;
 
-use godwit_events::{Checkpoint, CheckpointId, JobId, Rank, TenantName};
+use godwit_events::{Checkpoint, CheckpointId, JobId, Origin, Rank, TenantName};
 
+pub use self::download::{CheckpointSource, download};
 pub use self::upload::PartSource;
 use crate::error::Result;
 use crate::objects::Objects;
 
-/// How much of a file is in memory at a time.
-const CHUNK_BYTES: u64 = 8 << 20;
+const ROOT: &str = "checkpoints";
 
 #[derive(Clone, Debug)]
 pub struct Checkpoints {
@@ -24,17 +31,31 @@ pub struct Checkpoints {
 }
 
 impl Checkpoints {
-    /// Deletes the job's stored checkpoints, whole or abandoned, that are older than the newest
-    /// in `kept` and not themselves in it. Newer ones may be uploading, and are left alone.
+    /// Every job that has something stored.
+    pub async fn jobs(&self) -> Result<Vec<(TenantName, JobId)>> {
+        let mut jobs = Vec::new();
+        for name in self.objects.list_prefixes(ROOT).await? {
+            let Ok(tenant) = name.parse::<TenantName>() else { continue };
+            let ids = self.objects.list_prefixes(&format!("{ROOT}/{tenant}")).await?;
+            jobs.extend(
+                ids.iter().filter_map(|id| Some((tenant.clone(), JobId(id.parse().ok()?)))),
+            );
+        }
+        Ok(jobs)
+    }
+
+    /// Deletes each of the job's saves, whole or not, whose epoch and id are those of a spent one.
     ///
     /// Of a checkpoint that was kept in place, only the manifests go.
-    pub async fn prune(&self, tenant: &TenantName, job: JobId, kept: &[Checkpoint]) -> Result<()> {
-        let kept: Vec<_> = kept.iter().map(|kept| (kept.epoch, kept.id)).collect();
-        let Some(newest) = kept.iter().max() else { return Ok(()) };
+    pub async fn prune(
+        &self,
+        tenant: &TenantName,
+        job: JobId,
+        mut is_spent: impl FnMut(u32, CheckpointId) -> bool,
+    ) -> Result<()> {
         for name in self.objects.list_prefixes(&job_prefix(tenant, job)).await? {
-            if let Some(stored @ (epoch, id)) = parse_name(&name)
-                && stored < *newest
-                && !kept.contains(&stored)
+            if let Some((epoch, id)) = parse_name(&name)
+                && is_spent(epoch, id)
             {
                 self.objects.delete_under(&Keys::new(tenant, job, epoch, id).0).await?;
             }
@@ -44,7 +65,7 @@ impl Checkpoints {
 }
 
 fn job_prefix(tenant: &TenantName, job: JobId) -> String {
-    format!("checkpoints/{tenant}/{job}")
+    format!("{ROOT}/{tenant}/{job}")
 }
 
 fn parse_name(name: &str) -> Option<(u32, CheckpointId)> {
@@ -61,6 +82,12 @@ impl Keys {
         Self(format!("{}/{epoch}-{}-{}", job_prefix(tenant, job), id.attempt, id.save))
     }
 
+    /// Those of a checkpoint that `job` keeps, and may have borrowed.
+    fn of(tenant: &TenantName, job: JobId, checkpoint: &Checkpoint) -> Self {
+        let origin = checkpoint.origin.unwrap_or(Origin { job, id: checkpoint.id });
+        Self::new(tenant, origin.job, checkpoint.epoch, origin.id)
+    }
+
     fn manifests(&self) -> String {
         format!("{}/manifests", self.0)
     }
@@ -69,8 +96,11 @@ impl Keys {
         format!("{}/{rank}", self.manifests())
     }
 
-    /// A file is named by its position in the manifest.
-    fn file(&self, rank: Rank, position: usize) -> String {
-        format!("{}/{rank}/{position}", self.0)
+    fn piece(&self, rank: Rank, number: u64) -> String {
+        format!("{}/{rank}/{number}", self.0)
+    }
+
+    fn object(&self, rank: Rank, piece: Option<u64>) -> String {
+        piece.map_or_else(|| self.manifest(rank), |number| self.piece(rank, number))
     }
 }

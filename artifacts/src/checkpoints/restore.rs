@@ -1,18 +1,22 @@
 //! Bringing a checkpoint back, all of it and verified, or not at all.
 
 use std::fs;
-use std::io::{ErrorKind, Write};
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use godwit_events::{Checkpoint, Digest, JobId, Part, Rank, TenantName};
+use godwit_events::api::{CheckpointChunk, ReadCheckpoint};
+use godwit_events::limits::MAX_BLOB_BYTES;
+use godwit_events::{Checkpoint, JobId, Rank, TenantName};
 
-use super::listing::{HashingReader, Stamp};
-use super::manifest::{Content, Manifest, Origin, Union};
-use super::{CHUNK_BYTES, Checkpoints, Keys};
+use super::download::{self, CheckpointSource, check_digest};
+use super::listing::{Stamp, digest_of};
+use super::manifest::{Content, Origin, Union};
+use super::{Checkpoints, Keys};
 use crate::error::{AtPath, Result};
+use crate::objects::Objects;
 use crate::staging::Staging;
 use crate::tasks::{blocking, few_at_a_time};
-use crate::{Fence, StoreError, digest};
+use crate::{Fence, StoreError};
 
 impl Checkpoints {
     /// Returns a folder that holds the union of all parts, with every file checked.
@@ -28,96 +32,65 @@ impl Checkpoints {
         dest: &Path,
         shared: &Fence,
     ) -> Result<PathBuf> {
-        let keys = Keys::new(tenant, job, checkpoint.epoch, checkpoint.id);
-        let mut work = Vec::new();
-        for (rank, part) in (0..).zip(&checkpoint.parts) {
-            work.push(self.manifest(&keys, rank, part));
-        }
-        let manifests = few_at_a_time(work).await?;
-        let mut union = Union::default();
-        for (rank, manifest) in (0..).zip(&manifests) {
-            union.add(rank, manifest).map_err(|clash| StoreError::Damaged(clash.to_string()))?;
-        }
-        match manifests.into_iter().find_map(|manifest| manifest.in_place) {
-            Some(entry) => verify_in_place(shared, &entry.0, &union).await.map(|()| entry.0),
-            None => self.download(&keys, union, dest).await.map(|()| dest.into()),
+        let source = Stored { objects: &self.objects, keys: Keys::of(tenant, job, checkpoint) };
+        match download::contents(&source, checkpoint).await? {
+            (union, Some(entry)) => verify_in_place(shared, &entry, &union).await.map(|()| entry),
+            (union, None) => {
+                download::fetch(&source, union, dest, Staging::finish).await.map(|()| dest.into())
+            }
         }
     }
 
-    async fn manifest(&self, keys: &Keys, rank: Rank, part: &Part) -> Result<Manifest> {
-        let what = format!("the manifest of rank {rank}");
-        match self.objects.get(&keys.manifest(rank)).await? {
-            Some(json) if digest(&json) == part.manifest => Manifest::from_json(&json, rank),
-            Some(_) => Err(StoreError::Damaged(format!("{what} fails its checksum"))),
+    /// The entry's path on a shared file system, if it was kept in place.
+    pub async fn place_of(
+        &self,
+        tenant: &TenantName,
+        job: JobId,
+        checkpoint: &Checkpoint,
+    ) -> Result<Option<PathBuf>> {
+        let source = Stored { objects: &self.objects, keys: Keys::of(tenant, job, checkpoint) };
+        let Some(first) = checkpoint.parts.first() else { return Ok(None) };
+        let (_, manifest) = download::manifest(&source, 0, first.manifest).await?;
+        Ok(manifest.in_place.map(|entry| entry.0))
+    }
+
+    /// As much of one object as fits a message, for a client that checks it itself.
+    pub async fn read(&self, tenant: &TenantName, at: &ReadCheckpoint) -> Result<CheckpointChunk> {
+        let key = Keys::new(tenant, at.job, at.epoch, at.id).object(at.rank, at.piece);
+        let missing = || self.objects.missing(format!("checkpoint {} of job {}", at.id, at.job));
+        let Some(size) = self.objects.size(&key).await? else { return Err(missing().await) };
+        let range = at.offset..size.min(at.offset.saturating_add(MAX_BLOB_BYTES as u64));
+        let is_last = range.end == size;
+        if range.is_empty() {
+            return Ok(CheckpointChunk { data: Vec::new(), is_last });
+        }
+        match self.objects.get_range(&key, range).await? {
+            Some(data) => Ok(CheckpointChunk { data: data.into(), is_last }),
+            None => Err(missing().await),
+        }
+    }
+}
+
+struct Stored<'a> {
+    objects: &'a Objects,
+    keys: Keys,
+}
+
+impl CheckpointSource for Stored<'_> {
+    type Error = StoreError;
+
+    async fn read(
+        &self,
+        rank: Rank,
+        piece: Option<u64>,
+        what: String,
+        into: &mut Vec<u8>,
+    ) -> Result<()> {
+        match self.objects.read_into(&self.keys.object(rank, piece), into).await? {
+            Some(()) => Ok(()),
             None => Err(self.objects.missing(what).await),
         }
     }
-
-    async fn download(&self, keys: &Keys, union: Union, dest: &Path) -> Result<()> {
-        let dest = dest.to_owned();
-        let (staging, union) = blocking(move || Ok((lay_out(&union, &dest)?, union))).await?;
-        let mut work = Vec::new();
-        for (path, Origin { rank, position, content, .. }) in &union.0 {
-            if let Content::File { size, blake3, .. } = *content {
-                let wanted = Wanted { key: keys.file(*rank, *position), size, blake3 };
-                work.push(self.download_file(staging.root().join(path), path, wanted));
-            }
-        }
-        let downloaded = few_at_a_time(work).await;
-        // On failure too: removing a half-built folder is as slow as any other file I/O.
-        blocking(move || downloaded.and_then(|_| staging.finish())).await
-    }
-
-    async fn download_file(&self, at: PathBuf, path: &Path, wanted: Wanted) -> Result<()> {
-        let Wanted { key, size, blake3 } = wanted;
-        // An empty file has no object.
-        if size > 0 {
-            match self.objects.size(&key).await? {
-                Some(stored) if stored == size => {}
-                Some(stored) => return Err(wrong_size(path, stored, size)),
-                None => return Err(self.objects.missing(format!("{path:?}")).await),
-            }
-        }
-        let file = tokio::fs::OpenOptions::new().write(true).open(&at).await.at(&at)?;
-        let mut file = file.into_std().await;
-        let mut hasher = Box::new(blake3::Hasher::new());
-        for start in (0..size).step_by(CHUNK_BYTES as usize) {
-            let range = start..size.min(start + CHUNK_BYTES);
-            let Some(chunk) = self.objects.get_range(&key, range).await? else {
-                return Err(self.objects.missing(format!("{path:?}")).await);
-            };
-            let at = at.clone();
-            (file, hasher) = blocking(move || {
-                file.write_all(&chunk).at(&at)?;
-                hasher.update(&chunk);
-                Ok((file, hasher))
-            })
-            .await?;
-        }
-        check_digest(path, Digest(hasher.finalize().into()), blake3)
-    }
-}
-
-struct Wanted {
-    key: String,
-    size: u64,
-    blake3: Digest,
-}
-
-/// Makes every name first, with the files empty. A download that is dropped midway then creates
-/// nothing, and cannot race with the removal of the folder.
-fn lay_out(union: &Union, dest: &Path) -> Result<Staging> {
-    let mut staging = Staging::new(dest)?;
-    for (path, origin) in &union.0 {
-        match &origin.content {
-            Content::Folder => staging.folder(path, 0o777)?,
-            Content::Link { target } => staging.link(path, &target.0)?,
-            Content::File { executable, .. } => {
-                staging.file(path, if *executable { 0o777 } else { 0o666 })?;
-            }
-        }
-    }
-    Ok(staging)
 }
 
 async fn verify_in_place(fence: &Fence, entry: &Path, union: &Union) -> Result<()> {
@@ -147,8 +120,7 @@ async fn verify_item(fence: &Fence, path: PathBuf, origin: &Origin) -> Result<()
             Err(wrong_size(&path, found.len(), *size))
         }
         Content::File { blake3, .. } if found.is_file() => {
-            let reader = HashingReader::open(fence, path.clone(), Stamp::from(&found)).await?;
-            check_digest(&path, Box::pin(reader.digest()).await?, *blake3)
+            check_digest(&path, digest_of(fence, path.clone(), Stamp::from(&found)).await?, *blake3)
         }
         _ => Err(StoreError::Damaged(format!("{path:?} was replaced after it was saved"))),
     }
@@ -156,11 +128,4 @@ async fn verify_item(fence: &Fence, path: PathBuf, origin: &Origin) -> Result<()
 
 fn wrong_size(path: &Path, found: u64, saved: u64) -> StoreError {
     StoreError::Damaged(format!("{path:?} has {found} bytes, and was saved with {saved}"))
-}
-
-fn check_digest(path: &Path, found: Digest, saved: Digest) -> Result<()> {
-    if found != saved {
-        return Err(StoreError::Damaged(format!("{path:?} fails its checksum")));
-    }
-    Ok(())
 }

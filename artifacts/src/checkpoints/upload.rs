@@ -1,22 +1,22 @@
 //! Storing one member's part: list, copy, list again, write the manifest, compare with the others.
 
+use std::collections::VecDeque;
 use std::path::{Component, Path, PathBuf};
+use std::pin::pin;
 
 use bytes::Bytes;
+use futures_util::TryStreamExt;
+use futures_util::stream::FuturesUnordered;
 use godwit_events::units::ByteSize;
 use godwit_events::{CheckpointId, Digest, JobId, Part, Rank, TenantName};
-use object_store::buffered::BufWriter;
-use tokio::io::AsyncWriteExt;
 
-use super::listing::{self, Found, HashingReader};
+use super::listing::{self, Found, HashingReader, Listing, Stamp, digest_of};
 use super::manifest::{Content, Item, Manifest, Name, Union};
-use super::{CHUNK_BYTES, Checkpoints, Keys};
+use super::pieces::{Buffer, PIECE_BYTES};
+use super::{Checkpoints, Keys};
 use crate::error::Result;
-use crate::tasks::few_at_a_time;
+use crate::tasks::{blocking, few_at_a_time};
 use crate::{Fence, StoreError, digest, versioned};
-
-/// The most chunks that cloud stores accept for one object.
-const MAX_CHUNKS: u64 = 10_000;
 
 /// One member's copy of a complete entry.
 #[derive(Clone, Copy, Debug)]
@@ -68,12 +68,18 @@ impl Checkpoints {
     async fn store_files(&self, keys: &Keys, source: PartSource<'_>) -> Result<Manifest> {
         let entry = source.entry.to_owned();
         let before = listing::list(source.fence, &entry).await?;
-        let mut work = Vec::with_capacity(before.len());
-        for (position, (path, found)) in before.iter().enumerate() {
-            let copy_to = (!source.in_place).then(|| keys.file(source.rank, position));
-            work.push(self.store_item(source, path, found, copy_to));
-        }
-        let items = few_at_a_time(work).await?;
+        let files = before.iter().filter_map(|(path, found)| match found {
+            Found::File(stamp) => Some((entry.join(path), *stamp)),
+            Found::Folder | Found::Link(_) => None,
+        });
+        let files: VecDeque<_> = files.collect();
+        let digests = if source.in_place {
+            let hash = |(path, stamp)| digest_of(source.fence, path, stamp);
+            few_at_a_time(files.into_iter().map(hash).collect()).await?
+        } else {
+            let cutter = Cutter { fence: source.fence.clone(), files, open: None, digests: vec![] };
+            self.copy(keys, source.rank, cutter).await?
+        };
         if let Some(path) =
             listing::difference(&before, &listing::list(source.fence, &entry).await?)
         {
@@ -84,47 +90,33 @@ impl Checkpoints {
         Ok(Manifest {
             in_place: source.in_place.then_some(Name(entry)),
             marker: Name(marker),
-            items,
+            items: items(before, digests),
         })
     }
 
-    async fn store_item(
-        &self,
-        source: PartSource<'_>,
-        path: &Path,
-        found: &Found,
-        copy_to: Option<String>,
-    ) -> Result<Item> {
-        let content = match found {
-            Found::Folder => Content::Folder,
-            Found::Link(target) => Content::Link { target: Name(target.clone()) },
-            Found::File(stamp) => {
-                let reader =
-                    HashingReader::open(source.fence, source.entry.join(path), *stamp).await?;
-                let blake3 = match copy_to {
-                    // Boxed, because the work for every file of the entry is queued at once.
-                    Some(key) if stamp.size > 0 => {
-                        Box::pin(self.copy(reader, stamp.size, &key)).await?
-                    }
-                    _ => reader.digest().await?,
+    /// Reads the next piece while those before it travel. Gives each file's digest.
+    async fn copy(&self, keys: &Keys, rank: Rank, mut cutter: Cutter) -> Result<Vec<Digest>> {
+        let mut sending = FuturesUnordered::new();
+        for number in 0.. {
+            let mut cut = pin!(async {
+                let mut piece = Buffer::take().await;
+                blocking(move || cutter.fill(&mut piece).map(|()| (cutter, piece))).await
+            });
+            let piece;
+            (cutter, piece) = loop {
+                tokio::select! {
+                    cut = &mut cut => break cut?,
+                    sent = sending.try_next(), if !sending.is_empty() => sent?,
                 };
-                Content::File { size: stamp.size, blake3, executable: stamp.executable }
+            };
+            if piece.is_empty() {
+                break;
             }
-        };
-        Ok(Item { path: Name(path.into()), content })
-    }
-
-    async fn copy(&self, reader: HashingReader, size: u64, key: &str) -> Result<Digest> {
-        let chunk_bytes = CHUNK_BYTES.max(size.div_ceil(MAX_CHUNKS));
-        let mut writer = self.objects.writer(key, chunk_bytes as usize);
-        let copied = pour(reader, &mut writer, chunk_bytes).await;
-        if copied.is_ok() {
-            writer.shutdown().await.map_err(StoreError::unavailable)?;
-        } else {
-            // The first failure is the one to report, and pruning removes whatever is left.
-            let _ = writer.abort().await;
+            let key = keys.piece(rank, number);
+            sending.push(async move { self.objects.put(&key, Bytes::from_owner(piece)).await });
         }
-        copied
+        sending.try_collect::<()>().await?;
+        Ok(cutter.digests)
     }
 
     async fn check_against_others(&self, keys: &Keys, rank: Rank, ours: &Manifest) -> Result<()> {
@@ -146,11 +138,44 @@ impl Checkpoints {
     }
 }
 
-async fn pour(mut reader: HashingReader, to: &mut BufWriter, chunk_bytes: u64) -> Result<Digest> {
-    while !reader.is_done() {
-        let chunk;
-        (reader, chunk) = reader.read(chunk_bytes).await?;
-        to.put(chunk.into()).await.map_err(StoreError::unavailable)?;
+/// Reads files one after another, as if they were one.
+struct Cutter {
+    fence: Fence,
+    files: VecDeque<(PathBuf, Stamp)>,
+    open: Option<Box<HashingReader>>,
+    digests: Vec<Digest>,
+}
+
+impl Cutter {
+    fn fill(&mut self, piece: &mut Vec<u8>) -> Result<()> {
+        while (piece.len() as u64) < PIECE_BYTES {
+            let mut reader = match self.open.take() {
+                Some(reader) => reader,
+                None => match self.files.pop_front() {
+                    Some((path, stamp)) => HashingReader::open(&self.fence, path, stamp)?.into(),
+                    None => break,
+                },
+            };
+            match reader.read_into(piece)? {
+                Some(digest) => self.digests.push(digest),
+                None => self.open = Some(reader),
+            }
+        }
+        Ok(())
     }
-    reader.digest().await
+}
+
+fn items(listing: Listing, digests: Vec<Digest>) -> Vec<Item> {
+    let mut digests = digests.into_iter();
+    let item = |(path, found)| {
+        let content = match found {
+            Found::Folder => Content::Folder,
+            Found::Link(target) => Content::Link { target: Name(target) },
+            Found::File(Stamp { size, executable, .. }) => {
+                Content::File { size, executable, blake3: digests.next().expect("each was read") }
+            }
+        };
+        Item { path: Name(path), content }
+    };
+    listing.into_iter().map(item).collect()
 }

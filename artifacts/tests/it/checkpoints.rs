@@ -7,13 +7,15 @@ use std::os::unix::net::UnixListener;
 use std::path::{Path, PathBuf};
 use std::pin::pin;
 
-use futures_util::FutureExt;
+use futures_util::future::try_join_all;
 use godwit_artifacts::{PartSource, StoreError, digest};
 use godwit_events::units::ByteSize;
 use godwit_events::{Checkpoint, CheckpointId, JobId, Part, Rank, Timestamp};
 use serde_json::{Value, json};
 
-use crate::fixture::{DAMAGES, Fixture, assert_fails, contents, noise, paths, remove};
+use crate::fixture::{
+    DAMAGES, Fixture, assert_fails, contents, noise, paths, remove, step, stepwise,
+};
 
 const JOB: JobId = JobId(7);
 const ID: CheckpointId = CheckpointId { attempt: 2, save: 3 };
@@ -93,6 +95,45 @@ async fn every_kind_of_thing_in_an_entry_survives() {
 }
 
 #[tokio::test]
+async fn files_of_any_size_share_a_few_pieces_wherever_those_are_cut() {
+    const PIECE: usize = 8 << 20;
+    let fixture = Fixture::new().await;
+    let bytes = noise(PIECE + 2000);
+    // One ends with a piece, one fills the next, an empty one follows, and one straddles two.
+    fixture.write("a/1", &bytes[1..PIECE - 9]);
+    fixture.write("a/2", &bytes[2..12]);
+    fixture.write("a/3", &bytes[3..PIECE + 3]);
+    fixture.write("a/4", "");
+    (0..1000).for_each(|n| fixture.write(format!("a/5/{n}"), &bytes[n..2 * n]));
+    fixture.write("a/6", &bytes);
+    // Of these, only the last is needed, so its first piece is not.
+    fixture.write("b/3", &bytes[3..PIECE + 3]);
+    fixture.write("b/7", "only here");
+    let checkpoint = fixture.upload(&["a", "b"]).await.unwrap();
+    assert_eq!(paths(&fixture.object(&format!("{PREFIX}/0"))), ["0", "1", "2", "3"]);
+
+    remove(&fixture.object(&format!("{PREFIX}/1/0")));
+    let restored = fixture.restore(&checkpoint).await.unwrap();
+    fixture.write("a/7", "only here");
+    assert_eq!(contents(&restored), contents(&fixture.path("a")));
+}
+
+#[tokio::test]
+async fn more_transfers_than_there_are_buffers_all_finish() {
+    let fixture = Fixture::new().await;
+    let names: Vec<_> = (0..20).map(|rank| format!("rank-{rank}")).collect();
+    names.iter().for_each(|name| fixture.write(format!("{name}/{name}"), name));
+    let uploads = (0..).zip(&names).map(|(rank, name)| fixture.store_part(rank, name, false));
+    let checkpoint = checkpoint(try_join_all(uploads).await.unwrap());
+
+    let (store, dests) = (fixture.store.checkpoints(), ["x", "y", "z"].map(|to| fixture.path(to)));
+    let restore = |dest| store.restore(&fixture.tenant, JOB, &checkpoint, dest, &fixture.fence);
+    for restored in try_join_all(dests.iter().map(PathBuf::as_path).map(restore)).await.unwrap() {
+        assert_eq!(paths(&restored).len(), names.len());
+    }
+}
+
+#[tokio::test]
 async fn the_parts_of_a_gang_are_joined() {
     let fixture = Fixture::new().await;
     for rank in ["a", "b"] {
@@ -138,8 +179,12 @@ async fn of_two_members_that_upload_at_once_one_sees_the_clash() {
     }
 }
 
-#[tokio::test]
-async fn a_change_during_the_upload_abandons_the_part() {
+#[test]
+fn a_change_during_the_upload_abandons_the_part() {
+    stepwise(change_during_the_upload());
+}
+
+async fn change_during_the_upload() {
     let changes: [fn(&Fixture); 5] = [
         |fixture| fixture.write("a/first", "longer than it was"),
         |fixture| fixture.write("a/added", ""),
@@ -160,12 +205,9 @@ async fn a_change_during_the_upload_abandons_the_part() {
     for change in changes {
         let fixture = Fixture::new().await;
         fixture.write("a/first", "one");
-        // Only a few files move at a time, so the upload cannot end while it is not polled.
-        (0..30).for_each(|n| fixture.write(format!("a/later-{n}"), "more"));
         let mut upload = pin!(fixture.store_part(0, "a", false));
         while !fixture.object(&format!("{PREFIX}/0")).exists() {
-            assert!(upload.as_mut().now_or_never().is_none());
-            tokio::task::yield_now().await;
+            step(upload.as_mut()).await;
         }
         change(&fixture);
         assert_fails!(upload.await, Changed, "changed while it was being stored");
@@ -292,7 +334,7 @@ async fn an_entry_kept_in_place_is_hashed_and_never_copied() {
 }
 
 #[tokio::test]
-async fn pruning_spares_what_is_kept_and_what_is_newer() {
+async fn pruning_deletes_only_the_spent_saves_of_its_job() {
     let fixture = Fixture::new().await;
     let (checkpoints, tenant) = (fixture.store.checkpoints(), &fixture.tenant);
     fixture.write("a/model", "weights");
@@ -319,11 +361,16 @@ async fn pruning_spares_what_is_kept_and_what_is_newer() {
         paths.into_iter().filter(|path| !path.contains('/')).collect::<Vec<_>>()
     };
 
-    checkpoints.prune(tenant, JOB, &[]).await.unwrap();
+    checkpoints.prune(tenant, JOB, |_, _| false).await.unwrap();
     assert_eq!(left().len(), 7);
 
     let kept = [stored[1].clone(), stored[3].clone()];
-    checkpoints.prune(tenant, JOB, &kept).await.unwrap();
+    let is_spent =
+        |epoch, id: CheckpointId| epoch == 0 || matches!((id.attempt, id.save), (1, 2 | 3));
+    checkpoints.prune(tenant, JOB, is_spent).await.unwrap();
+    let mut jobs = checkpoints.jobs().await.unwrap();
+    jobs.sort();
+    assert_eq!(jobs, [(tenant.clone(), JOB), (tenant.clone(), JobId(70))]);
     assert_eq!(left(), ["1-1-1", "1-2-10", "1-2-9", "2-1-1"]);
     assert!(fixture.object("checkpoints/ml/70/0-2-3").exists());
     for checkpoint in &kept {

@@ -6,12 +6,11 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
 use std::path::Path;
 use std::pin::pin;
 
-use futures_util::FutureExt;
 use godwit_artifacts::{Fence, User};
 use rustix::fs::{CWD, mkfifoat};
 
 use crate::checkpoints::{PREFIX, checkpoint};
-use crate::fixture::{Fixture, assert_fails, paths};
+use crate::fixture::{Fixture, assert_fails, paths, step, stepwise};
 
 const USER: User = User { uid: 1_800_000_001, gid: 1_800_000_001 };
 
@@ -58,8 +57,12 @@ fn a_folder_that_is_swapped_for_a_link_is_still_the_one_worked_in() {
     assert_eq!((paths(&path("job/moved")), paths(&path("outside"))), (vec!["file".into()], vec![]));
 }
 
-#[tokio::test]
-async fn a_swap_during_an_upload_stores_nothing_from_outside() {
+#[test]
+fn a_swap_during_an_upload_stores_nothing_from_outside() {
+    stepwise(swap_during_an_upload());
+}
+
+async fn swap_during_an_upload() {
     let swaps: [fn(&Fixture); 3] = [
         // Even the inode is the one that was listed.
         |fixture| {
@@ -77,17 +80,16 @@ async fn a_swap_during_an_upload_stores_nothing_from_outside() {
     ];
     for swap in swaps {
         let fixture = Fixture::new().await;
-        // Only a few files move at a time, so the last is not opened while this is not polled.
-        (0..30).for_each(|n| fixture.write(format!("a/early-{n}"), "more"));
+        // Two pieces, so the last file is not yet open when the first piece is stored.
+        fixture.write("a/early", vec![0; 16 << 20]);
         fixture.write("a/z/last", "now outside");
         let mut upload = pin!(fixture.store_part(0, "a", false));
         while !fixture.object(&format!("{PREFIX}/0")).exists() {
-            assert!(upload.as_mut().now_or_never().is_none());
-            tokio::task::yield_now().await;
+            step(upload.as_mut()).await;
         }
         swap(&fixture);
         assert_fails!(upload.await, Changed, "z/last");
-        assert!(!fixture.object(&format!("{PREFIX}/0/31")).exists());
+        assert!(!fixture.object(&format!("{PREFIX}/0/2")).exists());
     }
 }
 
@@ -157,5 +159,5 @@ fn a_users_rights_last_for_the_work_and_stop_at_the_agents_open_folders() {
 #[tokio::test]
 async fn a_marked_store_is_closed_to_other_users() {
     let fixture = Fixture::new().await;
-    assert_eq!(fs::metadata(fixture.store.folder()).unwrap().mode() & 0o007, 0);
+    assert_eq!(fs::metadata(fixture.store.folder().unwrap()).unwrap().mode() & 0o007, 0);
 }

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
+use std::pin::Pin;
 
+use futures_util::FutureExt;
 use godwit_artifacts::{ClusterStore, Fence, Store};
 use godwit_events::{ClusterId, TenantName};
 use tempfile::TempDir;
@@ -86,6 +88,21 @@ pub(crate) fn contents(root: &Path) -> BTreeMap<PathBuf, String> {
 /// The paths under a folder, in order.
 pub(crate) fn paths(root: &Path) -> Vec<String> {
     contents(root).into_keys().map(|path| path.display().to_string()).collect()
+}
+
+/// Runs a test with one thread for blocking work, as [`step`] needs.
+pub(crate) fn stepwise(test: impl Future<Output = ()>) {
+    let runtime = tokio::runtime::Builder::new_current_thread().max_blocking_threads(1).build();
+    runtime.unwrap().block_on(test);
+}
+
+/// Polls a call once, and then lets the blocking work that this began finish.
+pub(crate) async fn step(call: Pin<&mut impl Future>) {
+    let (open, gate) = std::sync::mpsc::channel::<()>();
+    tokio::task::spawn_blocking(move || gate.recv());
+    assert!(call.now_or_never().is_none());
+    drop(open);
+    tokio::task::spawn_blocking(|| ()).await.unwrap();
 }
 
 /// The same bytes every time, with no stretch like another.

@@ -1,6 +1,7 @@
 //! Tests of the store, on real folders.
 
 mod checkpoints;
+mod credentials;
 mod fences;
 mod fixture;
 mod history;

@@ -34,8 +34,18 @@ async fn a_mark_is_seen_only_in_its_own_store_and_cluster() {
 
 #[test]
 fn other_locations_are_refused_without_repeating_a_secret() {
-    assert_fails!(Store::open("s3://bucket/x"), Refused, "s3:// stores are not supported");
-    assert!(!Store::open("s3://key:hunter2@bucket").unwrap_err().to_string().contains("hunter2"));
+    for (location, words) in [
+        ("s3://key:hunter2@bucket", "store_credentials"),
+        ("az://container?sig=hunter2", "store_credentials"),
+        ("https://key:hunter2@host", "store_endpoint"),
+        ("ftp://key:hunter2@host", "ftp:// is not a store"),
+        ("s3:/hunter2", "two slashes"),
+        ("gs://", "gs://BUCKET/PREFIX"),
+        ("gs://bucket/../hunter2", "gs://BUCKET/PREFIX"),
+    ] {
+        assert_fails!(Store::open(location), Refused, words);
+        assert!(!Store::open(location).unwrap_err().to_string().contains("hunter2"));
+    }
     assert_fails!(Store::open("file://relative/x"), Refused, "file:///absolute/path");
     assert_fails!(Store::open(""), Refused, "give a folder");
 }
@@ -51,4 +61,14 @@ async fn a_store_that_cannot_be_written_is_worth_another_try() {
     assert!(workdirs.put_blob(&fixture.tenant, vec![1]).await.unwrap_err().is_transient());
     fs::remove_file(&obstacle).unwrap();
     workdirs.put_blob(&fixture.tenant, vec![1]).await.unwrap();
+}
+
+#[tokio::test]
+async fn a_check_leaves_nothing_behind() {
+    let fixture = Fixture::new().await;
+    let store = Store::open(fixture.path("new").to_str().unwrap()).unwrap();
+    store.check().await.unwrap();
+    fs::remove_dir(fixture.path("new")).unwrap();
+    fixture.write("new", "");
+    assert_fails!(store.check().await, Unavailable, "check that it is mounted");
 }

@@ -1,8 +1,154 @@
 //! `godwit checkpoints`.
 
-#[derive(clap::Args)]
-pub(super) struct Args {}
+use std::path::{Path, PathBuf};
+use std::pin::pin;
 
-pub(super) async fn execute(_: Args) -> anyhow::Result<std::process::ExitCode> {
-    anyhow::bail!("this command is not built yet")
+use anyhow::{Context, Result, bail};
+use godwit_artifacts::{CheckpointSource, StoreError};
+use godwit_events::api::{CheckpointRef, CheckpointView, ListCheckpoints, ReadCheckpoint};
+use godwit_events::units::ByteSize;
+use godwit_events::{Checkpoint, JobId, Origin, Rank};
+use indicatif::ProgressBar;
+use serde::Serialize;
+use tokio::sync::watch;
+
+use super::Common;
+use crate::cluster::Cluster;
+use crate::daemon::StopSignals;
+use crate::failure::usage;
+use crate::show::table::{Table, cell, maybe};
+use crate::show::{self, progress, text};
+
+#[derive(clap::Args)]
+#[command(after_help = "\
+A download is checked against its checksums, and appears only when it is whole.
+
+Examples:
+  godwit checkpoints 12
+  godwit checkpoints 12 --download model            the newest, as the new folder model
+  godwit checkpoints 12@step-4000 --download older")]
+pub(super) struct Args {
+    /// A job's id or name, and after an @ one checkpoint's id or entry
+    #[arg(value_name = "JOB[@CHECKPOINT]")]
+    job: CheckpointRef,
+    /// Copy the checkpoint, by default the newest, into this new folder
+    #[arg(long, short, value_name = "DIR")]
+    download: Option<PathBuf>,
+    #[command(flatten)]
+    common: Common,
+}
+
+#[derive(Serialize)]
+struct Listed {
+    #[serde(flatten)]
+    view: CheckpointView,
+    /// Set on the one that the job was submitted to resume from.
+    origin: Option<Origin>,
+}
+
+impl From<&Checkpoint> for Listed {
+    fn from(checkpoint: &Checkpoint) -> Self {
+        let Checkpoint { id, entry, step, taken_at, parts, origin, .. } = checkpoint.clone();
+        let size = ByteSize(parts.iter().map(|part| part.bytes.0).sum());
+        Self { view: CheckpointView { id, entry, step, size, taken_at }, origin }
+    }
+}
+
+pub(super) async fn execute(args: Args) -> Result<()> {
+    let (cluster, format) = (args.common.connect().await?, args.common.format);
+    let kept = cluster.call(&ListCheckpoints { job: args.job.job }).await?;
+    let named = args.job.checkpoint.as_deref();
+    if let Some(dest) = &args.download {
+        let checkpoint = kept.find(named).map_err(usage)?;
+        download(&cluster, kept.job, checkpoint, dest).await?;
+        return format.print(&Listed::from(checkpoint), |Listed { view, .. }| {
+            let line = format!("saved {} ({}) as {}", view.entry, view.size, dest.display());
+            text::printable(&line) + "\n"
+        });
+    }
+    let listed: Vec<Listed> = match named {
+        Some(_) => vec![kept.find(named).map_err(usage)?.into()],
+        None => kept.checkpoints.iter().map(Listed::from).collect(),
+    };
+    if listed.is_empty() && !format.json {
+        show::remark(format!("job {} has no checkpoint", kept.job));
+        return Ok(());
+    }
+    format.print(listed.as_slice(), table)
+}
+
+fn table(listed: &[Listed]) -> String {
+    let now = text::now();
+    let rows = listed.iter().map(|Listed { view, origin }| {
+        [
+            cell(view.id),
+            maybe(view.step),
+            cell(view.size),
+            cell(text::relative(view.taken_at, now)),
+            maybe(origin.map(|origin| format!("{}@{}", origin.job, origin.id))),
+            cell(&view.entry),
+        ]
+    });
+    Table::new(["CHECKPOINT", "STEP", "SIZE", "TAKEN", "FROM", "ENTRY"]).with(rows).to_string()
+}
+
+async fn download(cluster: &Cluster, job: JobId, kept: &Checkpoint, dest: &Path) -> Result<()> {
+    let bar = progress::spinner(text::printable(&kept.entry));
+    progress::set_total_bytes(&bar, Listed::from(kept).view.size.0);
+    let origin = kept.origin.unwrap_or(Origin { job, id: kept.id });
+    let source =
+        Relayed { cluster, origin, epoch: kept.epoch, bar, stop: watch::Sender::new(false) };
+    let mut signals = StopSignals::listen()?;
+    let mut downloading = pin!(godwit_artifacts::download(&source, kept, dest));
+    let downloaded = tokio::select! {
+        downloaded = &mut downloading => downloaded,
+        // A download that fails removes its half-built folder.
+        _ = signals.next() => {
+            source.stop.send_replace(true);
+            downloading.await
+        }
+    };
+    let downloaded = downloaded.map_err(|error| match error.downcast() {
+        Ok(StoreError::Refused(why)) => usage(why),
+        Ok(other) => other.into(),
+        Err(error) => error,
+    });
+    downloaded.with_context(|| format!("cannot download checkpoint {} of job {job}", kept.id))
+}
+
+/// A checkpoint's objects, by way of the leader.
+struct Relayed<'a> {
+    cluster: &'a Cluster,
+    origin: Origin,
+    epoch: u32,
+    bar: ProgressBar,
+    stop: watch::Sender<bool>,
+}
+
+impl CheckpointSource for Relayed<'_> {
+    type Error = anyhow::Error;
+
+    async fn read(
+        &self,
+        rank: Rank,
+        piece: Option<u64>,
+        _: String,
+        into: &mut Vec<u8>,
+    ) -> Result<()> {
+        let Origin { job, id } = self.origin;
+        let mut request = ReadCheckpoint { job, epoch: self.epoch, id, rank, piece, offset: 0 };
+        let mut stop = self.stop.subscribe();
+        loop {
+            let chunk = tokio::select! {
+                chunk = self.cluster.call(&request) => chunk?,
+                _ = stop.wait_for(|stop| *stop) => bail!("it was interrupted, and nothing was saved"),
+            };
+            request.offset += chunk.data.len() as u64;
+            self.bar.inc(piece.map_or(0, |_| chunk.data.len() as u64));
+            into.extend(chunk.data);
+            if chunk.is_last {
+                return Ok(());
+            }
+        }
+    }
 }

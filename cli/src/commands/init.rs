@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use anyhow::Result;
+use godwit_artifacts::Location;
 use godwit_bus::Identity;
 use godwit_events::{AdminName, CoordinatorName, NodeName, TenantName};
 
@@ -14,6 +15,7 @@ use crate::access::host::Host;
 use crate::access::nats_conf::{self, Group};
 use crate::access::private;
 use crate::access::registry::{self, Registry, Server, Site, new_password};
+use crate::daemon::StoreFlags;
 use crate::dev::quoted;
 use crate::failure::usage;
 use crate::show;
@@ -23,7 +25,7 @@ Examples:
   godwit init /etc/godwit --nats bus.example --store /mnt/shared/godwit \\
       --nodes gpu-1,gpu-2 --tenants vision,speech
   godwit init /etc/godwit --nats a.example,b.example,c.example --coordinators a,b,c \\
-      --store /mnt/shared/godwit
+      --store s3://bucket/godwit --store-region eu-west-1 --store-instance-credentials aws
 
 `godwit access` adds and revokes nodes, tenants and admins later.";
 
@@ -35,9 +37,11 @@ pub(super) struct Args {
     /// The name or address at which each NATS server will be reached
     #[arg(long, value_name = "HOST[:PORT],..", required = true, value_delimiter = ',')]
     nats: Vec<Host>,
-    /// The folder for checkpoints, logs and history, shared by all machines
-    #[arg(long, value_name = "DIR", value_parser = on_every_machine)]
+    /// The folder or bucket for checkpoints, logs and history, shared by all machines
+    #[arg(long, value_name = "DIR|URL", value_parser = shared_store)]
     store: String,
+    #[command(flatten)]
+    bucket: StoreFlags,
     /// The names of 1, 3 or 5 coordinators
     #[arg(long, value_name = "NAME,..", value_delimiter = ',', value_parser = name::<CoordinatorName>)]
     #[arg(default_value = "a,b,c")]
@@ -65,8 +69,16 @@ fn name<N: FromStr>(text: &str) -> Result<N, N::Err> {
 }
 
 fn on_every_machine(text: &str) -> Result<String, &'static str> {
-    let is_fixed = text.starts_with('/') || text.contains("://");
-    is_fixed.then(|| text.into()).ok_or("other machines use it too, so give a path from /")
+    text.starts_with('/')
+        .then(|| text.into())
+        .ok_or("other machines use it too, so give a path from /")
+}
+
+fn shared_store(text: &str) -> Result<String> {
+    match text.parse()? {
+        Location::Folder(folder) => on_every_machine(&folder.to_string_lossy()).map_err(usage),
+        bucket => Ok(bucket.to_string()),
+    }
 }
 
 pub(super) fn execute(args: Args) -> Result<()> {
@@ -81,6 +93,8 @@ pub(super) fn execute(args: Args) -> Result<()> {
     let own_dir = format!("{data_dir}/agent-{}", registry::NAME);
     registry.site =
         Site { ca: certificates.ca, servers, agent: toml::toml! { data_dir = own_dir } };
+    let bucket = toml::Table::try_from(&args.bucket)?;
+    registry.site.agent.extend(bucket.clone());
     let admins = args.admins.iter().cloned().map(Identity::Admin);
     let tenants = args.tenants.iter().cloned().map(Identity::Tenant);
     for identity in admins.chain(tenants).chain(args.nodes.iter().cloned().map(Identity::Node)) {
@@ -94,6 +108,7 @@ pub(super) fn execute(args: Args) -> Result<()> {
         let own_dir = format!("{data_dir}/coordinator-{name}");
         let mut settings =
             toml::toml! { name = name  members = members  data_dir = own_dir  store = store };
+        settings.extend(bucket.clone());
         settings.extend(registry.connection(&Identity::Coordinator));
         let file = registry.root().join(format!("coordinators/{name}.toml"));
         private::write(&file, &settings.to_string())?;
@@ -178,11 +193,19 @@ fn next_steps(args: &Args, root: &str, servers: &[Server]) -> String {
         format!("     godwit coordinator --config {}\n", path(&format!("coordinators/{name}.toml")))
     };
     let add = |kind| format!("godwit access add {kind} NAME --dir {}", quoted(root));
+    let store_step = match &args.store {
+        folder if folder.starts_with('/') => {
+            format!("Mount {folder} on every coordinator and node.")
+        }
+        url => {
+            format!("Give every coordinator and node credentials for {url}; see docs/stores.md.")
+        }
+    };
     format!(
         "Wrote {root}. Its files hold passwords: give each machine or person only their own, and\n\
          keep them at mode 0600.\n\n\
          1. Copy {} to the same path on each NATS machine, and run:\n{}\
-         2. Mount {} on every coordinator and node.\n\
+         2. {store_step}\n\
          3. Copy each coordinator's file to its machine, and run:\n{}\
          4. Copy each node's file to its machine, and run as root:\n     \
          godwit agent --config {}\n\
@@ -191,7 +214,6 @@ fn next_steps(args: &Args, root: &str, servers: &[Server]) -> String {
          To add more:\n  {}\n  {}\n",
         path(nats_conf::FOLDER),
         servers.iter().zip(&args.nats).map(start).collect::<String>(),
-        args.store,
         args.coordinators.iter().map(coordinator).collect::<String>(),
         path(&format!("agents/{}.toml", args.nodes.first().map_or("NAME", NodeName::as_str))),
         path(&format!("admins/{}.toml", args.admins[0])),

@@ -21,6 +21,7 @@ Examples:
   godwit submit job.yaml
   godwit submit job.yaml --array 0-63%8 --label sweep=lr
   godwit submit evaluate.yaml --after-ok $(godwit submit -q train.yaml)
+  godwit submit longer.yaml --resume-from 12@step-4000
   echo 'run: nvidia-smi' | godwit submit - --key nightly-0131")]
 pub(super) struct Args {
     /// A job file, YAML or JSON; - is standard input
@@ -32,6 +33,8 @@ pub(super) struct Args {
     #[arg(long, short, conflicts_with = "json")]
     quiet: bool,
     #[command(flatten)]
+    resume: submission::ResumeFlag,
+    #[command(flatten)]
     format: Format,
     #[command(flatten)]
     job: JobFlags,
@@ -42,7 +45,8 @@ pub(super) struct Args {
 pub(super) async fn execute(args: Args) -> Result<()> {
     let job = read(&args.file, &args.job)?;
     let cluster = Cluster::connect(&args.cluster).await?;
-    let request = submission::prepare(&cluster, &job, args.key).await?;
+    let mut request = submission::prepare(&cluster, &job, args.key).await?;
+    request.resume_from = args.resume.resume_from;
     let submitted = submission::send(&cluster, &request).await?;
     if args.quiet {
         return show::print(format!("{}\n", submitted.id));

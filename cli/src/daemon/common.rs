@@ -7,6 +7,7 @@ use godwit_bus::{Authority, Identity, Servers};
 use godwit_events::limits::MAX_NAME_BYTES;
 use godwit_events::{CoordinatorName, InvalidName, NodeName};
 
+use super::StoreFlags;
 use super::logging::LogLevel;
 use crate::failure::usage;
 
@@ -43,6 +44,8 @@ pub(super) struct Common<N: Name> {
     /// A folder of its own on a local disk (required)
     #[arg(long, env = "GODWIT_DATA_DIR", value_name = "DIR")]
     pub(super) data_dir: PathBuf,
+    #[command(flatten)]
+    pub(super) bucket: StoreFlags,
     /// off, error, warn, info, debug or trace, with any exceptions: info,openraft=debug
     #[arg(long, env = "GODWIT_LOG_LEVEL", value_name = "LEVEL", default_value = "info")]
     pub(super) log_level: LogLevel,

@@ -4,20 +4,20 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::ArgAction;
-use clap::builder::NonEmptyStringValueParser;
 use godwit_coordinator::{Config, Network};
 use godwit_events::units::{ByteSize, Span};
 use godwit_events::{CoordinatorName, InvalidName};
 
 use super::common::{Common, DEFAULT_NATS};
 use super::layers::{Layered, Settings};
+use super::store_location;
 use crate::failure::usage;
 
 const EXAMPLES: &str = "\
 Examples:
   godwit coordinator --data-dir /var/lib/godwit --store /mnt/shared/godwit
   godwit coordinator --name a --members a,b,c --nats nats://bus:4222 \\
-      --data-dir /var/lib/godwit --store /mnt/shared/godwit
+      --data-dir /var/lib/godwit --store s3://bucket/godwit
   godwit coordinator --config /etc/godwit/coordinator.toml";
 
 pub(crate) type CoordinatorArgs = Layered<CoordinatorSettings>;
@@ -31,9 +31,8 @@ pub(crate) struct CoordinatorSettings {
     #[arg(long, env = "GODWIT_MEMBERS", value_name = "NAMES", value_parser = member)]
     #[arg(value_delimiter = ',', action = ArgAction::Set)]
     members: Vec<CoordinatorName>,
-    /// The folder for checkpoints, logs and history, shared by all machines (required)
-    #[arg(long, env = "GODWIT_STORE", value_name = "DIR")]
-    #[arg(value_parser = NonEmptyStringValueParser::new())]
+    /// The folder or bucket for checkpoints, logs and history, shared by all machines (required)
+    #[arg(long, env = "GODWIT_STORE", value_name = "DIR|URL", value_parser = store_location)]
     store: String,
     /// Fits Raft's timeouts to the links between coordinators: lan or wan
     #[arg(long, env = "GODWIT_NETWORK", value_name = "KIND", default_value = "lan")]
@@ -95,6 +94,7 @@ pub(crate) fn coordinator(args: CoordinatorArgs) -> Result<()> {
     if !settings.members.is_empty() {
         config.members = settings.members;
     }
+    config.store_access = settings.common.bucket.access()?;
     config.network = settings.network;
     config.node_timeout = settings.node_timeout;
     config.snapshot_bytes = settings.snapshot_bytes;

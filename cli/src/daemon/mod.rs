@@ -6,16 +6,19 @@ mod coordinator;
 mod gpus;
 mod layers;
 mod logging;
+mod notices;
 mod signals;
+mod store;
 
 use std::pin::Pin;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 
-pub(crate) use agent::{AgentArgs, DEFAULT_GPU_MODEL, agent, gpu_model, place_name};
+pub(crate) use agent::{AgentArgs, DEFAULT_GPU_MODEL, agent, agent_config, gpu_model, place_name};
 pub(crate) use coordinator::{CoordinatorArgs, coordinator};
 pub(crate) use signals::StopSignals;
+pub(crate) use store::{StoreFlags, store_location};
 
 /// How long a daemon that has finished waits for threads that are stuck in I/O.
 const LAST_IO: Duration = Duration::from_secs(1);

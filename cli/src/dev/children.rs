@@ -140,8 +140,10 @@ impl<'a> Children<'a> {
 
 /// Variables beat a settings file, and those of the user's shell are meant for other clusters.
 fn forget_settings(command: &mut Command) {
+    const PASSED_ON: [&str; 2] = ["GODWIT_LOG_LEVEL", "GODWIT_CONTAINER_ENGINE"];
     for (name, _) in std::env::vars_os() {
-        if name.as_encoded_bytes().starts_with(b"GODWIT_") && name != "GODWIT_LOG_LEVEL" {
+        if name.as_encoded_bytes().starts_with(b"GODWIT_") && !PASSED_ON.iter().any(|v| name == *v)
+        {
             command.env_remove(name);
         }
     }

@@ -36,6 +36,7 @@ const EXAMPLES: &str = "\
 Examples:
   godwit dev                                  this machine's GPUs, or simulated ones if it has none
   godwit dev --nodes 4 --regions east,west    four simulated nodes of 8 GPUs
+  godwit dev --store s3://bucket/trial        with the credentials in the AWS_ variables
   godwit dev --dir /tmp/trial                 then export GODWIT_CONFIG=/tmp/trial/client.toml
 
 A folder that was used before resumes its cluster, and flags that are left out keep their values.";

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use anyhow::{Context, Result, ensure};
+use godwit_artifacts::{Location, Store};
 use godwit_bus::Identity;
 use godwit_events::NodeName;
 use godwit_events::limits::MAX_NODE_GPUS;
@@ -13,8 +14,8 @@ use toml::Table;
 use super::children::Role;
 use super::folder::Folder;
 use crate::access::registry::Registry;
-use crate::daemon::{DEFAULT_GPU_MODEL, gpu_model, place_name};
-use crate::failure::Usage;
+use crate::daemon::{DEFAULT_GPU_MODEL, StoreFlags, gpu_model, place_name};
+use crate::failure::{Usage, usage};
 
 const SAVED_FILE: &str = "dev.toml";
 const SAVED_VERSION: u32 = 1;
@@ -40,6 +41,12 @@ pub(super) struct Shape {
     /// Deal the nodes out to these regions
     #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = place_name)]
     regions: Option<Vec<String>>,
+    /// Keep checkpoints, logs and history in this bucket or folder [default: store, in its folder]
+    #[arg(long, value_name = "DIR|URL", value_parser = store)]
+    store: Option<String>,
+    #[command(flatten)]
+    #[serde(flatten)]
+    bucket: StoreFlags,
     #[command(flatten)]
     #[serde(flatten)]
     tuning: Tuning,
@@ -61,6 +68,22 @@ struct Tuning {
 
 fn coordinator_count(text: &str) -> Result<u32, &'static str> {
     text.parse().ok().filter(|count| matches!(count, 1 | 3 | 5)).ok_or("use 1, 3 or 5")
+}
+
+/// The daemons start in another folder.
+fn store(text: &str) -> Result<String> {
+    Ok(match text.parse()? {
+        Location::Folder(folder) => std::path::absolute(folder)?.display().to_string(),
+        bucket => bucket.to_string(),
+    })
+}
+
+/// A store that does not work is found now, and not by a cluster that never becomes ready.
+fn try_store(location: &str, flags: &StoreFlags) -> Result<()> {
+    let refuse = |error| usage(format!("--store: {error}"));
+    let store = Store::open_with(location, &flags.access()?).map_err(refuse)?;
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    runtime.block_on(store.check()).map_err(refuse)
 }
 
 #[derive(Serialize, Deserialize)]
@@ -102,6 +125,8 @@ pub(super) struct Plan {
     coordinators: u32,
     hardware: Hardware,
     regions: Vec<String>,
+    store: String,
+    bucket: Table,
     tuning: Table,
 }
 
@@ -119,7 +144,21 @@ impl Plan {
             ))
             .into());
         }
+        let formed_with =
+            earlier.coordinators.map(|_| earlier.store.clone().unwrap_or_else(|| folder.store()));
+        if let (Some(asked), Some(used)) = (&flags.store, formed_with)
+            && *asked != used
+        {
+            return Err(usage(format!(
+                "--store: the cluster in {} keeps its data in {used}, and that cannot change; \
+                 leave the flag out, or give a new --dir",
+                folder.root()
+            )));
+        }
         let mut shape = flags.over(earlier)?;
+        shape.store.iter().try_for_each(|store| try_store(store, &shape.bucket))?;
+        let store = shape.store.clone().unwrap_or_else(|| folder.store());
+        let bucket = Table::try_from(&shape.bucket)?;
         let coordinators = *shape.coordinators.get_or_insert(3);
         let simulate = shape.nodes.is_some() || shape.gpus.is_some() || shape.gpu_model.is_some();
         let real = if simulate { None } else { godwit_worker_agent::real_gpu_count() };
@@ -134,7 +173,7 @@ impl Plan {
         let regions = shape.regions.clone().unwrap_or_default();
         let tuning = Table::try_from(&shape.tuning)?;
         folder.write(SAVED_FILE, &toml::to_string(&Saved { version: SAVED_VERSION, shape })?)?;
-        Ok(Self { coordinators, hardware, regions, tuning })
+        Ok(Self { coordinators, hardware, regions, store, bucket, tuning })
     }
 
     pub(super) fn nodes(&self) -> Vec<NodeName> {
@@ -154,6 +193,7 @@ impl Plan {
         let mut daemons = Vec::new();
         let mut add = |role, name: &str, data_dir: String, more: Table| {
             let mut settings = toml::toml! { name = name  data_dir = data_dir };
+            settings.extend(self.bucket.clone());
             settings.extend(more);
             daemons.push((role, name.to_owned(), settings));
         };
@@ -162,7 +202,7 @@ impl Plan {
         let mut shared = registry.connection(&Identity::Coordinator);
         shared.extend(self.tuning.clone());
         shared.insert("members".into(), members.clone().into());
-        shared.insert("store".into(), folder.store().into());
+        shared.insert("store".into(), self.store.clone().into());
         for name in &members {
             add(Role::Coordinator, name, folder.coordinator_data(name), shared.clone());
         }

@@ -49,7 +49,13 @@ async fn each_of_1000_submissions_runs_once_although_the_leader_is_killed_among_
             "env": {"RAN": ran},
             "run": r#"echo $GODWIT_JOB_ID >>"$RAN""#,
         });
-        let request = Submit { spec, key: None, request: Some(Uuid::new_v4()), workdir: None };
+        let request = Submit {
+            spec,
+            key: None,
+            request: Some(Uuid::new_v4()),
+            workdir: None,
+            resume_from: None,
+        };
         (client.call(&request).await.unwrap().id, format!("job-{number}"))
     };
 

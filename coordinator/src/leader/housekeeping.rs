@@ -1,6 +1,5 @@
 //! The leader's chores in the store. No commit waits for them.
 
-use std::collections::BTreeSet;
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,20 +11,20 @@ use godwit_scheduler::Input;
 use tokio::sync::{mpsc, oneshot};
 
 use super::Office;
+use super::collection::{Settled, collect};
 use super::release::Asker;
 use crate::now;
 
 const FORGET_EVERY: Duration = Duration::from_secs(2);
 const FORGET_AT_ONCE: usize = 256;
 
-/// `checkpointed` names each job that has just committed a checkpoint.
 pub(super) async fn keep_house(
     office: Arc<Office>,
-    checkpointed: mpsc::UnboundedReceiver<JobId>,
+    settled: mpsc::UnboundedReceiver<Settled>,
 ) -> anyhow::Result<Infallible> {
     mark_store(&office).await;
     tokio::select! {
-        () = prune_checkpoints(&office, checkpointed) => bail!("nothing releases decisions"),
+        () = collect(&office, settled) => bail!("nothing releases decisions"),
         never = forget_finished_jobs(&office) => Ok(never),
     }
 }
@@ -40,21 +39,6 @@ async fn mark_store(office: &Office) {
         }
     }
     office.store_marked.send_replace(true);
-}
-
-/// A job's next checkpoint makes up for a pruning that fails or is cut short.
-async fn prune_checkpoints(office: &Office, mut checkpointed: mpsc::UnboundedReceiver<JobId>) {
-    let mut jobs = Vec::new();
-    while checkpointed.recv_many(&mut jobs, usize::MAX).await > 0 {
-        for job in BTreeSet::from_iter(jobs.drain(..)) {
-            let state = office.state();
-            let Some(tenant) = state.tenant_of(job) else { continue };
-            let kept = state.kept_checkpoints(job);
-            if let Err(error) = office.store.checkpoints().prune(tenant, job, kept).await {
-                tracing::warn!("cannot delete the old checkpoints of job {job}: {error}");
-            }
-        }
-    }
 }
 
 async fn forget_finished_jobs(office: &Office) -> Infallible {
@@ -77,6 +61,14 @@ async fn forget_some(office: &Office) -> anyhow::Result<usize> {
         return Ok(0);
     }
     let with_tasks: Vec<_> = jobs.iter().flat_map(|job| state.family(*job)).collect();
+    for id in with_tasks.iter().copied().map(JobId) {
+        // A borrowed one is no longer kept for a job that has left.
+        let own = state.kept_checkpoints(id).iter().filter(|kept| kept.origin.is_none());
+        let own: Vec<_> = own.cloned().collect();
+        if let Some(tenant) = state.tenant_of(id).filter(|_| !own.is_empty()) {
+            office.store.history().put_checkpoints(tenant, id, &own).await?;
+        }
+    }
     let views = with_tasks.into_iter().filter_map(|id| state.job_view(JobId(id), now));
     office.store.history().put_jobs(views).await?;
 

@@ -16,6 +16,7 @@ use godwit_scheduler::{Decided, Draft, Input, Settings, State};
 use tokio::sync::mpsc::{self, Receiver, Sender};
 
 use super::release::{Answers, Asker, Round};
+use super::submission::check_still_kept;
 use super::{Office, unavailable};
 use crate::now;
 
@@ -53,6 +54,7 @@ impl Queue {
     pub(super) async fn push(&self, input: Input, bytes: usize, asker: Asker) {
         let lane = match input {
             Input::Submit { .. }
+            | Input::SubmitFrom { .. }
             | Input::Control { .. }
             | Input::Migrate { .. }
             | Input::Forget(_) => &self.jobs,
@@ -137,6 +139,11 @@ fn decide_round(
     let mut answers = Vec::new();
     for Request { input, asker, .. } in requests {
         let answer = match (&asker, &input) {
+            (_, Input::SubmitFrom { from, .. })
+                if let Err(gone) = check_still_kept(draft.state(), from) =>
+            {
+                Err(gone)
+            }
             (Asker::Client(_, by), _) => draft.decide_for(by.clone(), input),
             (_, Input::Join { node, .. } | Input::Report { node, .. }) => {
                 draft.decide_for(Actor::Node(node.clone()), input)

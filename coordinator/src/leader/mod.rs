@@ -6,6 +6,7 @@
 //! throws away all that was decided but not committed.
 
 mod caller;
+mod collection;
 mod front;
 mod housekeeping;
 mod intake;
@@ -16,6 +17,7 @@ mod origin;
 mod progress;
 mod release;
 mod replanning;
+mod submission;
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -73,11 +75,11 @@ async fn serve(
     let office = Arc::new(Office::new(coordinator.clone(), term, cluster, state.clone(), queue));
 
     let (rounds, decided) = mpsc::channel(ROUNDS_IN_FLIGHT - 1);
-    let (checkpointed, to_prune) = mpsc::unbounded_channel();
+    let (settled, to_collect) = mpsc::unbounded_channel();
     let mut tasks = JoinSet::new();
     tasks.spawn(intake::decide(office.clone(), state, author, inputs, rounds));
-    tasks.spawn(release::release(office.clone(), decided, checkpointed));
-    tasks.spawn(housekeeping::keep_house(office.clone(), to_prune));
+    tasks.spawn(release::release(office.clone(), decided, settled));
+    tasks.spawn(housekeeping::keep_house(office.clone(), to_collect));
     tasks.spawn(replanning::keep_replanning(office.clone()));
 
     let mut marked = office.store_marked.subscribe();

@@ -11,7 +11,7 @@ use std::time::Instant;
 use anyhow::Context;
 use bytes::Bytes;
 use godwit_bus::{Identity, Incoming};
-use godwit_events::agent::{Command, Join, Report};
+use godwit_events::agent::{Command, Join, Probed, Report};
 use godwit_events::api::ApiError;
 use godwit_events::limits::MAX_REPORT_BYTES;
 use godwit_events::{NodeName, subjects};
@@ -35,6 +35,7 @@ struct Roll {
 enum Message {
     Join(Join),
     Report(Report),
+    Probe,
 }
 
 pub(super) async fn listen(office: Arc<Office>) -> anyhow::Result<Infallible> {
@@ -64,17 +65,28 @@ pub(super) async fn listen(office: Arc<Office>) -> anyhow::Result<Infallible> {
 
 impl Roll {
     async fn hear(&mut self, incoming: Incoming) {
+        // The front answers these.
+        if incoming.subject.rsplit('.').next() == Some(subjects::EXEC) {
+            return;
+        }
         let bytes = incoming.payload.as_ref().map_or(0, Bytes::len);
         let message = read(&incoming);
         let caller = || Caller::new(&self.office.coordinator.bus, incoming.reply.clone());
         match message {
             Ok((node, Message::Join(join))) => self.join(node, join, bytes, caller()).await,
             Ok((node, Message::Report(report))) => self.report(node, report, bytes).await,
+            Ok((_, Message::Probe)) => caller().answer(Ok(self.probed())).await,
             Err(error) => {
                 tracing::debug!("refused a message on {:?}: {error}", incoming.subject);
                 caller().refuse(error).await;
             }
         }
+    }
+
+    fn probed(&self) -> Probed {
+        let coordinator = &self.office.coordinator;
+        let (leader, store) = (coordinator.config.name.clone(), coordinator.store.location());
+        Probed { cluster: self.office.cluster, leader, store, now: crate::now() }
     }
 
     async fn join(&mut self, node: NodeName, join: Join, bytes: usize, caller: Caller) {
@@ -132,6 +144,7 @@ fn read(incoming: &Incoming) -> Result<(NodeName, Message), ApiError> {
     match kind {
         subjects::JOIN => Ok((node, Message::Join(parse(&incoming.payload)?))),
         subjects::REPORT => Ok((node, Message::Report(parse(&incoming.payload)?))),
-        _ => Err(ApiError::invalid("operation", "an agent sends join or report")),
+        subjects::PROBE => Ok((node, Message::Probe)),
+        _ => Err(ApiError::invalid("operation", "an agent sends join, report or probe")),
     }
 }

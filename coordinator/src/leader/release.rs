@@ -9,10 +9,11 @@ use std::sync::Arc;
 use anyhow::bail;
 use godwit_events::agent::Welcome;
 use godwit_events::api::ApiError;
-use godwit_events::{Actor, Batch, Event, JobId, NodeName};
+use godwit_events::{Actor, Batch, Event, NodeName};
 use godwit_scheduler::{Answer, State};
 use tokio::sync::{mpsc, oneshot};
 
+use super::collection::Settled;
 use super::{Caller, Office, unavailable};
 use crate::now;
 use crate::raft::Commit;
@@ -48,7 +49,7 @@ pub(super) struct Round {
 pub(super) async fn release(
     office: Arc<Office>,
     mut rounds: mpsc::Receiver<Round>,
-    checkpointed: mpsc::UnboundedSender<JobId>,
+    to_collect: mpsc::UnboundedSender<Settled>,
 ) -> anyhow::Result<Infallible> {
     while let Some(Round { proposed, state, changed_nodes, answers }) = rounds.recv().await {
         match proposed {
@@ -58,8 +59,8 @@ pub(super) async fn release(
                 office.committed.send_replace(state.clone());
                 for event in &batch.events {
                     log(event);
-                    if let Event::CheckpointCommitted { job, .. } = event {
-                        checkpointed.send(*job)?;
+                    if let Some(settled) = Settled::by(event, &state) {
+                        to_collect.send(settled)?;
                     }
                 }
             }

@@ -20,6 +20,7 @@ impl Read for ClusterStatus {
             term: asked.term,
             seq: state.head().seq,
             store: coordinator.store.location(),
+            now: crate::now(),
             coordinators: coordinator.member.group(),
             totals: state.totals(),
         })

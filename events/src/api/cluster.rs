@@ -155,6 +155,8 @@ pub struct ClusterView {
     /// Of the newest committed event.
     pub seq: Seq,
     pub store: String,
+    /// By the leader's clock.
+    pub now: Timestamp,
     pub coordinators: Vec<CoordinatorView>,
     #[serde(flatten)]
     pub totals: Totals,

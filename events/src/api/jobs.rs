@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::{JobState, JobView, operation};
+use super::{CheckpointRef, JobState, JobView, operation};
 use crate::spec::Selector;
 use crate::units::Span;
 use crate::{Digest, JobId, JobRef, Seq, Timestamp};
@@ -19,6 +19,8 @@ pub struct Submit {
     pub request: Option<Uuid>,
     /// The index blob of an uploaded workdir.
     pub workdir: Option<Digest>,
+    /// A checkpoint of the same tenant's that the job is to start from.
+    pub resume_from: Option<CheckpointRef>,
 }
 operation!(Submit, "submit", Submitted);
 

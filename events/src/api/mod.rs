@@ -3,6 +3,7 @@
 //! Every operation is safe to repeat, because a client that hears nothing asks again. Requests
 //! refuse unknown fields, so that a typing mistake is not ignored. Answers may gain fields.
 
+mod checkpoints;
 mod cluster;
 mod error;
 mod files;
@@ -16,6 +17,9 @@ mod usage;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+pub use checkpoints::{
+    CheckpointChunk, CheckpointRef, KeptCheckpoints, ListCheckpoints, ReadCheckpoint,
+};
 pub use cluster::{
     ClusterStatus, ClusterView, CoordinatorView, DrainNode, GpuView, ListNodes, NodeState,
     NodeView, PortionView, PreemptNode, QuarantineGpu, ReleaseGpu, RemoveNode, Totals,

@@ -4,6 +4,7 @@ use std::env;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
+use godwit_artifacts::is_store_variable;
 use godwit_events::api::{AttemptState, ClusterView, JobState, JobView, NodeState, NodeView};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -15,11 +16,12 @@ pub(crate) const GODWIT: &str = env!("CARGO_BIN_EXE_godwit");
 /// A command that none of the developer's own settings can reach.
 pub(crate) fn isolated(program: impl AsRef<Path>, home: &Path) -> Command {
     let mut command = Command::new(program.as_ref());
-    for (name, _) in
-        env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with("GODWIT_"))
-    {
+    let is_setting = |name: &str| name.starts_with("GODWIT_") || is_store_variable(name);
+    for (name, _) in env::vars_os().filter(|(name, _)| is_setting(&name.to_string_lossy())) {
         command.env_remove(name);
     }
+    // An agent would otherwise ask whichever engine this machine has.
+    command.env("GODWIT_CONTAINER_ENGINE", "none");
     command.env("XDG_CONFIG_HOME", home).env("XDG_STATE_HOME", home);
     command.env_remove("CLICOLOR_FORCE").current_dir(home).stdin(Stdio::null());
     command

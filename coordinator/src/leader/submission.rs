@@ -1,0 +1,117 @@
+//! What a submission needs from the store: its workdir, and the checkpoint that it starts from.
+
+use std::path::Path;
+
+use godwit_events::api::{ApiError, CheckpointRef, KeptCheckpoints, Operation, PutBlob};
+use godwit_events::spec::JobSpec;
+use godwit_events::{Checkpoint, Digest, JobRef, Origin, TenantName};
+use godwit_scheduler::{Input, State};
+
+use super::{Office, unavailable};
+use crate::now;
+use crate::reads::internal;
+
+const FIELD: &str = "resume_from";
+
+impl Office {
+    /// Gives the input that is to be decided, once the store has all that it names.
+    pub(super) async fn vet(
+        &self,
+        input: Input,
+        from: Option<CheckpointRef>,
+    ) -> Result<Input, ApiError> {
+        let Input::Submit { tenant, spec, key, workdir } = input else { return Ok(input) };
+        if let Some(workdir) = workdir {
+            self.check_uploaded(&tenant, workdir).await?;
+        }
+        let Some(from) = from else { return Ok(Input::Submit { tenant, spec, key, workdir }) };
+        let from = self.borrow(&tenant, &spec, from).await?;
+        Ok(Input::SubmitFrom { tenant, spec, key, workdir, from })
+    }
+
+    async fn check_uploaded(&self, tenant: &TenantName, workdir: Digest) -> Result<(), ApiError> {
+        let missing = self.store.workdirs().missing(tenant, &[workdir]).await;
+        if missing.map_err(internal)?.is_empty() {
+            return Ok(());
+        }
+        let advice =
+            format!("{workdir} is not in the store; upload it with {} first", PutBlob::NAME);
+        Err(ApiError::invalid("workdir", advice))
+    }
+
+    /// One that has left live state is still found by its id.
+    pub(crate) async fn kept_checkpoints(
+        &self,
+        tenant: &TenantName,
+        job: &JobRef,
+    ) -> Result<KeptCheckpoints, ApiError> {
+        let (state, history) = (self.state(), self.store.history());
+        let (job, checkpoints, is_array) = match (state.resolve(tenant, job), job) {
+            (Ok(id), _) => (id, state.kept_checkpoints(id).into(), *state.family(id).end() > id.0),
+            (Err(unknown), &JobRef::Id(id)) => {
+                let view = history.job(tenant, id).await.map_err(internal)?.ok_or(unknown)?;
+                let kept = history.checkpoints(tenant, id).await.map_err(internal)?;
+                (id, kept, view.tasks.is_some())
+            }
+            (Err(unknown), _) => return Err(unknown),
+        };
+        if is_array {
+            let advice = format!("{job} is an array; name one of its tasks, as in {job}_0");
+            return Err(ApiError::invalid("job", advice));
+        }
+        Ok(KeptCheckpoints { job, checkpoints })
+    }
+
+    async fn borrow(
+        &self,
+        tenant: &TenantName,
+        spec: &JobSpec,
+        from: CheckpointRef,
+    ) -> Result<Checkpoint, ApiError> {
+        let refuse = |why: String| ApiError::invalid(FIELD, why);
+        let confirmed = self.coordinator.member.confirm(self.term).await;
+        confirmed.map_err(|_| unavailable("a majority does not confirm the leader"))?;
+        let kept = self.kept_checkpoints(tenant, &from.job).await;
+        let kept = kept.map_err(|error| ApiError { field: Some(FIELD.into()), ..error })?;
+        let found = kept.find(from.checkpoint.as_deref()).map_err(refuse)?;
+        let origin = found.origin.unwrap_or(Origin { job: kept.job, id: found.id });
+        let checkpoint = Checkpoint { origin: Some(origin), ..found.clone() };
+
+        let place = self.store.checkpoints().place_of(tenant, origin.job, &checkpoint).await;
+        check_still_kept(&self.state(), &checkpoint)?;
+        let Some(entry) = place.map_err(internal)? else { return Ok(checkpoint) };
+        // Its job's agents delete old entries there, and know nothing of other jobs.
+        if self.state().job_view(origin.job, now()).is_some_and(|job| !job.state.is_finished()) {
+            return Err(refuse(format!(
+                "job {} keeps its checkpoints in place and may yet delete this one; wait until it \
+                 has finished, or cancel it",
+                origin.job
+            )));
+        }
+        // The entry is PATH/JOB/ATTEMPT/NAME, and an agent reads only under the job's own path.
+        let needed = entry.ancestors().nth(3).unwrap_or(&entry);
+        if spec.checkpoint.as_ref().and_then(|terms| terms.path.as_ref()).map(Path::new)
+            != Some(needed)
+        {
+            return Err(refuse(format!(
+                "job {} kept its checkpoints in place; set this job's checkpoint.path to {needed:?} too",
+                origin.job
+            )));
+        }
+        Ok(checkpoint)
+    }
+}
+
+/// A checkpoint may be collected as soon as nothing keeps it, so this must hold in the very state
+/// that a job is submitted in. What an archived job kept, it keeps for good.
+pub(super) fn check_still_kept(state: &State, checkpoint: &Checkpoint) -> Result<(), ApiError> {
+    let is_kept = |origin @ Origin { job, id }| {
+        state.is_borrowed(origin)
+            || state.tenant_of(job).is_none()
+            || state.kept_checkpoints(job).iter().any(|kept| kept.id == id)
+    };
+    match checkpoint.origin.is_some_and(is_kept) {
+        true => Ok(()),
+        false => Err(unavailable("a newer checkpoint has just taken that one's place")),
+    }
+}
