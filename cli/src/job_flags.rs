@@ -58,6 +58,21 @@ pub(crate) struct JobFlags {
     /// Running time over all attempts, such as 36h
     #[arg(long, value_name = "TIME")]
     time_limit: Option<String>,
+    /// Fail an attempt that shows no sign of work for this long, such as 20m
+    #[arg(long, value_name = "TIME")]
+    stall_timeout: Option<String>,
+    /// A shell script to run on each node first. The command gets the variables that it exports
+    #[arg(long, value_name = "SCRIPT")]
+    setup: Option<String>,
+    /// Run in a container of this image
+    #[arg(long)]
+    image: Option<String>,
+    /// Show the container a folder of the node: /data, /data:/mnt or /data:/mnt:ro
+    #[arg(long, value_name = "DIR[:TARGET][:ro]")]
+    mount: Vec<String>,
+    /// The size of the container's /dev/shm [default: --memory, else half of the node's]
+    #[arg(long, value_name = "SIZE", allow_negative_numbers = true)]
+    shm: Option<String>,
     /// Set a variable; NAME alone passes on its value here
     #[arg(long, short, value_name = "NAME=VALUE", value_parser = variable)]
     env: Vec<(String, String)>,
@@ -94,7 +109,7 @@ impl JobFlags {
             for (key, value) in &keys {
                 merge(job.entry(*key).or_insert(Value::Null), value.clone());
             }
-            if self.checkpoint && !job.get("checkpoint").is_some_and(Value::is_object) {
+            if self.checkpoint && !job.get("checkpoint").is_some_and(declares_terms) {
                 job.insert("checkpoint".into(), true.into());
             }
         }
@@ -138,6 +153,11 @@ impl JobFlags {
             ("priority", text(&self.priority)),
             ("retries", text(&self.retries)),
             ("time_limit", text(&self.time_limit)),
+            ("stall_timeout", text(&self.stall_timeout)),
+            ("setup", text(&self.setup)),
+            ("image", text(&self.image)),
+            ("mounts", list(&self.mount)),
+            ("shm", text(&self.shm)),
             ("env", map(&self.env)),
             ("secrets", map(&self.secret)),
             ("labels", map(&self.label)),
@@ -157,6 +177,12 @@ fn spell_out(secrets: &mut Value) {
     }
 }
 
+/// A mapping, or the name of a preset.
+fn declares_terms(checkpoint: &Value) -> bool {
+    let spec = JobSpec::from_value(json!({"run": "true", "checkpoint": checkpoint}));
+    checkpoint.is_object() || spec.is_ok_and(|spec| spec.checkpoint.is_some())
+}
+
 fn merge(held: &mut Value, given: Value) {
     match (held, given) {
         (Value::Object(held), Value::Object(given)) => Map::extend(held, given),
@@ -172,7 +198,7 @@ fn flag_for(field: &str, keys: &[(&str, Value)]) -> Option<String> {
     let (key, within) = field.split_once(['.', '[']).unwrap_or((field, ""));
     let (_, given) = keys.iter().find(|(set, _)| *set == key)?;
     let flag = match key {
-        "labels" | "secrets" => key.trim_end_matches('s').into(),
+        "labels" | "mounts" | "secrets" => key.trim_end_matches('s').into(),
         _ => key.replace('_', "-"),
     };
     match given {

@@ -91,6 +91,10 @@ impl Folder {
         resume,
         home,
         tmp,
+        /// FIFOs that bring the output out of a container.
+        streams,
+        /// What a launcher needs to start workers on other nodes.
+        launcher,
     }
 }
 

@@ -4,7 +4,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::ffi::OsString;
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
@@ -12,18 +12,19 @@ use std::process::Stdio;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
-use godwit_events::spec::{JobSpec, Run};
+use godwit_events::spec::JobSpec;
 use godwit_events::{Exit, ExitStatus};
 use rustix::fs::{CWD, Mode};
 use rustix::process::Signal;
 use tokio::net::unix::pipe;
 use uuid::Uuid;
 
+use crate::containers::{Blueprint, Containers};
 use crate::data_dir::{self, DataDir};
 use crate::folder::Folder;
 use crate::supervisor::limits::Controllers;
 use crate::supervisor::protocol::{Fate, Launch, Order, TAG_VARIABLE, bare_exit};
-use crate::supervisor::{self, RANK_VARIABLES, cgroup, processes};
+use crate::supervisor::{self, RANK_VARIABLES, cgroup, container, processes};
 use crate::walls::{Pass, Walls};
 use crate::{Config, records};
 
@@ -34,6 +35,7 @@ const KILL_PATIENCE: Duration = Duration::from_secs(30);
 
 pub(crate) struct Runner {
     pub(crate) walls: Walls,
+    pub(crate) containers: Containers,
     controllers: Controllers,
     boot: Uuid,
 }
@@ -45,19 +47,45 @@ pub(crate) struct Surroundings {
     pub(crate) inherited: BTreeMap<OsString, OsString>,
     pub(crate) env: BTreeMap<String, String>,
     pub(crate) closed_devices: Vec<PathBuf>,
+    pub(crate) container: Option<Blueprint>,
 }
 
-/// Gives the job its folders, and returns the environment that it inherits. This blocks.
-pub(crate) fn prepare(folder: &Folder, pass: &Pass) -> io::Result<BTreeMap<OsString, OsString>> {
-    if let Some(account) = &pass.account {
-        account.take_over(folder)?;
-        return account.environment(folder);
+/// Gives the job its folders, and returns the environment of its supervisor. Without a container
+/// the job inherits that, and with one only the engine's client does. This blocks.
+pub(crate) fn prepare(
+    folder: &Folder,
+    pass: &Pass,
+    spec: &JobSpec,
+) -> io::Result<BTreeMap<OsString, OsString>> {
+    match (&pass.account, &spec.image) {
+        (Some(account), None) => {
+            account.take_over(folder)?;
+            return account.environment(folder);
+        }
+        (Some(account), Some(_)) => account.take_over(folder)?,
+        (None, Some(_)) => folder.of_the_job().iter().try_for_each(fs::create_dir_all)?,
+        (None, None) => {}
     }
     let is_ours = |name: &OsString| {
         // The agent's settings may hold credentials.
-        name.as_encoded_bytes().starts_with(b"GODWIT_") || RANK_VARIABLES.iter().any(|v| name == v)
+        name.as_encoded_bytes().starts_with(b"GODWIT_")
+            || name.to_str().is_some_and(godwit_artifacts::is_store_variable)
+            || RANK_VARIABLES.iter().any(|v| name == v)
     };
     Ok(std::env::vars_os().filter(|(name, _)| !is_ours(name)).collect())
+}
+
+/// An image knows nothing of the job's user, and its own home is seldom that user's to write.
+fn add_identity(env: &mut BTreeMap<String, String>, folder: &Folder, pass: &Pass) {
+    let own = || std::env::var("USER").unwrap_or_else(|_| "godwit".into());
+    let name =
+        pass.account.as_ref().map_or_else(own, |account| account.name().display().to_string());
+    let [home, tmp] = [folder.home(), folder.tmp()].map(|path| path.display().to_string());
+    for (variable, value) in
+        [("HOME", home), ("TMPDIR", tmp), ("USER", name.clone()), ("LOGNAME", name)]
+    {
+        env.entry(variable.into()).or_insert(value);
+    }
 }
 
 impl Runner {
@@ -69,7 +97,12 @@ impl Runner {
             let why = if config.cgroups { "the agent may not set them" } else { "cgroups is off" };
             tracing::warn!("jobs have no {missing} limits on this node: {why}");
         }
-        Ok(Self { walls, controllers, boot: data.incarnation().boot })
+        let containers = Containers::new(config)?;
+        Ok(Self { walls, containers, controllers, boot: data.incarnation().boot })
+    }
+
+    pub(crate) fn has_engine(&self) -> bool {
+        self.containers.has_engine()
     }
 
     pub(crate) fn start(
@@ -78,20 +111,22 @@ impl Runner {
         spec: &JobSpec,
         surroundings: Surroundings,
     ) -> io::Result<Running> {
-        let Surroundings { pass, inherited, env, closed_devices } = surroundings;
+        let Surroundings { pass, inherited, mut env, closed_devices, container } = surroundings;
         let tag = cgroup::tag();
         let name = cgroup::name(&tag);
+        let none = Controllers::default();
+        let controllers = if container.is_some() { &none } else { &self.controllers };
+        container.iter().for_each(|_| add_identity(&mut env, folder, &pass));
         let launch = Launch {
-            args: match &spec.run {
-                Run::Shell(script) => in_shell(script, &inherited),
-                Run::Args(args) => args.clone(),
-            },
+            setup: spec.setup.clone().filter(|script| !script.trim().is_empty()),
+            run: spec.run.clone(),
+            container,
             env,
             user: pass.user(),
             saves: spec.checkpoint.is_some(),
             signal: spec.checkpoint.as_ref().and_then(|checkpoint| checkpoint.signal),
-            cgroup: self.controllers.unified.as_ref().map(|home| home.join(&name)),
-            limits: self.controllers.limits(&name, spec, &closed_devices),
+            cgroup: controllers.unified.as_ref().map(|home| home.join(&name)),
+            limits: controllers.limits(&name, spec, &closed_devices),
             tag,
             boot: self.boot,
         };
@@ -118,16 +153,6 @@ impl Runner {
     pub(crate) fn recover(&self, folder: &Folder) -> io::Result<Option<Running>> {
         folder.launch().exists().then(|| Running::attach(folder)).transpose()
     }
-}
-
-fn in_shell(script: &str, env: &BTreeMap<OsString, OsString>) -> Vec<String> {
-    let search = env.get(&OsString::from("PATH")).and_then(|path| path.to_str()).unwrap_or("");
-    let folders = search.split(':').filter(|folder| folder.starts_with('/')).chain(["/bin"]);
-    let bash = folders.map(|folder| format!("{folder}/bash")).find(|p| Path::new(p).is_file());
-    // Some builds of bash read ~/.bashrc whenever they descend from an ssh session.
-    let mut args = bash.map_or(vec!["/bin/sh".into()], |bash| vec![bash, "--norc".into()]);
-    args.extend(["-c", "--", script].map(String::from));
-    args
 }
 
 /// Opened at both ends, so that it neither waits for an agent nor breaks without one.
@@ -168,7 +193,7 @@ impl Running {
     }
 
     pub(crate) fn has_started(&self) -> bool {
-        Fate::read(&self.folder.fate()).main.is_some()
+        Fate::read(&self.folder.fate()).started
     }
 
     /// Waits until the command starts or prints; false once it has ended. Safe to cancel.
@@ -211,7 +236,7 @@ fn sweep(folder: &Folder, give_up: Option<Instant>) -> Exit {
     let exit = fault("its supervisor was killed");
     let tag = format!("{TAG_VARIABLE}={tag}");
     // A dying process loses its environment before it lets go of its GPU, so keep the ids.
-    let mut doomed: HashSet<_> = fate.main.into_iter().collect();
+    let mut doomed: HashSet<_> = fate.main.into_iter().chain(fate.holder).collect();
     loop {
         let family = processes::family(|process| {
             doomed.contains(&process.id) || process.id.has_variable(|v| v == tag.as_bytes())
@@ -229,6 +254,7 @@ fn sweep(folder: &Folder, give_up: Option<Instant>) -> Exit {
         }
         std::thread::sleep(LOOK_AGAIN);
     }
+    launch.container.iter().for_each(|blueprint| container::remove(blueprint, &launch.tag));
     launch.remove_cgroups();
     fate.exit = Some(exit.clone());
     if let Err(error) = fate.write(&folder.fate()) {
@@ -248,7 +274,7 @@ pub fn stop_jobs(data_dir: &Path, grace: Duration) -> anyhow::Result<()> {
         // This fails where the supervisor is already gone.
         if (Order::Shutdown { within: grace.into() }).send(folder).is_ok() {
             // One that was frozen along with its agent would never read the order.
-            if let Some(supervisor) = Fate::read(&folder.fate()).main.and_then(|id| id.parent()) {
+            if let Some(supervisor) = Fate::read(&folder.fate()).supervisor {
                 supervisor.signal(Signal::CONT);
             }
         }

@@ -1,16 +1,17 @@
 //! `godwit status`.
 
 use anyhow::Result;
-use godwit_events::api::{AttemptView, CheckpointView, JobState, JobView, Receipt};
+use godwit_events::api::{AttemptView, CheckpointView, JobState, JobView, Receipt, SizeView};
 use godwit_events::spec::Run;
 use godwit_events::{JobRef, TenantName, Timestamp};
 
 use super::Common;
 use crate::show::table::{Cell, Table, cell, facts, maybe};
 use crate::show::text::{self, relative};
-use crate::show::{gpus, jobs};
+use crate::show::{failure, gpus, jobs};
 
 const LONGEST_COMMAND: usize = 200;
+const SHOWN_RESIZES: usize = 5;
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -45,7 +46,7 @@ fn describe(job: &JobView, now: Timestamp) -> String {
     }
     sections.extend(receipt(&job.receipt));
     if job.state != JobState::Succeeded {
-        sections.extend(job.attempts.iter().rev().find_map(failure));
+        sections.extend(job.attempts.iter().rev().find_map(failure::in_full));
     }
     if job.tasks.is_some() {
         sections.push(format!("`godwit ls {}` lists its tasks.\n", job.id));
@@ -70,7 +71,9 @@ fn summary(job: &JobView, now: Timestamp) -> String {
         ("Exit code", maybe(job.exit_code)),
         ("Tasks", maybe(job.tasks.map(jobs::counts))),
         ("Command", cell(command(&job.spec.run))),
+        ("Image", maybe(job.spec.image.as_ref())),
         ("GPUs", cell(jobs::gpus(job))),
+        ("Sizes", maybe(job.attempts.last().and_then(|attempt| sizes(attempt, now)))),
         ("Share", maybe(job.attempts.last().and_then(gpus::share))),
         ("Priority", maybe(Some(job.priority).filter(|priority| *priority != 0))),
         ("Labels", cell(text::few(labels, usize::MAX))),
@@ -80,6 +83,15 @@ fn summary(job: &JobView, now: Timestamp) -> String {
         ("Step", maybe(job.progress.map(jobs::step))),
         ("Setbacks", maybe(setbacks)),
     ])
+}
+
+/// The latest sizes of a job that has been resized live.
+fn sizes(attempt: &AttemptView, now: Timestamp) -> Option<String> {
+    let (first, changes) = attempt.sizes.split_first().filter(|(_, rest)| !rest.is_empty())?;
+    let skipped = changes.len().saturating_sub(SHOWN_RESIZES);
+    let change = |size: &SizeView| format!(", {} ({})", size.gpus, relative(size.since, now));
+    let shown: String = changes[skipped..].iter().map(change).collect();
+    Some(format!("{} at first{}{shown}", first.gpus, if skipped > 0 { ", …" } else { "" }))
 }
 
 fn command(run: &Run) -> String {
@@ -133,17 +145,4 @@ fn receipt(receipt: &Receipt) -> Option<String> {
     let queued = [cell("queued"), cell(text::seconds(receipt.queued_gpu_s)), cell("")];
     let table = Table::new(["RECEIPT", "GPU-TIME", "SHARE"]).with(uses.map(row)).with([queued]);
     (held > 0.0).then(|| table.to_string())
-}
-
-fn failure(attempt: &AttemptView) -> Option<String> {
-    let failure = attempt.failure.as_ref()?;
-    let status = failure.exit_code.map(|code| format!(" with status {code}")).unwrap_or_default();
-    let (number, rank, node) = (attempt.number, failure.rank, &failure.node);
-    let what = format!("In attempt {number}, rank {rank} on {node} failed{status}");
-    let tail: String = failure.tail.lines().map(|l| format!("  {}\n", text::settled(l))).collect();
-    Some(if tail.is_empty() {
-        format!("{what}.\n")
-    } else {
-        format!("{what}. Its last lines:\n{tail}")
-    })
 }

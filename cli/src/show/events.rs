@@ -3,7 +3,7 @@
 
 use console::style;
 use godwit_events::api::EventView;
-use godwit_events::{Berth, Event, HoldKind, JobOutcome, NodeInfo, Seat, Share};
+use godwit_events::{Berth, Event, HoldKind, JobOutcome, NodeInfo, Origin, Seat, Share, Stall};
 use serde_json::{Value, json};
 
 use super::text::{count, few, local, printable, relative};
@@ -32,6 +32,29 @@ pub(crate) fn line(event: &EventView) -> String {
 fn in_words(view: &EventView) -> Option<String> {
     Some(match serde_json::from_value(json!({ &view.kind: view.data })).ok()? {
         Event::NodeJoined { info, .. } => hardware(&info),
+        Event::NodeNoticed { deadline, source: Some(source), .. } => {
+            format!("{source}; deadline {}", relative(deadline, view.time))
+        }
+        Event::NodeAtRisk { until, source, .. } => {
+            format!("{source}; takes work again {}", relative(until, view.time))
+        }
+        Event::NodeNoticeWithdrawn { .. } => "it is to stay after all".into(),
+        Event::JobSeeded { checkpoint, .. } => {
+            let Origin { job, id } = checkpoint.origin?;
+            format!("to start from {}, checkpoint {id} of job {job}", checkpoint.entry)
+        }
+        Event::MemberStalled { rank, stall, .. } => match stall {
+            Some(Stall::Quiet) => format!("rank {rank} has neither printed nor saved"),
+            Some(Stall::NoProgress) => format!("rank {rank} has stopped taking steps"),
+            None => format!("rank {rank} is at work again"),
+        },
+        Event::MembersJoined { seats, .. } => {
+            format!("gains {}", jobs::shares(&Vec::from_iter(seats.into_iter().map(share))))
+        }
+        Event::MemberDismissed { rank, order, .. } => {
+            let deadline = relative(order.deadline, view.time);
+            format!("rank {rank} is to leave: {}; deadline {deadline}", order.reason)
+        }
         Event::NodeNoticed { deadline, .. }
         | Event::NodeDrained { deadline: Some(deadline), .. } => {
             format!("deadline {}", relative(deadline, view.time))
@@ -57,7 +80,6 @@ fn in_words(view: &EventView) -> Option<String> {
             let berth = seats.first().and_then(|seat| {
                 Some(Berth { gpu: *seat.gpus.first()?, portion: seat.portion.clone()? })
             });
-            let share = |seat: Seat| Share { gpus: seat.gpus.len() as u32, node: seat.node };
             let resume = resume.map(|checkpoint| format!(", from checkpoint {checkpoint}"));
             place(&Vec::from_iter(seats.into_iter().map(share)), berth)
                 + &resume.unwrap_or_default()
@@ -72,7 +94,10 @@ fn in_words(view: &EventView) -> Option<String> {
         Event::StopRequested { order, .. } => {
             format!("{}; deadline {}", order.reason, relative(order.deadline, view.time))
         }
-        Event::MemberExited { rank, exit, .. } => format!("rank {rank} {}", exit.status),
+        Event::MemberExited { rank, exit, .. } => {
+            let error = exit.error.as_ref().map(|error| format!(": {}", error.message));
+            format!("rank {rank} {}{}", exit.status, error.unwrap_or_default())
+        }
         Event::AttemptEnded { outcome, .. } => outcome.to_string(),
         Event::SaveScheduled { at, .. } => format!("next save {}", relative(at, view.time)),
         Event::CheckpointStarted { entry, .. } => entry,
@@ -90,6 +115,10 @@ fn in_words(view: &EventView) -> Option<String> {
         Event::IntensityMeasured { heavy, .. } => if heavy { "heavy" } else { "light" }.into(),
         _ => return None,
     })
+}
+
+fn share(seat: Seat) -> Share {
+    Share { gpus: seat.gpus.len() as u32, node: seat.node }
 }
 
 fn place(shares: &[Share], berth: Option<Berth>) -> String {

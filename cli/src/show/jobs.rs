@@ -2,10 +2,10 @@
 
 use console::Style;
 use godwit_events::agent::Task;
-use godwit_events::api::{AttemptState, AttemptView, JobState, JobView, TaskCounts};
+use godwit_events::api::{AttemptState, AttemptView, JobState, JobView, MemberState, TaskCounts};
 use godwit_events::spec::{GpuPart, JobSpec};
 use godwit_events::units::Span;
-use godwit_events::{JobId, JobRef, Progress, Share, Timestamp};
+use godwit_events::{JobId, JobRef, NodeName, Progress, Share, Timestamp};
 
 use super::gpus::{of_attempt, part_asked};
 use super::table::{Cell, Table, cell, maybe};
@@ -148,15 +148,21 @@ pub(crate) fn shares_for(spec: &JobSpec, all: &[Share]) -> String {
 }
 
 pub(crate) fn nodes(attempt: &AttemptView) -> String {
-    few(attempt.members.iter().map(|member| &member.node), 4)
+    few(nodes_in_use(attempt), 4)
+}
+
+/// A live job keeps the members that have left it on its list.
+fn nodes_in_use(attempt: &AttemptView) -> Vec<&NodeName> {
+    let present = attempt.members.iter().filter(|member| member.state != MemberState::Left);
+    present.map(|member| &member.node).collect()
 }
 
 /// `node-1`, or `node-1+3` for a gang of four.
 fn short_nodes(attempt: &AttemptView) -> String {
-    match attempt.members.as_slice() {
+    match nodes_in_use(attempt).as_slice() {
         [] => String::new(),
-        [only] => only.node.to_string(),
-        [first, rest @ ..] => format!("{}+{}", first.node, rest.len()),
+        [only] => only.to_string(),
+        [first, rest @ ..] => format!("{first}+{}", rest.len()),
     }
 }
 

@@ -6,6 +6,7 @@
 
 pub(crate) mod csv;
 pub(crate) mod events;
+pub(crate) mod failure;
 pub(crate) mod gpus;
 pub(crate) mod jobs;
 pub(crate) mod nodes;

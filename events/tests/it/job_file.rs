@@ -168,7 +168,23 @@ fn an_unknown_key_suggests_the_nearest() {
 #[test]
 fn what_this_version_cannot_do_is_refused_plainly() {
     assert_refused(&[
-        ("image: a/b", "image", "this version"),
+        ("image: --privileged", "image", "not an image's name"),
+        ("image: 'a/b --privileged'", "image", "not an image's name"),
+        ("image: a/../b", "image", "not an image's name"),
+        ("image: oci-archive:/root/x.tar", "image", "a file on the node"),
+        ("image: dir:x", "image", "a file on the node"),
+        ("image: PyTorch/pytorch", "image", "lower case"),
+        ("mounts: /data", "mounts", "needs image"),
+        ("shm: 1Gi", "shm", "needs image"),
+        ("image: a\nshm: 0", "shm", "at least 1Mi"),
+        ("image: a\nmounts: data:/data", "mounts", "absolute"),
+        ("image: a\nmounts: /data/../etc", "mounts", "no .."),
+        ("image: a\nmounts: /a:/b:ro,suid", "mounts", "not a mount"),
+        ("image: a\nmounts: /a://proc/./sys", "mounts", "another path"),
+        ("image: a\nmounts: [/a:/m, /b:/m/]", "mounts", "two are at"),
+        ("image: a\nmounts:\n- /a: /b", "mounts", "no space after the colon"),
+        ("setup: [a, b]", "setup", "one script"),
+        ("volumes: /a", "volumes", "did you mean mounts"),
         ("Image: a/b", "Image", "this version"),
         ("on_disconnect: stop", "on_disconnect", "this version"),
     ]);
@@ -427,4 +443,14 @@ proptest! {
         prop_assert!(array.indexes().eq(expected));
         prop_assert_eq!(array.to_string().parse(), Ok(array));
     }
+}
+
+#[test]
+fn images_and_mounts_are_read_in_their_usual_forms() {
+    let names = ["ubuntu", "docker:24", "a/b_c:2.4-RC1", "Host.test:5000/a/b:1", "a:1@sha256:0f"];
+    for name in names {
+        assert_eq!(job(&format!("image: docker://{name}")).image.unwrap().as_str(), name);
+    }
+    let spec = job("image: a\nmounts: [/a/, '/b c:/mnt//b:RO', /c:ro, /d:/e:rw]");
+    assert_eq!(json!(spec.mounts), json!(["/a", "/b c:/mnt/b:ro", "/c:ro", "/d:/e"]));
 }

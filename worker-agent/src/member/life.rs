@@ -1,13 +1,18 @@
 //! A member's command, from set-up to exit. It is started at most once, by whichever agent.
 
+use std::collections::BTreeMap;
 use std::io::{self, ErrorKind};
+use std::sync::Arc;
 
+use godwit_artifacts::User;
 use godwit_events::units::Span;
 use godwit_events::{Exit, ExitStatus, StopManner};
 use tokio::time::Instant;
 
 use super::set_up::{Ready, set_up};
-use super::{Member, Wish, blocking, environment, until};
+use super::{Duty, Member, Wish, blocking, environment, until};
+use crate::containers::Blueprint;
+use crate::exec;
 use crate::records;
 use crate::runner::{self, Running, Surroundings};
 use crate::supervisor::note_in;
@@ -17,8 +22,9 @@ use crate::text::clip;
 pub(super) async fn live(member: &Member) {
     let exit = run(member).await.unwrap_or_else(|status| record_own_exit(member, status));
     let exit = member.node.gpus.release(&member.folder, exit).await;
+    let exit = exec::excuse_holder(&member.folder, exit);
     let fate = Fate::read(&member.folder.fate());
-    if fate.main.is_some() {
+    if fate.started {
         mark_started(member);
     }
     tracing::info!("attempt {} {}", member.intent.attempt, exit.status);
@@ -44,7 +50,7 @@ async fn run(member: &Member) -> Result<Exit, ExitStatus> {
     })
     .await?;
     let assignment = &duty.assignment;
-    if assignment.exited || (assignment.started && !duty.is_idle()) {
+    if assignment.exited || assignment.started {
         return Ok(bare_exit(ExitStatus::NodeFault("the node has lost its record of it".into())));
     }
     record_intent(member).map_err(local_fault)?;
@@ -53,9 +59,10 @@ async fn run(member: &Member) -> Result<Exit, ExitStatus> {
         () = stop_ordered(member) => return Err(ExitStatus::NotRun),
         ready = set_up(member, &duty) => ready?,
     };
-    let own = folder.clone();
-    let prepared = blocking(move || runner::prepare(&own, &pass).map(|env| (pass, env))).await;
-    let (pass, inherited) = prepared.map_err(local_fault)?;
+    let (own, asked) = (folder.clone(), Arc::clone(&duty));
+    let prepare =
+        move || runner::prepare(&own, &pass, &asked.assignment.spec).map(|env| (pass, env));
+    let (pass, inherited) = blocking(prepare).await.map_err(local_fault)?;
     let uid = pass.user().map_or(rustix::process::geteuid().as_raw(), |user| user.uid);
     let grant = node.gpus.claim(folder, assignment, uid).await?;
     let mut env = environment::of(
@@ -67,10 +74,12 @@ async fn run(member: &Member) -> Result<Exit, ExitStatus> {
             resume_from,
         },
     );
-    env.extend(grant.env);
-    let surroundings =
-        Surroundings { pass, inherited, env, closed_devices: grant.forbidden_devices };
-    let running = match node.runner.start(folder, &assignment.spec, surroundings) {
+    env.extend(grant.env.clone());
+    let spec = exec::arrange(member, &duty, pass.user(), &mut env).await?;
+    let container = plan_container(member, &duty, pass.user(), grant.env).await?;
+    let closed_devices = grant.forbidden_devices;
+    let surroundings = Surroundings { pass, inherited, env, closed_devices, container };
+    let running = match node.runner.start(folder, &spec, surroundings) {
         Err(error) if error.kind() == ErrorKind::ArgumentListTooLong => {
             let why = "secrets: together they are more than a process can be given; name fewer";
             return Err(ExitStatus::CannotStart(why.into()));
@@ -78,6 +87,20 @@ async fn run(member: &Member) -> Result<Exit, ExitStatus> {
         running => running.map_err(local_fault)?,
     };
     follow(member, running).await
+}
+
+async fn plan_container(
+    member: &Member,
+    duty: &Arc<Duty>,
+    user: Option<User>,
+    granted: BTreeMap<String, String>,
+) -> Result<Option<Blueprint>, ExitStatus> {
+    if duty.assignment.spec.image.is_none() {
+        return Ok(None);
+    }
+    let (node, folder, duty) = (Arc::clone(&member.node), member.folder.clone(), Arc::clone(duty));
+    blocking(move || node.runner.containers.plan(&folder, &duty.assignment.spec, user, &granted))
+        .await
 }
 
 fn record_intent(member: &Member) -> io::Result<()> {
@@ -105,10 +128,14 @@ async fn follow(member: &Member, mut running: Running) -> Result<Exit, ExitStatu
         tokio::select! {
             more = running.next_news() => match more {
                 true => member.printed.send_replace(()),
-                false => return running.exit().await.map_err(local_fault),
+                false => {
+                    let exit = running.exit().await.map_err(local_fault)?;
+                    crate::checkpoints::note_leftovers(member, &exit).await;
+                    return Ok(exit);
+                }
             },
             Ok(()) = wishes.changed() => {
-                if let Some(order) = stop_order(&wishes.borrow()) {
+                if let Some(order) = stop_order(&wishes.borrow(), member.life.borrow().started) {
                     running.order(&order);
                 }
             }
@@ -116,10 +143,11 @@ async fn follow(member: &Member, mut running: Running) -> Result<Exit, ExitStatu
     }
 }
 
-fn stop_order(wish: &Wish) -> Option<Order> {
+fn stop_order(wish: &Wish, has_started: bool) -> Option<Order> {
     let (manner, reason, within) = match wish {
         Wish::Unknown => return None,
         Wish::Dropped => (StopManner::Terminate, "dropped", Span::ZERO),
+        Wish::Assigned(duty) if has_started && exec::is_dismissed(duty) => return None,
         Wish::Assigned(duty) => {
             let stop = duty.assignment.stop.as_ref()?;
             (stop.manner, stop.reason.code(), (duty.stop_by? - Instant::now()).into())
@@ -128,7 +156,7 @@ fn stop_order(wish: &Wish) -> Option<Order> {
     Some(Order::Stop { manner, reason: reason.into(), within })
 }
 
-pub(super) fn mark_started(member: &Member) {
+fn mark_started(member: &Member) {
     member.life.send_modify(|life| life.started = true);
     member.amend_report(|report| report.started = true);
 }
@@ -138,7 +166,7 @@ fn record_own_exit(member: &Member, status: ExitStatus) -> Exit {
         note_in(&member.folder.output(), &format!("the job {status}"));
     }
     let exit = bare_exit(status);
-    let fate = Fate { main: None, exit: Some(exit.clone()) };
+    let fate = Fate { exit: Some(exit.clone()), ..Fate::default() };
     if let Err(error) = fate.write(&member.folder.fate()) {
         member.warn(&format!("cannot record its end: {error}"));
     }

@@ -1,13 +1,14 @@
 //! This node's share of one attempt.
 //!
-//! Three things go on side by side, so that a slow store never delays a stop: the command's
-//! [`life`], the shipping of its [`log`], and the watch on its checkpoints. They share two
-//! values: the leader's [`Wish`] and the [`Life`] so far.
+//! Several things go on side by side, so that a slow store never delays a stop: the command's
+//! [`life`], the shipping of its [`log`], and the watches on its checkpoints and for a [`stall`].
+//! They share two values: the leader's [`Wish`] and the [`Life`] so far.
 
 mod environment;
 mod life;
 mod log;
 mod set_up;
+mod stall;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -25,6 +26,7 @@ use tokio::time::Instant;
 use crate::checkpoints;
 use crate::devices::{Gpus, contend};
 use crate::folder::{Folder, remove_tree};
+use crate::notices;
 use crate::runner::Runner;
 
 /// What all of a node's members share.
@@ -37,12 +39,15 @@ pub(crate) struct Node {
     pub(crate) store: watch::Sender<Option<ClusterStore>>,
     /// Some member has something new to report.
     pub(crate) changed: Notify,
+    pub(crate) notices: notices::Board,
+    pub(crate) line: crate::exec::Line,
 }
 
 impl Node {
     pub(crate) fn new(name: NodeName, attempts: PathBuf, runner: Runner, gpus: Arc<Gpus>) -> Self {
         let (store, changed) = (watch::Sender::new(None), Notify::new());
-        Self { name, attempts, runner, gpus, store, changed }
+        let (notices, line) = Default::default();
+        Self { name, attempts, runner, gpus, store, changed, notices, line }
     }
 
     pub(crate) async fn store(&self) -> ClusterStore {
@@ -58,12 +63,18 @@ pub(crate) struct Intent {
     rank: Rank,
     gpus: Vec<String>,
     portion: Option<Portion>,
+    pub(crate) on_notice: notices::Response,
 }
 
 impl Intent {
     pub(crate) fn of(assignment: &Assignment) -> Self {
         let Assignment { attempt, tenant, rank, gpus, portion, .. } = assignment.clone();
-        Self { attempt, tenant, rank, gpus, portion }
+        Self { attempt, tenant, rank, gpus, portion, on_notice: notices::Response::of(assignment) }
+    }
+
+    /// A node that rejoins a live job has a new rank in the same attempt.
+    pub(crate) fn seat(&self) -> (AttemptId, Rank) {
+        (self.attempt, self.rank)
     }
 
     /// Whether this member's processes must be gone before that one starts.
@@ -92,7 +103,7 @@ pub(crate) struct Duty {
 }
 
 impl Duty {
-    /// With `run_on: first`, the other members only hold their GPUs.
+    /// With `run_on: first`, the other members only wait for the launcher's workers.
     pub(crate) fn is_idle(&self) -> bool {
         self.assignment.spec.run_on == RunOn::First && self.assignment.rank > 0
     }
@@ -147,7 +158,7 @@ impl Member {
 
     /// Returns when the member has been dropped and nothing is left of it.
     pub(crate) async fn tend(self: Arc<Self>) -> Arc<Self> {
-        tokio::join!(biased; life::live(&self), log::ship(&self), checkpoints::watch(&self));
+        tokio::join!(biased; life::live(&self), notices::heed(&self), log::ship(&self), checkpoints::watch(&self), stall::watch(&self));
         let mut retry = Retry::new(Duration::from_millis(100), Duration::from_secs(300));
         loop {
             let path = self.folder.0.clone();

@@ -17,8 +17,12 @@ pub(crate) fn name(tag: &str) -> String {
 /// The folder of this process's own cgroup: under a v1 controller, or else in v2. On a hybrid
 /// system, v2 has a mount of its own.
 pub(crate) fn own(controller: Option<&str>) -> Option<PathBuf> {
-    let read = |path| fs::read_to_string(path).ok();
-    locate(&read("/proc/self/mountinfo")?, &read("/proc/self/cgroup")?, controller)
+    of("self", controller)
+}
+
+pub(super) fn of(pid: impl std::fmt::Display, controller: Option<&str>) -> Option<PathBuf> {
+    let read = |path: &str| fs::read_to_string(path).ok();
+    locate(&read("/proc/self/mountinfo")?, &read(&format!("/proc/{pid}/cgroup"))?, controller)
 }
 
 fn locate(mounts: &str, memberships: &str, controller: Option<&str>) -> Option<PathBuf> {

@@ -6,7 +6,11 @@
 //! gone. So any later agent can adopt it by opening two paths, and no pid is ever trusted.
 
 pub(crate) mod cgroup;
+mod command;
+pub(crate) mod container;
 pub(crate) mod control;
+mod first_error;
+mod launchers;
 pub(crate) mod limits;
 mod output;
 pub(crate) mod processes;
@@ -14,10 +18,13 @@ pub(crate) mod protocol;
 mod ranks;
 mod signals;
 mod spawn;
+mod stop;
+mod streams;
 mod watch;
 
 use std::process::ExitCode;
 
+pub(crate) use self::command::beside;
 pub(crate) use self::output::note_in;
 pub(crate) use self::ranks::RANK_VARIABLES;
 use crate::folder::Folder;
@@ -28,10 +35,18 @@ pub(crate) const FLAG: &str = "--supervise-attempt";
 /// Runs the supervisor, if this process was started as one. Call it first in `main`: it relies
 /// on being the only thread.
 pub fn supervise_if_asked() -> Option<ExitCode> {
+    if let Some(status) = crate::exec::serve_if_asked() {
+        return Some(status);
+    }
     let mut args = std::env::args_os().skip(1);
     if args.next()? != FLAG {
         return None;
     }
     let recorded = watch::supervise(&Folder(args.next()?.into()));
     Some(if recorded.is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+/// When the FIFO is full, the agent has been told enough.
+fn tell_agent() {
+    let _ = rustix::io::write(std::io::stdout(), b".");
 }

@@ -54,6 +54,10 @@ impl<W: Write> Output<W> {
         text::tail(&self.recent)
     }
 
+    pub(super) fn forget_tail(&mut self) {
+        self.recent.clear();
+    }
+
     /// Writes what a full disk held back, and says whether all of it went.
     pub(super) fn catch_up(&mut self) -> bool {
         if self.flush() && self.dropped > 0 {

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use godwit_artifacts::User;
 use godwit_events::limits::MAX_TAIL_BYTES;
-use godwit_events::spec::Signal;
+use godwit_events::spec::{Run, Signal};
 use godwit_events::units::Span;
 use godwit_events::{Exit, ExitStatus, StopManner};
 use serde::{Deserialize, Serialize};
@@ -16,16 +16,20 @@ use serde::{Deserialize, Serialize};
 use super::cgroup;
 use super::limits::Limit;
 use super::processes::ProcessId;
+use crate::containers::Blueprint;
 use crate::folder::Folder;
 use crate::records;
 
 /// In the environment of every process of a job. It finds them when nothing else can.
 pub(crate) const TAG_VARIABLE: &str = "GODWIT_PROCESS_TAG";
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Launch {
-    pub(crate) args: Vec<String>,
-    /// Added to the supervisor's own environment.
+    pub(crate) setup: Option<String>,
+    pub(crate) run: Run,
+    /// With one, the engine imposes the limits, and there is no cgroup of ours.
+    pub(crate) container: Option<Blueprint>,
+    /// Added to the supervisor's own environment, or to the image's.
     pub(crate) env: BTreeMap<String, String>,
     /// `None` for the supervisor's own.
     pub(crate) user: Option<User>,
@@ -64,6 +68,8 @@ pub(crate) enum Order {
     },
     /// Add a remark to the job's output.
     Note(String),
+    /// Start the process of the exec session with this name.
+    Exec(String),
 }
 
 impl Order {
@@ -84,15 +90,22 @@ impl Order {
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Fate {
-    /// The command's first process, once it has started.
+    pub(crate) supervisor: Option<ProcessId>,
+    /// All the job's processes descend from this one.
+    pub(crate) ancestor: Option<ProcessId>,
+    /// The first process in its container.
+    pub(crate) holder: Option<ProcessId>,
+    /// The first process of `setup`, and then of the command.
     pub(crate) main: Option<ProcessId>,
+    /// The command has been started.
+    pub(crate) started: bool,
     /// Recorded only when every process is gone.
     pub(crate) exit: Option<Exit>,
 }
 
 impl Fate {
     /// JSON may spend six bytes on one control character.
-    const FILE_BYTES: usize = 6 * MAX_TAIL_BYTES + 1024;
+    const FILE_BYTES: usize = 6 * MAX_TAIL_BYTES + 4096;
 
     /// The file keeps one size and is rewritten in place, so that an exit fits on a full disk.
     pub(crate) fn write(&self, path: &Path) -> io::Result<()> {

@@ -16,7 +16,7 @@ use std::fs;
 
 use rustix::process::Signal;
 
-use super::processes::{self, Process, ProcessId};
+use super::processes::{Process, ProcessId};
 
 pub(crate) const RANK_VARIABLES: [&str; 6] = [
     "LOCAL_RANK",
@@ -47,8 +47,7 @@ struct Candidate {
 }
 
 /// For a moment there may be none, between a shell's commands.
-pub(super) fn find(signal: Signal) -> Vec<Process> {
-    let mut family = processes::descendants();
+pub(super) fn find(mut family: Vec<Process>, signal: Signal) -> Vec<Process> {
     let table: Vec<_> = family.iter().filter_map(|process| inspect(process, signal)).collect();
     let ranks = select(&table);
     family.retain(|process| ranks.contains(&process.id.pid));

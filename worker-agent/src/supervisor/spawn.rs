@@ -1,9 +1,9 @@
-//! Starting the job's first process, already inside its cgroups and as its user.
+//! Starting the first process of a job's step, already inside its cgroups and as its user.
 
+use std::ffi::OsStr;
 use std::fs::{self, File};
-use std::io::{self, PipeReader, Read, Write};
+use std::io::{self, Read, Write};
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::fchown;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
@@ -11,42 +11,35 @@ use std::process::{Command, Stdio};
 use godwit_artifacts::User;
 use godwit_events::ExitStatus;
 use godwit_events::output::Stream;
-use rustix::fs::{OFlags, fcntl_setfl};
 
-use super::protocol::{Launch, TAG_VARIABLE};
+use super::protocol::Launch;
 use super::signals;
+use super::streams::Streams;
 use crate::text::clip;
-use crate::walls::Secrets;
 
-pub(super) struct Child {
-    pub(super) pid: i32,
-    pub(super) pipes: Vec<(Stream, PipeReader)>,
+pub(super) fn make_cgroups(launch: &Launch) -> io::Result<()> {
+    // If this is refused, the subreaper still holds the job.
+    let _ = launch.cgroup.as_ref().map(fs::create_dir);
+    launch.limits.iter().try_for_each(|limit| limit.impose())
 }
 
-/// Returns once the program is running, or else with whose fault it is that it is not.
-pub(super) fn spawn(launch: &Launch, cwd: &Path) -> io::Result<Result<Child, ExitStatus>> {
-    let Some((program, args)) = launch.args.split_first() else {
-        return Ok(Err(ExitStatus::CannotStart("the command is empty".into())));
-    };
-    std::env::set_current_dir(cwd)?;
-    let ((stdout, stdout_end), (stderr, stderr_end)) = (io::pipe()?, io::pipe()?);
-    fcntl_setfl(&stdout, OFlags::NONBLOCK)?;
-    fcntl_setfl(&stderr, OFlags::NONBLOCK)?;
-    if let Some(User { uid, gid }) = launch.user {
-        // Or it could not open /dev/stdout.
-        [&stdout, &stderr].iter().try_for_each(|pipe| fchown(pipe, Some(uid), Some(gid)))?;
+/// Returns the pid once the program is running, or else whose fault it is that it is not.
+pub(super) fn spawn(
+    launch: &Launch,
+    mut command: Command,
+    streams: &Streams,
+) -> io::Result<Result<i32, ExitStatus>> {
+    command.stdin(Stdio::null());
+    if launch.container.is_some() {
+        command.stdout(streams.end(Stream::Note)?).stderr(streams.end(Stream::Note)?);
+        return Ok(Ok(command.process_group(0).spawn()?.id().cast_signed()));
     }
-    let mut command = Command::new(program);
-    Secrets::received().give_to(command.args(args).envs(&launch.env));
-    command.env(TAG_VARIABLE, &launch.tag).env("PWD", cwd);
-    command.stdin(Stdio::null()).stdout(stdout_end).stderr(stderr_end);
+    command.stdout(streams.end(Stream::Stdout)?).stderr(streams.end(Stream::Stderr)?);
 
     // A successful exec closes this pipe; a failed one writes its errno, and a failure before
     // that writes the negative.
     let (mut verdict, mut verdict_end) = io::pipe()?;
-    let cgroup = launch.cgroup.as_deref().filter(|path| fs::create_dir(path).is_ok());
-    launch.limits.iter().try_for_each(|limit| limit.impose())?;
-    let (pid, is_in_cgroup) = fork_into(cgroup)?;
+    let (pid, is_in_cgroup) = fork_into(launch.cgroup.as_deref())?;
     if pid == 0 {
         // In a session of its own, the job's `kill 0` does not reach the supervisor.
         let _ = rustix::process::setsid();
@@ -63,15 +56,13 @@ pub(super) fn spawn(launch: &Launch, cwd: &Path) -> io::Result<Result<Child, Exi
     drop(verdict_end);
     let mut errno = [0; size_of::<i32>()];
     Ok(match verdict.read_exact(&mut errno) {
-        Ok(()) => Err(blame(program, i32::from_ne_bytes(errno))),
-        Err(_) => {
-            Ok(Child { pid, pipes: vec![(Stream::Stdout, stdout), (Stream::Stderr, stderr)] })
-        }
+        Ok(()) => Err(blame(command.get_program(), i32::from_ne_bytes(errno))),
+        Err(_) => Ok(pid),
     })
 }
 
 /// Puts this process under the job's limits, and gives up for good all that its user lacks.
-fn confine(launch: &Launch, is_in_cgroup: bool) -> io::Result<()> {
+pub(super) fn confine(launch: &Launch, is_in_cgroup: bool) -> io::Result<()> {
     launch.limits.iter().try_for_each(|limit| limit.enter(is_in_cgroup))?;
     let Some(User { uid, gid }) = launch.user else { return Ok(()) };
     // An agent may be shielded from the kernel's search for memory, and a job must not be.
@@ -89,7 +80,7 @@ fn confine(launch: &Launch, is_in_cgroup: bool) -> io::Result<()> {
     if failed { Err(io::Error::last_os_error()) } else { Ok(()) }
 }
 
-fn blame(program: &str, errno: i32) -> ExitStatus {
+fn blame(program: &OsStr, errno: i32) -> ExitStatus {
     if errno < 0 {
         let error = io::Error::from_raw_os_error(-errno);
         return ExitStatus::NodeFault(format!("cannot give the job its limits and user: {error}"));
@@ -126,8 +117,12 @@ fn fork_into(cgroup: Option<&Path>) -> io::Result<(i32, bool)> {
     // SAFETY: the supervisor has one thread, so the child inherits no held lock.
     match (unsafe { libc::fork() }, cgroup) {
         (..0, _) => Err(io::Error::last_os_error()),
-        // If this is refused, the subreaper still holds the job.
-        (0, Some(cgroup)) => Ok((0, fs::write(cgroup.join("cgroup.procs"), "0").is_ok())),
+        (0, Some(cgroup)) => Ok((0, join(cgroup))),
         (pid, _) => Ok((pid, false)),
     }
+}
+
+/// Moves this process into a cgroup, and says whether it could.
+pub(super) fn join(cgroup: &Path) -> bool {
+    fs::write(cgroup.join("cgroup.procs"), "0").is_ok()
 }

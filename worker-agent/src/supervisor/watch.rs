@@ -1,24 +1,27 @@
-//! The supervisor's life: start the command, watch over it, clear up, and record the exit.
+//! The supervisor's life: open the container, run `setup` and the command, clear up, and record
+//! the exit.
 
-use std::io::{self, ErrorKind, PipeReader, Read};
+use std::io::{self, ErrorKind};
 use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
 
-use godwit_events::output::{MAX_FRAME_BYTES, Stream};
-use godwit_events::spec;
+use godwit_events::output::Stream;
 use godwit_events::units::Span;
 use godwit_events::{Exit, ExitStatus, StopManner};
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::Errno;
 use rustix::process::{Signal, WaitOptions};
 
+use super::command::{self, Step};
+use super::container::{Container, Opening};
 use super::control::Control;
 use super::limits::Limit;
-use super::output::Output;
-use super::processes::{self, Process, ProcessId};
+use super::processes::{self, Process};
 use super::protocol::{Fate, Launch, Order, bare_exit};
 use super::signals::{self, Signals};
-use super::{cgroup, ranks, spawn};
+use super::stop::Stop;
+use super::streams::Streams;
+use super::{cgroup, spawn};
 use crate::folder::Folder;
 use crate::records;
 use crate::text::clip;
@@ -30,8 +33,6 @@ const SHUTDOWN_GRACE: Span = Span::from_secs(10);
 const LOOK_AGAIN: Duration = Duration::from_millis(20);
 /// Between looks at whether the kernel has killed a process for the limit on memory.
 const LOOK_AT_LIMITS: Duration = Duration::from_millis(500);
-/// A repeated order gives nearly the same deadline, which is no reason for a new `stop` file.
-const SAME_DEADLINE: Duration = Duration::from_secs(1);
 
 pub(super) fn supervise(folder: &Folder) -> io::Result<()> {
     let mut fate = Fate::default();
@@ -45,28 +46,17 @@ struct Supervisor<'a> {
     folder: &'a Folder,
     launch: Launch,
     signals: Signals,
-    output: Output,
-    pipes: Vec<(Stream, PipeReader)>,
+    streams: Streams,
+    container: Option<Container>,
+    /// The first process of the step that runs, or the engine's client that stands for it.
     main: Option<i32>,
     status: Option<ExitStatus>,
+    /// It is past `setup`.
+    has_started: bool,
     stop: Stop,
-    /// When to look at the limits again, if there is one that can be overrun.
-    limits_due: Option<Instant>,
-}
-
-/// What has been done so far to end the job.
-#[derive(Default)]
-struct Stop {
-    deadline: Option<Instant>,
-    /// The deadline in the `stop` file.
-    announced: Option<Instant>,
-    /// The checkpoint signal, until there is a rank to send it to.
-    unsent: Option<Signal>,
-    /// Were signalled, and have a handler. They keep their grace if the first process goes before.
-    winding_down: Vec<ProcessId>,
-    terminated: bool,
-    ordered: bool,
-    shutdown: bool,
+    /// Those that can be overrun, and when to look at them again.
+    limits: Vec<Limit>,
+    limits_due: Instant,
 }
 
 impl<'a> Supervisor<'a> {
@@ -81,44 +71,157 @@ impl<'a> Supervisor<'a> {
         let launch: Launch = records::read(&folder.launch())?.ok_or(ErrorKind::NotFound)?;
         Ok(Self {
             folder,
-            limits_due: launch.limits.iter().any(Limit::can_be_overrun).then(Instant::now),
-            launch,
             signals,
-            output: Output::open(&folder.output())?,
-            pipes: Vec::new(),
+            streams: Streams::open(folder, &launch)?,
+            container: None,
             main: None,
             status: None,
+            has_started: false,
             stop: Stop::default(),
+            limits: launch.limits.iter().filter(|limit| limit.can_be_overrun()).cloned().collect(),
+            limits_due: Instant::now(),
+            launch,
         })
     }
 
     fn run(mut self, fate: &mut Fate) -> io::Result<Exit> {
-        let status = self.start_and_watch(fate);
+        let status = self.take_steps(fate);
         // A host that shuts down signals everything at once, and the job may be first to go.
         self.stop.shutdown |= self.signals.asks_to_end();
-        self.kill_everything();
+        // A container takes its cgroup with it.
         let overrun = self.overrun();
+        self.kill_everything();
+        let overrun = overrun.or_else(|| self.overrun());
         self.launch.remove_cgroups();
-        while self.copy_output() {}
+        while self.streams.copy() {}
         let status = match status? {
             _ if self.stop.shutdown => ExitStatus::NodeFault("the node shut down".into()),
             status => overrun.unwrap_or(status),
         };
-        let own_status = matches!(status, ExitStatus::Code(_) | ExitStatus::Signal(_));
-        if !own_status {
-            self.output.note(&format!("the job {status}"));
+        let failed = is_own(&status) && status != ExitStatus::Code(0);
+        // These enter the cluster's log, and a job may have printed a secret in any form.
+        let (tail, error) = match failed {
+            true => self.streams.explain(&status, &Secrets::received()),
+            false => Default::default(),
+        };
+        let status = match status {
+            status if failed && !self.has_started => {
+                ExitStatus::CannotStart(format!("its setup {status}"))
+            }
+            status => status,
+        };
+        if !is_own(&status) && status != ExitStatus::NotRun {
+            self.streams.note(&format!("the job {status}"));
         }
-        self.output.catch_up();
-        let failed = own_status && status != ExitStatus::Code(0);
-        // The tail enters the cluster's log, and a job may have printed a secret in any form.
-        let has_tail = failed && Secrets::received().is_empty();
-        Ok(Exit {
-            tail: if has_tail { self.output.tail() } else { String::new() },
-            status,
-            stopped: self.stop.ordered,
-            finished: self.control().says_finished(),
-            error: None,
-        })
+        self.streams.catch_up();
+        let finished = self.control().says_finished();
+        Ok(Exit { status, stopped: self.stop.ordered, finished, tail, error })
+    }
+
+    /// Ends with the status of the last step that was taken.
+    fn take_steps(&mut self, fate: &mut Fate) -> io::Result<ExitStatus> {
+        let supervisor = Process::read(std::process::id().cast_signed()).map(|own| own.id);
+        (fate.supervisor, fate.ancestor) = (supervisor, supervisor);
+        fate.write(&self.folder.fate())?;
+        if let Err(status) = self.make_room(fate)? {
+            return Ok(status);
+        }
+        let Launch { setup, run, .. } = self.launch.clone();
+        if let Some(script) = &setup {
+            match self.take(Step::Setup(script), fate)? {
+                status if is_own(&status) && self.stop.is_under_way() => {
+                    return Ok(ExitStatus::NotRun);
+                }
+                ExitStatus::Code(0) => self.streams.forget(),
+                status => return Ok(status),
+            }
+        }
+        self.take((&run).into(), fate)
+    }
+
+    /// Makes what the steps run in: a container, or else cgroups.
+    fn make_room(&mut self, fate: &mut Fate) -> io::Result<Result<(), ExitStatus>> {
+        let Some(blueprint) = &self.launch.container else {
+            self.launch.setup.iter().try_for_each(|_| command::make_variables_file())?;
+            return spawn::make_cgroups(&self.launch).map(Ok);
+        };
+        let remarks = self.streams.end(Stream::Note)?;
+        self.container = Some(Container::start(blueprint, &self.launch.tag, remarks)?);
+        loop {
+            self.attend()?;
+            let is_wanted = !self.stop.is_under_way();
+            let Some(container) = self.container.as_mut().filter(|_| is_wanted) else {
+                return Ok(Err(ExitStatus::NotRun));
+            };
+            match container.opening() {
+                Opening::NotYet => {}
+                Opening::Failed => {
+                    while self.streams.copy() {}
+                    return Ok(Err(container.blame(&self.streams.tail())));
+                }
+                Opening::Open => {
+                    let furnished = container.furnish(command::variables_script(&self.launch));
+                    self.limits.extend(container.memory_limit());
+                    fate.ancestor = fate.supervisor.and_then(|own| container.ancestor(own));
+                    self.streams.forget();
+                    return Ok(furnished.map(|holder| fate.holder = Some(holder)));
+                }
+            }
+        }
+    }
+
+    fn take(&mut self, step: Step, fate: &mut Fate) -> io::Result<ExitStatus> {
+        let command = command::of_the_job(&self.launch, self.folder, step);
+        let pid = match spawn::spawn(&self.launch, command, &self.streams)? {
+            Ok(pid) => pid,
+            Err(status) => return Ok(status),
+        };
+        (self.main, self.has_started) = (Some(pid), !matches!(step, Step::Setup(_)));
+        (fate.main, fate.started) = (Process::read(pid).map(|main| main.id), self.has_started);
+        fate.write(&self.folder.fate())?;
+        super::tell_agent();
+        loop {
+            self.attend()?;
+            if let Some(status) = self.status.take_if(|_| !self.stop.is_winding_down()) {
+                let is_lost = |container: &mut Container| !container.answers();
+                if status != ExitStatus::Code(0) && self.container.as_mut().is_some_and(is_lost) {
+                    let why = "its container was stopped, or lost its engine";
+                    return Ok(ExitStatus::NodeFault(why.into()));
+                }
+                return Ok(status);
+            }
+            self.stop.send_signals(self.container.as_ref(), self.main);
+            if self.limits_due <= Instant::now() {
+                self.limits_due = Instant::now() + LOOK_AT_LIMITS;
+                // The kernel kills one process, and the others would wait for it for ever.
+                if let Some(status) = self.overrun() {
+                    return Ok(status);
+                }
+            }
+            if self.stop.deadline.is_some_and(|deadline| deadline <= Instant::now()) {
+                self.streams.note("the job did not stop by its deadline, and is being killed");
+                let own = self.status.take();
+                self.kill_everything();
+                return Ok(own.unwrap_or(ExitStatus::Signal(libc::SIGKILL)));
+            }
+        }
+    }
+
+    /// Waits for something to happen, and takes in output, exits and orders.
+    fn attend(&mut self) -> io::Result<()> {
+        self.sleep()?;
+        self.streams.copy();
+        let asked_to_end = self.signals.asks_to_end();
+        // Reaping comes before orders, so that a stop which is too late does not count.
+        self.reap();
+        if asked_to_end {
+            // The host sends the job TERM as well, so it is too late to ask for a save.
+            self.shut_down(StopManner::Terminate, SHUTDOWN_GRACE);
+        }
+        if self.status.is_none() || self.stop.is_winding_down() {
+            read_orders().into_iter().for_each(|order| self.obey(order));
+        }
+        Ok(())
     }
 
     fn control(&self) -> Control {
@@ -126,85 +229,25 @@ impl<'a> Supervisor<'a> {
     }
 
     fn overrun(&self) -> Option<ExitStatus> {
-        self.launch.limits.iter().find_map(Limit::overrun).map(ExitStatus::Overran)
-    }
-
-    fn start_and_watch(&mut self, fate: &mut Fate) -> io::Result<ExitStatus> {
-        let child = match spawn::spawn(&self.launch, &self.folder.work())? {
-            Ok(child) => child,
-            Err(status) => return Ok(status),
-        };
-        (self.main, self.pipes) = (Some(child.pid), child.pipes);
-        fate.main = Process::read(child.pid).map(|process| process.id);
-        fate.write(&self.folder.fate())?;
-        tell_agent();
-        loop {
-            self.sleep()?;
-            self.copy_output();
-            let asked_to_end = self.signals.asks_to_end();
-            // Reaping comes before orders, so that a stop which is too late does not count.
-            self.reap();
-            if asked_to_end {
-                // The host sends the job TERM as well, so it is too late to ask for a save.
-                self.shut_down(StopManner::Terminate, SHUTDOWN_GRACE);
-            }
-            let winding_down = &self.stop.winding_down;
-            if let Some(status) =
-                self.status.take_if(|_| !winding_down.iter().any(|p| p.is_alive()))
-            {
-                return Ok(status);
-            }
-            read_orders().into_iter().for_each(|order| self.obey(order));
-            self.signal_ranks();
-            if self.limits_due.is_some_and(|due| due <= Instant::now()) {
-                self.limits_due = Some(Instant::now() + LOOK_AT_LIMITS);
-                // The kernel kills one process, and the others would wait for it for ever.
-                if let Some(status) = self.overrun() {
-                    return Ok(status);
-                }
-            }
-            if self.stop.deadline.is_some_and(|deadline| deadline <= Instant::now()) {
-                self.output.note("the job did not stop by its deadline, and is being killed");
-                self.kill_everything();
-                return Ok(self.status.take().unwrap_or(ExitStatus::Signal(libc::SIGKILL)));
-            }
-        }
+        self.limits.iter().find_map(Limit::overrun).map(ExitStatus::Overran)
     }
 
     fn sleep(&self) -> io::Result<()> {
         let orders = io::stdin();
-        let sources = self.pipes.iter().map(|(_, pipe)| pipe.as_fd());
-        let sources = sources.chain([self.signals.as_fd(), orders.as_fd()]);
+        let sources = self.streams.sources().chain([self.signals.as_fd(), orders.as_fd()]);
+        let sources = sources.chain(self.container.as_ref().and_then(Container::news));
         let mut sources: Vec<_> =
             sources.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
-        let next = self.stop.deadline.into_iter().chain(self.limits_due).min();
+        let limits_due = self.main.and(self.limits.first()).map(|_| self.limits_due);
+        let next = self.stop.deadline.into_iter().chain(limits_due).min();
         let left = next.map(|at| at.saturating_duration_since(Instant::now()));
         // Nothing announces a rank's start, or the end of a process that is not a child.
-        let must_look = self.stop.unsent.is_some() || self.status.is_some();
+        let must_look = self.stop.seeks_processes() || self.status.is_some();
         let timeout = left.into_iter().chain(must_look.then_some(LOOK_AGAIN)).min();
         match poll(&mut sources, timeout.and_then(|time| time.try_into().ok()).as_ref()) {
             Ok(_) | Err(Errno::INTR) => Ok(()),
             Err(error) => Err(error.into()),
         }
-    }
-
-    /// Takes one read from each pipe, so that a talkative job cannot delay its own stop.
-    fn copy_output(&mut self) -> bool {
-        let mut buffer = [0; MAX_FRAME_BYTES];
-        let mut copied = false;
-        self.pipes.retain_mut(|(stream, pipe)| match pipe.read(&mut buffer) {
-            Ok(0) => false,
-            Ok(length) => {
-                self.output.record(*stream, &buffer[..length]);
-                copied = true;
-                true
-            }
-            Err(error) => error.kind() == ErrorKind::WouldBlock,
-        });
-        if copied {
-            tell_agent();
-        }
-        copied
     }
 
     /// Collects the children that have exited, and says whether any is left.
@@ -233,10 +276,8 @@ impl<'a> Supervisor<'a> {
                 self.shut_down(StopManner::Save, within);
             }
             Order::Shutdown { within } => self.shut_down(StopManner::Terminate, within),
-            Order::Note(remark) => {
-                self.output.note(&remark);
-                tell_agent();
-            }
+            Order::Exec(name) => crate::exec::start_session(self.folder, &self.launch, &name),
+            Order::Note(remark) => self.streams.note(&remark),
         }
     }
 
@@ -246,50 +287,15 @@ impl<'a> Supervisor<'a> {
     }
 
     fn end(&mut self, manner: StopManner, reason: &str, within: Span) {
-        let asked = Instant::now() + within.as_duration();
-        let deadline = self.stop.deadline.map_or(asked, |set| set.min(asked));
-        self.stop.deadline = Some(deadline);
-        match manner {
-            StopManner::Save => self.ask_to_save(reason, deadline),
-            StopManner::Terminate => self.terminate(),
-        }
-    }
-
-    fn ask_to_save(&mut self, reason: &str, deadline: Instant) {
-        match self.stop.announced {
-            Some(announced) if announced < deadline + SAME_DEADLINE => return,
-            Some(_) => {}
-            None if self.stop.terminated => {}
-            None => self.stop.unsent = self.launch.signal.map(os_signal),
-        }
-        self.stop.announced = Some(deadline);
-        let left = deadline.saturating_duration_since(Instant::now());
-        if let Err(error) = self.control().announce_stop(reason, left) {
-            self.output.note(&format!("cannot write the stop file: {error}"));
-        }
-    }
-
-    fn signal_ranks(&mut self) {
-        let Some(signal) = self.stop.unsent else { return };
-        let ranks = ranks::find(signal);
-        // A daemon that has detached may handle the signal without ever meaning to exit.
-        let mut attached = processes::family(|process| Some(process.id.pid) == self.main);
-        attached.retain(|process| ranks.iter().any(|rank| rank.id == process.id));
-        self.stop.winding_down = ranks::handlers(&attached, signal);
-        if ranks.iter().filter(|rank| rank.id.signal(signal)).count() > 0 {
-            self.stop.unsent = None;
-        }
-    }
-
-    fn terminate(&mut self) {
-        self.stop.unsent = None;
-        if !std::mem::replace(&mut self.stop.terminated, true) {
-            let everyone = processes::descendants();
-            self.stop.winding_down.extend(ranks::handlers(&everyone, Signal::TERM));
-            for process in everyone {
-                process.id.signal(Signal::TERM);
-                // A suspended process would not act on it.
-                process.id.signal(Signal::CONT);
+        self.streams.note_stop();
+        let deadline = self.stop.bring_forward(Instant::now() + within.as_duration());
+        // Before its command, a job has nothing to save.
+        if manner == StopManner::Terminate || !self.has_started {
+            self.stop.terminate();
+        } else if self.stop.ask_to_save(self.launch.signal) {
+            let left = deadline.saturating_duration_since(Instant::now());
+            if let Err(error) = self.control().announce_stop(reason, left) {
+                self.streams.note(&format!("cannot write the stop file: {error}"));
             }
         }
     }
@@ -297,6 +303,7 @@ impl<'a> Supervisor<'a> {
     /// Returns only when no process is left. Orphans come to a subreaper, so to have no child is
     /// to have no descendant.
     fn kill_everything(&mut self) {
+        self.container.take().into_iter().for_each(Container::close);
         while self.reap() {
             self.launch.cgroup.as_deref().inspect(|path| cgroup::kill(path));
             for process in processes::descendants() {
@@ -309,9 +316,9 @@ impl<'a> Supervisor<'a> {
     }
 }
 
-/// When the FIFO is full, the agent has been told enough.
-fn tell_agent() {
-    let _ = rustix::io::write(io::stdout(), b".");
+/// Whether a process of the job's ended so.
+fn is_own(status: &ExitStatus) -> bool {
+    matches!(status, ExitStatus::Code(_) | ExitStatus::Signal(_))
 }
 
 /// Each order is written whole, so an emptied FIFO leaves no part of one behind.
@@ -321,15 +328,4 @@ fn read_orders() -> Vec<Order> {
         lines.extend(&buffer[..length]);
     }
     lines.split(|byte| *byte == b'\n').filter_map(|line| records::decode(line).ok()).collect()
-}
-
-fn os_signal(signal: spec::Signal) -> Signal {
-    match signal {
-        spec::Signal::Term => Signal::TERM,
-        spec::Signal::Int => Signal::INT,
-        spec::Signal::Hup => Signal::HUP,
-        spec::Signal::Quit => Signal::QUIT,
-        spec::Signal::Usr1 => Signal::USR1,
-        spec::Signal::Usr2 => Signal::USR2,
-    }
 }

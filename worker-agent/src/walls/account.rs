@@ -113,6 +113,10 @@ impl Account {
         Ok(passed_on.chain(own).map(|(name, value)| (name.into(), value)).collect())
     }
 
+    pub(crate) fn name(&self) -> &OsStr {
+        &self.name
+    }
+
     /// Makes the job's folders its own. The attempt's folder has never been open, so nobody can
     /// have put a link or a hard link in the way. This blocks.
     pub(crate) fn take_over(&self, folder: &Folder) -> io::Result<()> {

@@ -53,6 +53,16 @@ impl Secrets {
         job.envs(&self.0);
     }
 
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (&str, &OsString)> {
+        self.0.iter().map(|(variable, value)| (variable.as_str(), value))
+    }
+
+    /// Whether the text holds a secret, or is a part of one.
+    pub(crate) fn overlap(&self, text: &str) -> bool {
+        let mut values = self.0.values().map(|value| value.to_string_lossy());
+        values.any(|value| !value.is_empty() && (value.contains(text) || text.contains(&*value)))
+    }
+
     pub(crate) fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

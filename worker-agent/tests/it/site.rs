@@ -14,7 +14,7 @@ use godwit_events::output::{FrameReader, Stream};
 use godwit_events::spec::JobSpec;
 use godwit_events::units::Span;
 use godwit_events::*;
-use godwit_worker_agent::{Config, Simulated};
+use godwit_worker_agent::{Config, ContainerSettings, NoticeSettings, Simulated};
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 use uuid::Uuid;
@@ -33,6 +33,8 @@ pub(crate) fn be_agent_if_asked() -> Option<ExitCode> {
     let setting = |name| std::env::var(format!("GODWIT_TEST_{name}")).ok();
     let config = Config {
         simulate: Some(Simulated { gpus: 2, model: "H100".into() }),
+        containers: ContainerSettings { engine: Some("none".into()), mounts: Vec::new() },
+        notices: NoticeSettings { file: setting("NOTICE").map(Into::into), ..Default::default() },
         cgroups: setting("CGROUPS")? == "true",
         jobs_as_agent: setting("WALLS")? != "true",
         private_files: setting("PRIVATE").into_iter().map(PathBuf::from).collect(),
@@ -346,7 +348,7 @@ impl Site {
 
     pub(crate) async fn read_output(&self, job: u64, offset: usize) -> Result<LogChunk, ApiError> {
         let (offset, wait) = (offset as u64, Span::from_secs(2));
-        let request = codec::to_json(&ReadOutput { attempt: attempt(job), offset, wait });
+        let request = codec::to_json(&ReadOutput { attempt: attempt(job), rank: 0, offset, wait });
         let answer = self.bus.request(subjects::output(&node()), request.into(), PATIENCE).await;
         codec::from_json::<Reply<LogChunk>>(&answer.unwrap()).unwrap().into()
     }

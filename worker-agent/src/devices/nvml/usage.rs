@@ -46,7 +46,7 @@ pub(super) fn measure(driver: &NvmlDriver, holders: &[(Folder, Hold)]) -> Vec<Op
         match hold.limit {
             None => Some(all_of(&own)),
             // The supervisor adopts orphans, so every process of the job descends from it.
-            Some(_) => Some(part_of(own.first()?, Fate::read(&folder.fate()).main?.parent()?.pid)),
+            Some(_) => Some(part_of(own.first()?, Fate::read(&folder.fate()).ancestor?.pid)),
         }
     };
     holders.iter().map(usage).collect()

@@ -14,9 +14,10 @@ use godwit_events::units::{ByteSize, Cpus};
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::controllers::Controllers;
+use super::cgroup;
 
 /// In microseconds, as are the kernel's default period and its least quota.
-const CPU_PERIOD: u64 = 100_000;
+pub(crate) const CPU_PERIOD: u64 = 100_000;
 const MIN_CPU_QUOTA: u64 = 1_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -41,20 +42,30 @@ pub(crate) struct Limit {
     bound: Bound,
 }
 
+pub(crate) fn cpu_quota(cpus: Cpus) -> u64 {
+    (cpus.0 * CPU_PERIOD / 1000).max(MIN_CPU_QUOTA)
+}
+
 impl Limit {
+    /// The limit on memory that a container's process is under, to be watched for overruns.
+    pub(super) fn set_by_engine(pid: i32, memory: ByteSize) -> Option<Self> {
+        let v1 = cgroup::of(pid, Some("memory")).map(|cgroup| (Version::V1, cgroup));
+        let (version, cgroup) = v1.or_else(|| Some((Version::V2, cgroup::of(pid, None)?)))?;
+        Some(Self { cgroup, version, bound: Bound::Memory(memory) })
+    }
+
     /// Makes the cgroup, unless another limit has, and sets the bound on it.
     pub(super) fn impose(&self) -> io::Result<()> {
         except(ErrorKind::AlreadyExists, fs::create_dir(&self.cgroup))?;
-        let quota = |cpus: &Cpus| (cpus.0 * CPU_PERIOD / 1000).max(MIN_CPU_QUOTA);
         // Swap has limits only if the kernel accounts for it.
         let if_present = |file, value| except(ErrorKind::NotFound, self.set(file, value));
         match (&self.bound, self.version) {
             (Bound::Cpus(cpus), Version::V1) => {
                 // It refuses a quota above an ancestor's, which then binds the job all the same.
-                except(ErrorKind::InvalidInput, self.set("cpu.cfs_quota_us", quota(cpus)))
+                except(ErrorKind::InvalidInput, self.set("cpu.cfs_quota_us", cpu_quota(*cpus)))
             }
             (Bound::Cpus(cpus), Version::V2) => {
-                self.set("cpu.max", format!("{} {CPU_PERIOD}", quota(cpus)))
+                self.set("cpu.max", format!("{} {CPU_PERIOD}", cpu_quota(*cpus)))
             }
             (Bound::Memory(bytes), Version::V1) => {
                 self.set("memory.limit_in_bytes", bytes.0)?;
@@ -128,7 +139,6 @@ mod tests {
     use rustix::fs::{CWD, FileType, makedev, mknodat};
 
     use super::*;
-    use crate::supervisor::cgroup;
 
     /// Reserved for experiments, so no driver answers and an allowed open finds no device.
     const MAJOR: u32 = 60;
