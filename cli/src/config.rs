@@ -20,6 +20,7 @@ const MAX_FILE_BYTES: usize = 64 * 1024;
 const ANYONE: &str = "anonymous";
 pub(crate) const SECRET_IN_FLAG: &str = "--nats holds a password, which other users of this \
     machine can see; use a --config file or GODWIT_NATS";
+pub(crate) const NOT_CONFIGURED: &str = "no cluster is configured";
 /// Several elections long.
 const DEFAULT_PATIENCE: Span = Span::from_secs(10);
 
@@ -176,7 +177,7 @@ fn first_file() -> Result<(String, ClientFile)> {
         tried += &format!("\n  {} does not exist", path.display());
     }
     let advice = "Start one on this machine with `godwit dev`, or name one with --nats.";
-    Err(Unreachable(format!("no cluster is configured\n  {tried}\n{advice}")).into())
+    Err(Unreachable(format!("{NOT_CONFIGURED}\n  {tried}\n{advice}")).into())
 }
 
 /// Where `godwit dev` keeps a cluster unless told otherwise, and so where clients look last.

@@ -3,11 +3,12 @@
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
+use godwit_artifacts::StoreAccess;
 use godwit_bus::Servers;
 use godwit_events::NodeName;
 use godwit_events::units::{ByteSize, Cpus};
 
-use crate::{GpuSettings, Simulated};
+use crate::{ContainerSettings, GpuSettings, NoticeSettings, Simulated};
 
 #[derive(Clone, Debug)]
 pub struct Config {
@@ -17,6 +18,8 @@ pub struct Config {
     pub data_dir: PathBuf,
     /// Where this node mounts the cluster's store, if not where the coordinators do.
     pub store: Option<String>,
+    /// How to reach a store that is a bucket.
+    pub store_access: StoreAccess,
     /// Where the other members of a gang reach this node.
     pub address: Option<String>,
     pub region: String,
@@ -24,11 +27,13 @@ pub struct Config {
     pub rack: Option<String>,
     pub pool: Option<String>,
     pub spot: bool,
+    pub notices: NoticeSettings,
     /// How many to offer. All of them by default.
     pub cpus: Option<Cpus>,
     pub memory: Option<ByteSize>,
     pub simulate: Option<Simulated>,
     pub gpus: GpuSettings,
+    pub containers: ContainerSettings,
     /// Put each attempt in a cgroup of its own, where the agent may create one.
     pub cgroups: bool,
     /// Run every job as the agent's own user, as an agent without root must.
@@ -51,16 +56,19 @@ impl Config {
             servers,
             data_dir: data_dir.into(),
             store: None,
+            store_access: StoreAccess::default(),
             address: None,
             region: "default".into(),
             zone: None,
             rack: None,
             pool: None,
             spot: false,
+            notices: NoticeSettings::default(),
             cpus: None,
             memory: None,
             simulate: None,
             gpus: GpuSettings::default(),
+            containers: ContainerSettings::default(),
             cgroups: true,
             jobs_as_agent: false,
             job_uids: Self::JOB_UIDS,

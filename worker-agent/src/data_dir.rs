@@ -91,6 +91,11 @@ pub(crate) fn attempts_in(data_dir: &Path) -> PathBuf {
     data_dir.join("attempts")
 }
 
+/// Needs no lock.
+pub(crate) fn membership_in(data_dir: &Path) -> Option<Membership> {
+    records::read::<Identity>(&data_dir.join("node.json")).ok()??.membership
+}
+
 async fn lock(path: &Path) -> anyhow::Result<File> {
     // Whoever can open it can hold it, and keep the next agent from starting.
     let file = File::options().append(true).create(true).mode(0o600).open(path)?;

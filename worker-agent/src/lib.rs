@@ -6,21 +6,29 @@
 //! | `roster` | turns each set into members to start, update and drop |
 //! | `member` | tends this node's share of one attempt, from set-up to clean-up |
 //! | `checkpoints` | finds a member's complete entries and uploads its parts |
+//! | `notices` | hears that the machine is about to go, and stops its jobs |
 //! | `runner` | starts, adopts and stops supervisors |
 //! | `supervisor` | a process for each attempt, which owns the job and outlives the agent |
+//! | `containers` | finds the engine, and says what to ask of it for a job |
+//! | `exec` | runs more commands inside a job, for its tenant or its launcher |
 //! | `walls` | gives each job a user, and its secrets |
 //! | `devices` | describes the node, hands out its GPUs and watches them |
+//! | `checkup` | answers `godwit doctor` |
 //!
 //! The agent holds nothing that matters in memory alone. It may be killed at any moment, and the
 //! next one carries on from the data folder.
 
 mod checkpoints;
+pub mod checkup;
 mod config;
+mod containers;
 mod data_dir;
 mod devices;
+mod exec;
 mod folder;
 mod link;
 mod member;
+mod notices;
 mod records;
 mod roster;
 mod runner;
@@ -28,8 +36,11 @@ mod supervisor;
 mod text;
 mod walls;
 
+pub use checkpoints::NOT_A_CHECKPOINT;
 pub use config::Config;
+pub use containers::{ContainerSettings, Engine};
 pub use devices::{GpuSettings, Simulated, check_simulated_model, real_gpu_count};
 pub use link::run;
+pub use notices::{MetadataAddress, NoticeSettings, Provider};
 pub use runner::stop_jobs;
 pub use supervisor::supervise_if_asked;

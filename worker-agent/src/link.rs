@@ -17,6 +17,7 @@ use tokio::time::{Instant, sleep, timeout};
 use crate::data_dir::{DataDir, Membership};
 use crate::devices::Gpus;
 use crate::member::Node;
+use crate::notices::{self, Listeners};
 use crate::roster::Roster;
 use crate::runner::Runner;
 use crate::{Config, devices};
@@ -29,26 +30,28 @@ const REMINDER: Duration = Duration::from_millis(250);
 /// A new cluster's leader may welcome a node just before it marks the store.
 const MARK_PATIENCE: Duration = Duration::from_secs(5);
 
-/// Runs the agent until `shutdown`, and leaves its jobs running for the next one to adopt.
+/// Runs the agent until `shutdown`, and leaves its jobs running for the next one to adopt. If the
+/// host is shutting down too, and the settings say so, it first has them saved and moved.
 pub async fn run(config: Config, shutdown: impl Future<Output = ()>) -> anyhow::Result<()> {
-    tokio::select! {
-        ended = serve(&config) => ended,
-        () = shutdown => Ok(()),
-    }
-}
-
-async fn serve(config: &Config) -> anyhow::Result<()> {
+    let config = &config;
     let unusable = || format!("cannot use the data folder {}", config.data_dir.display());
     let data = DataDir::open(&config.data_dir).await.with_context(unusable)?;
     let gpus = Gpus::open(config, &config.data_dir.canonicalize()?, data.incarnation().boot)?;
-    let info = devices::describe(config, &gpus)?;
+    let mut info = devices::describe(config, &gpus)?;
     let runner = Runner::new(config, &data)?;
+    info.containers = runner.has_engine();
     let node = Arc::new(Node::new(config.name.clone(), data.attempts(), runner, Arc::clone(&gpus)));
     // If this fails, it is tried again on joining.
     if let Some(Ok(store)) = data.membership().map(|known| open_store(config, known)) {
         node.store.send_replace(Some(store));
     }
     let roster = Roster::adopt(Arc::clone(&node)).with_context(unusable)?;
+    let mut listeners = Listeners::start(&config.notices, &node.notices);
+    let (board, attempts) = (node.notices.clone(), data.attempts());
+    let farewell = async {
+        shutdown.await;
+        notices::see_out_a_shutdown(&config.notices, &board, &attempts).await;
+    };
     let link = async {
         let bus = Bus::connect_patiently(&config.servers, &format!("agent {}", config.name)).await;
         Link { config, info, data, node, roster, bus }.follow_leader().await
@@ -56,6 +59,8 @@ async fn serve(config: &Config) -> anyhow::Result<()> {
     tokio::select! {
         ended = link => ended,
         never = gpus.tend() => match never {},
+        error = listeners.failure() => Err(error),
+        () = farewell => Ok(()),
     }
 }
 
@@ -74,6 +79,7 @@ impl Link<'_> {
         let name = &self.config.name;
         let mut commands = self.bus.listen(subjects::commands(name), MAX_COMMAND_BYTES).await?;
         let mut readers = self.bus.listen(subjects::output(name), MAX_REQUEST_BYTES).await?;
+        self.roster.take_calls(&self.bus).await?;
         loop {
             let welcome = self.join().await?;
             self.settle_in(&welcome).await?;
@@ -144,10 +150,13 @@ impl Link<'_> {
         let heartbeat = welcome.heartbeat.as_duration().max(Duration::from_millis(10));
         let mut applied = self.apply(welcome.assignments).await?;
         let mut link = self.bus.link();
+        let mut outlook = self.node.notices.subscribe();
         let mut answers = JoinSet::new();
         loop {
             self.report(applied).await;
-            let has_news = self.roster.awaits_leader() || !self.node.gpus.faults().is_empty();
+            let has_news = self.roster.awaits_leader()
+                || !self.node.gpus.faults().is_empty()
+                || self.node.notices.is_urgent();
             let pause = if has_news { REMINDER } else { heartbeat };
             let due = Instant::now() + pause.min(heartbeat);
             loop {
@@ -168,6 +177,7 @@ impl Link<'_> {
                     ended = self.roster.forget_next() => ended?,
                     () = self.node.changed.notified() => break,
                     () = self.node.gpus.faulted.notified() => break,
+                    Ok(()) = outlook.changed() => break,
                     Ok(()) = link.changed() => break,
                     () = tokio::time::sleep_until(due) => break,
                 }
@@ -192,24 +202,25 @@ impl Link<'_> {
 
     async fn report(&self, applied: Stamp) {
         let incarnation = self.data.incarnation();
+        let warnings = self.node.notices.warnings();
         // In this order, an exit never goes without the fault that was found before it.
-        let members = self.roster.reports();
-        let report = Report {
-            incarnation,
-            applied,
-            members,
-            faults: self.node.gpus.faults(),
-            warning: None,
-        };
-        let subject = subjects::from_node(&self.config.name, subjects::REPORT);
-        // Each report says everything, so the next makes up for one that is lost.
-        let _ = timeout(REMINDER, self.bus.publish(subject, codec::to_json(&report).into())).await;
+        let members = self.roster.reports(&warnings);
+        let faults = self.node.gpus.faults();
+        let mut report = Report { incarnation, applied, members, faults, warning: None };
+        for warning in warnings {
+            report.warning = warning;
+            let subject = subjects::from_node(&self.config.name, subjects::REPORT);
+            let sent = self.bus.publish(subject, codec::to_json(&report).into());
+            // Each report says everything, so the next makes up for one that is lost.
+            let _ = timeout(REMINDER, sent).await;
+        }
     }
 
     fn answer(&self, request: Incoming, answers: &mut JoinSet<()>) {
         let Some(reply_to) = request.reply.clone() else { return };
-        let wanted = decode(request)
-            .and_then(|request: ReadOutput| Ok((self.roster.find(request.attempt)?, request)));
+        let wanted = decode(request).and_then(|request: ReadOutput| {
+            Ok((self.roster.find(request.attempt, request.rank)?, request))
+        });
         let bus = self.bus.clone();
         answers.spawn(async move {
             let chunk = match wanted {
@@ -223,8 +234,8 @@ impl Link<'_> {
 }
 
 fn open_store(config: &Config, membership: &Membership) -> Result<ClusterStore, StoreError> {
-    let store = Store::open(config.store.as_ref().unwrap_or(&membership.store))?;
-    Ok(store.cluster(membership.cluster))
+    let location = config.store.as_ref().unwrap_or(&membership.store);
+    Ok(Store::open_with(location, &config.store_access)?.cluster(membership.cluster))
 }
 
 fn decode<T: DeserializeOwned>(message: Incoming) -> Result<T, ApiError> {

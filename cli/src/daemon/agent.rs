@@ -1,20 +1,22 @@
 //! `godwit agent`: its settings, and their way into [`Config`].
 
 use std::ops::RangeInclusive;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use clap::ArgAction;
-use clap::builder::{BoolishValueParser, NonEmptyStringValueParser};
+use clap::builder::BoolishValueParser;
 use godwit_bus::Servers;
 use godwit_events::limits::MAX_NODE_GPUS;
 use godwit_events::units::{ByteSize, Cpus};
 use godwit_events::{NodeInfo, NodeName};
-use godwit_worker_agent::{Config, Simulated};
+use godwit_worker_agent::{Config, ContainerSettings, Simulated};
 
 use super::common::Common;
 use super::gpus::GpuFlags;
 use super::layers::{Layered, Settings};
+use super::logging::LogLevel;
+use super::notices::NoticeFlags;
 use crate::failure::usage;
 
 pub(crate) const DEFAULT_GPU_MODEL: &str = "h100-80gb";
@@ -22,7 +24,7 @@ pub(crate) const DEFAULT_GPU_MODEL: &str = "h100-80gb";
 const EXAMPLES: &str = "\
 Examples:
   godwit agent --nats nats://bus:4222 --data-dir /var/lib/godwit-agent --region east --spot
-  godwit agent --config /etc/godwit/agent.toml
+  godwit agent --config /etc/godwit/agent.toml --spot-provider aws
   godwit agent --name trial --data-dir /tmp/trial --simulate-gpus 4 --gpu-model a100-40gb";
 
 pub(crate) type AgentArgs = Layered<AgentSettings>;
@@ -33,8 +35,7 @@ pub(crate) struct AgentSettings {
     #[command(flatten)]
     common: Common<NodeName>,
     /// Where this node mounts the cluster's store [default: where the coordinators do]
-    #[arg(long, env = "GODWIT_STORE", value_name = "DIR")]
-    #[arg(value_parser = NonEmptyStringValueParser::new())]
+    #[arg(long, env = "GODWIT_STORE", value_name = "DIR|URL", value_parser = super::store_location)]
     store: Option<String>,
     /// Where the other nodes of a gang reach this one
     #[arg(long, env = "GODWIT_ADDRESS", value_name = "HOST", value_parser = place_name)]
@@ -51,11 +52,13 @@ pub(crate) struct AgentSettings {
     /// The node's pool [default: made from its region, GPU model and --spot]
     #[arg(long, env = "GODWIT_POOL", value_parser = place_name)]
     pool: Option<String>,
-    /// The machine can be reclaimed
+    /// The machine can be reclaimed [default: true with --spot-provider, else false]
     #[arg(long, env = "GODWIT_SPOT", value_name = "BOOL", action = ArgAction::Set)]
-    #[arg(num_args = 0..=1, default_missing_value = "true", default_value_t = false)]
+    #[arg(num_args = 0..=1, default_missing_value = "true")]
     #[arg(value_parser = BoolishValueParser::new())]
-    spot: bool,
+    spot: Option<bool>,
+    #[command(flatten)]
+    notices: NoticeFlags,
     /// The CPUs that jobs may reserve [default: all]
     #[arg(long, env = "GODWIT_CPUS", value_name = "N")]
     cpus: Option<Cpus>,
@@ -77,6 +80,12 @@ pub(crate) struct AgentSettings {
     /// Holds a file TENANT/NAME for each secret [default: secrets, in the data folder]
     #[arg(long, env = "GODWIT_SECRETS_DIR", value_name = "DIR")]
     secrets_dir: Option<PathBuf>,
+    /// For jobs with an image: docker, podman, a path to either, or none [default: whichever answers]
+    #[arg(long, env = "GODWIT_CONTAINER_ENGINE", value_name = "PROGRAM")]
+    container_engine: Option<String>,
+    /// The folders from which containers may mount, such as /scratch,/data:ro [default: none]
+    #[arg(long, env = "GODWIT_CONTAINER_MOUNTS", value_name = "DIR[:ro]", value_delimiter = ',')]
+    container_mounts: Vec<String>,
     /// Offer this many simulated GPUs in place of the real ones. Jobs still really run
     #[arg(long, env = "GODWIT_SIMULATE_GPUS", value_name = "N")]
     #[arg(value_parser = clap::value_parser!(u32).range(..=MAX_NODE_GPUS as i64))]
@@ -122,6 +131,16 @@ fn holds_login(word: &str) -> bool {
 }
 
 pub(crate) fn agent(args: AgentArgs) -> Result<()> {
+    let (config, log_level) = configure(&args)?;
+    super::serve(log_level, |shutdown| godwit_worker_agent::run(config, shutdown))
+}
+
+/// What an agent would make of this settings file and of this process's variables.
+pub(crate) fn agent_config(file: &Path) -> Result<Config> {
+    Ok(configure(&AgentArgs::of_file(file)?)?.0)
+}
+
+fn configure(args: &AgentArgs) -> Result<(Config, LogLevel)> {
     let settings = args.resolve()?;
     let simulate = match (settings.simulate_gpus, settings.gpu_model) {
         (Some(gpus), model) => {
@@ -142,27 +161,36 @@ pub(crate) fn agent(args: AgentArgs) -> Result<()> {
              --config file, or in GODWIT_NATS",
         ));
     }
-    let private_files = args.file().filter(|_| servers.has_secret()).into_iter().collect();
+    let store_access = settings.common.bucket.access()?;
+    let mut private_files = store_access.private_files();
+    private_files.extend(args.file().filter(|_| servers.has_secret()));
+    let notices = settings.notices.settings()?;
     let config = Config {
         name,
         servers,
         data_dir: settings.common.data_dir,
         store: settings.store,
+        store_access,
         address: settings.address,
         region: settings.region,
         zone: settings.zone,
         rack: settings.rack,
         pool: settings.pool,
-        spot: settings.spot,
+        spot: settings.spot.unwrap_or(notices.provider.is_some()),
+        notices,
         cpus: settings.cpus,
         memory: settings.memory,
         simulate,
         gpus: settings.gpus.into(),
+        containers: ContainerSettings {
+            engine: settings.container_engine,
+            mounts: settings.container_mounts,
+        },
         cgroups: settings.cgroups,
         jobs_as_agent: settings.jobs_as_agent,
         job_uids: settings.job_uids.unwrap_or(Config::JOB_UIDS),
         secrets_dir: settings.secrets_dir,
         private_files,
     };
-    super::serve(settings.common.log_level, |shutdown| godwit_worker_agent::run(config, shutdown))
+    Ok((config, settings.common.log_level))
 }

@@ -42,6 +42,14 @@ struct Value {
 }
 
 impl<T: Settings> Layered<T> {
+    /// As if `--config` were the only flag.
+    pub(super) fn of_file(path: &Path) -> Result<Self, Usage> {
+        let mut word = OsString::from("--config=");
+        word.push(path);
+        let given = Self::augment_args(bare_command()).try_get_matches_from([word]);
+        Ok(Self { given: given.map_err(|error| Usage(reason(&error)))?, settings: PhantomData })
+    }
+
     pub(super) fn resolve(&self) -> Result<T, Usage> {
         let strict = T::augment_args(bare_command()).mut_args(|arg| arg.env(None));
         let keys: Vec<&str> = strict.get_arguments().map(|arg| arg.get_id().as_str()).collect();

@@ -29,7 +29,7 @@ use godwit_events::units::{ByteSize, Cpus};
 use godwit_events::{NodeInfo, Portion};
 
 pub(crate) use self::gpus::Gpus;
-pub use self::nvml::real_gpu_count;
+pub use self::nvml::{DriverHealth, driver_health, real_gpu_count};
 pub use self::settings::GpuSettings;
 pub use self::simulated::{Simulated, check_simulated_model};
 use crate::Config;

@@ -7,6 +7,7 @@ mod limits;
 mod link;
 #[path = "../../../bus/tests/it/nats.rs"]
 mod nats;
+mod notices;
 mod planted;
 mod running;
 mod secrets;
@@ -64,6 +65,7 @@ fn main() -> ExitCode {
     add("gpus::health", gpus::health::ALL, true);
     add("gpus::mig", gpus::mig::ALL, true);
     add("link", link::ALL, true);
+    add("notices", notices::ALL, true);
     add("planted", planted::ALL, true);
     add("running", running::ALL, true);
     add("secrets", secrets::ALL, true);

@@ -1,5 +1,6 @@
 //! Real GPUs. NVML is loaded at run time, so the binary also starts where there is no driver.
 
+mod checkup;
 mod device_files;
 mod mig;
 mod survey;
@@ -17,6 +18,7 @@ use nvml_wrapper::enums::event::XidError;
 use nvml_wrapper::error::{NvmlError, nvml_try};
 use nvml_wrapper::{Device, EventSet, Nvml};
 
+pub use self::checkup::{DriverHealth, driver_health};
 use super::driver::{Driver, InUse, Layout, Survey, Trouble, Usage};
 use super::gpus::lock;
 use super::hold::Hold;
@@ -28,6 +30,14 @@ const MAX_EVENTS: usize = 4096;
 /// How many GPUs the driver sees, or `None` without NVML.
 pub fn real_gpu_count() -> Option<usize> {
     Nvml::init().ok()?.device_count().ok().map(|count| count as usize)
+}
+
+fn start(library: Option<&Path>) -> Result<Nvml, NvmlError> {
+    let mut builder = Nvml::builder();
+    if let Some(path) = library {
+        builder.lib_path(path.as_os_str());
+    }
+    builder.init()
 }
 
 pub(super) struct NvmlDriver {
@@ -42,11 +52,7 @@ pub(super) struct NvmlDriver {
 impl NvmlDriver {
     /// `None` where the usual library does not start. One that was asked for by name must.
     pub(super) fn load(library: Option<&Path>) -> Result<Option<Self>> {
-        let mut builder = Nvml::builder();
-        if let Some(path) = library {
-            builder.lib_path(path.as_os_str());
-        }
-        match (builder.init(), library) {
+        match (start(library), library) {
             // Handles borrow it, and it is needed until the process ends.
             (Ok(nvml), _) => Self::new(Box::leak(nvml.into())).map(Some),
             (Err(error), Some(path)) => bail!(
