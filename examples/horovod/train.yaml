@@ -1,6 +1,6 @@
 # Elastic Horovod: nodes join and leave while the job runs. See docs/horovod.md.
 name: horovod
-run: horovodrun $GODWIT_HOROVOD_FLAGS python train.py
+run: horovodrun $GODWIT_HOROVOD_FLAGS python train_horovod.py
 run_on: first
 resize: live
 nodes: 1..3

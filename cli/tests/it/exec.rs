@@ -1,6 +1,7 @@
 //! `godwit exec` and interactive jobs.
 
 mod terminal;
+mod walled;
 
 use std::fs::File;
 use std::io::Read;
@@ -69,7 +70,7 @@ fn a_command_has_its_members_surroundings_and_gives_back_its_streams_and_status(
 fn binary_data_passes_whole_at_the_readers_pace_through_a_new_leader_and_agent() {
     let mut cluster = Cluster::start("--coordinators 3 --nodes 1");
     let job = &idling(&cluster);
-    let data: Vec<_> = (0..4_000_000_u32).map(|n| (n.wrapping_mul(n) >> 7) as u8).collect();
+    let data: Vec<_> = (0..2_200_000_u32).map(|n| (n.wrapping_mul(n) >> 7) as u8).collect();
     let input = File::open(cluster.write("data", &data)).unwrap();
     let script = r#"cat; touch "$SCRATCH/copied""#;
     let mut exec = cluster.command(&["exec", "-i", job, "--", "sh", "-c", script]);

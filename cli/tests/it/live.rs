@@ -118,17 +118,22 @@ fn a_live_job_grows_sheds_nodes_and_takes_them_back_within_one_attempt() {
 }
 
 #[test]
-fn a_dismissed_nodes_worker_is_killed_at_the_deadline() {
+fn a_dismissed_node_goes_at_the_deadline_or_at_once_if_it_is_still_setting_up() {
     let cluster = hasty("--gpus 1");
     cluster.write("code/shipped", "yes");
     let job = &cluster.submit(json!({
         "run": LAUNCHER, "run_on": "first", "resize": "live", "nodes": "1..2", "gpus_per_node": 1,
         "workdir": "code", "checkpoint": {"grace": "1s"},
+        "setup": r#"[ $GODWIT_NODE_RANK != 2 ] || { . "$SCRATCH/job.sh"; note slow; gate never; }"#,
     }));
     let (node, stubborn) = worker(&cluster, job, 1);
     cluster.ok(&["node", "drain", &node]);
     await_death(stubborn);
     has_left(&cluster, job, 1);
+    cluster.ok(&["node", "uncordon", &node]);
+    cluster.notes("slow", 1);
+    cluster.ok(&["node", "drain", &node]);
+    has_left(&cluster, job, 2);
     cluster.open_gate("finish");
     assert_eq!(cluster.succeeds(job).attempts.len(), 1);
 }
@@ -161,18 +166,25 @@ fn ssh_carries_streams_and_status_through_restarts_and_leaves_other_hosts_alone(
 }
 
 #[test]
-fn a_stop_for_the_whole_job_reaches_the_workers_on_every_node() {
+fn a_stop_for_the_whole_job_reaches_a_worker_through_its_own_node_and_spares_ssh() {
     let cluster = Cluster::start("--gpus 1");
-    let job = &cluster.submit(json!({"run_on": "first", "nodes": 2, "gpus_per_node": 1, "run": r#"
-        "$GODWIT_SSH" 127.77.0.2 'HOROVOD_LOCAL_RANK=0 sh -c "
-            . $SCRATCH/job.sh; trap \"await_stop; note told; gate saved; exit\" USR1
-            note pids \$\$; gate never"' && save 3"#, "checkpoint": {"signal": "USR1"}}));
-    cluster.job_pids(1);
-    cluster.ok(&["suspend", job]);
-    cluster.notes("told", 1);
-    cluster.open_gate("saved");
-    let job = cluster.job_until(job, "is suspended", |job| job.state == JobState::Suspended);
-    assert_eq!((job.checkpoints.len(), job.failures), (1, 0), "{job:#?}");
+    for name in ["USR1", "TERM"] {
+        let worker = format!(
+            ". $SCRATCH/job.sh; trap 'await_stop; note told-{name}; gate saved-{name}; exit 0' {name}
+            note ready-{name}; gate never"
+        );
+        let job = &cluster.submit(json!({
+            "run_on": "first", "nodes": 2, "gpus_per_node": 1, "checkpoint": {"signal": name},
+            "run": r#""$GODWIT_SSH" 127.77.0.2 'HOROVOD_LOCAL_RANK=0 sh -c "$WORKER"' && save 3"#,
+            "env": {"WORKER": worker},
+        }));
+        cluster.notes(&format!("ready-{name}"), 1);
+        cluster.ok(&["suspend", job]);
+        cluster.notes(&format!("told-{name}"), 1);
+        cluster.open_gate(&format!("saved-{name}"));
+        let job = cluster.job_until(job, "is suspended", |job| job.state == JobState::Suspended);
+        assert_eq!((job.checkpoints.len(), job.failures), (1, 0), "{job:#?}");
+    }
 }
 
 #[test]
@@ -233,7 +245,8 @@ fn real_horovod_grows_and_shrinks_and_ends_with_the_weights_of_a_steady_run() {
     // The same script at a fixed size, which goes by the host file.
     let last = steps(&resumed).remove(0);
     let count = format!("STEPS={}", last.split([' ', ':']).nth(1).unwrap());
-    cluster.write("steady/train.py", fs::read(example("horovod/train.py")).unwrap());
+    cluster
+        .write("steady/train_horovod.py", fs::read(example("horovod/train_horovod.py")).unwrap());
     cluster.write("steady/job.yaml", fs::read_to_string(file).unwrap().replace("resize: live", ""));
     let flags = ["--nodes", "2", "--env", &count, "--env", "STEP_SECONDS=0"];
     let steady = &submit(&cluster, "steady/job.yaml", &flags);

@@ -17,6 +17,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use uuid::Uuid;
 
 use super::{hosts, socket, words};
+use crate::folder::Folder;
 use crate::records;
 
 pub(super) const NAME: &str = "ssh";
@@ -78,9 +79,10 @@ fn run(args: &[OsString]) -> Result<u8> {
         brief.own_variables.iter().any(|own| own == name).then(|| std::env::var(name).ok())?
     };
     let text = words::leave_to_the_node(&script, value_here);
+    let stop_file = Folder(PathBuf::from(&brief.folder)).control().join("stop");
     let program = Program::Script { text, folder: brief.folder };
     let (socket, session) = (folder.join(SOCKET), Uuid::new_v4());
-    let peer = Peer { socket, attempt: brief.attempt, rank: rank as Rank, session };
+    let peer = Peer { socket, stop_file, attempt: brief.attempt, rank: rank as Rank, session };
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let status = runtime.block_on(peer.run(program, !without_input));
     runtime.shutdown_background();
@@ -120,6 +122,7 @@ fn real_ssh(own: &Path, args: &[OsString]) -> anyhow::Error {
 
 struct Peer {
     socket: PathBuf,
+    stop_file: PathBuf,
     attempt: AttemptId,
     rank: Rank,
     session: Uuid,
@@ -130,6 +133,23 @@ impl Peer {
         let mut terminate = signal(SignalKind::terminate())?;
         let mut interrupt = signal(SignalKind::interrupt())?;
         let mut hang_up = signal(SignalKind::hangup())?;
+        let told_to_go = async {
+            loop {
+                tokio::select! {
+                    _ = terminate.recv() => {}
+                    _ = interrupt.recv() => {}
+                    _ = hang_up.recv() => {}
+                }
+                // That is the checkpoint signal, which the worker gets from its own node.
+                if !self.stop_file.exists() {
+                    break;
+                }
+            }
+        };
+        for signal in [libc::SIGQUIT, libc::SIGUSR1, libc::SIGUSR2] {
+            // SAFETY: the action is not a handler.
+            unsafe { libc::signal(signal, libc::SIG_IGN) };
+        }
         let attend = async {
             // With no lease, the workers run on while the cluster has no leader.
             self.start(Start { program, terminal: None, lease: None }).await?;
@@ -137,9 +157,7 @@ impl Peer {
         };
         let status = tokio::select! {
             status = attend => status,
-            _ = terminate.recv() => Ok(FAILED),
-            _ = interrupt.recv() => Ok(FAILED),
-            _ = hang_up.recv() => Ok(FAILED),
+            () = told_to_go => Ok(FAILED),
         };
         let _ = tokio::time::timeout(HANG_UP_PATIENCE, self.ask(Step::HangUp)).await;
         status
