@@ -22,6 +22,8 @@ def make_trainer() -> transformers.Trainer:
     (args,) = parser.parse_args_into_dataclasses()
     transformers.set_seed(0)
     config = transformers.GPT2Config(vocab_size=32, n_positions=8, n_embd=8, n_layer=1, n_head=1)
+    # A signal may cause a save in the middle of a step, after dropout has drawn its numbers.
+    config.resid_pdrop = config.embd_pdrop = config.attn_pdrop = 0.0
     texts = [{"input_ids": ids, "labels": ids} for ids in torch.randint(32, (256, 8))]
     model = transformers.GPT2LMHeadModel(config)
     return transformers.Trainer(model, args, train_dataset=texts, callbacks=[Narrator()])

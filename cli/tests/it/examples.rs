@@ -5,7 +5,7 @@ use std::{env, fs};
 
 use crate::cluster::{Cluster, GODWIT, Outcome, isolated, watch};
 
-fn repository() -> &'static Path {
+pub(crate) fn repository() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
 }
 

@@ -10,6 +10,7 @@ use godwit_artifacts::Fence;
 use godwit_events::limits::MAX_ENTRY_BYTES;
 use serde::{Deserialize, Serialize};
 
+use super::completion::{Completion, best_named_by, written};
 use crate::folder::remove_tree;
 
 /// One completion of an entry. If the job writes the same name again, that is another marker.
@@ -30,12 +31,19 @@ pub(crate) fn is_entry_name(name: &str) -> bool {
 }
 
 /// The complete entries, oldest first. A link such as `latest` is not an entry.
-pub(super) fn scan(fence: &Fence, folder: &Path, marker: &str) -> io::Result<Vec<Marker>> {
+pub(super) fn scan(
+    fence: &Fence,
+    folder: &Path,
+    completion: &Completion,
+) -> io::Result<Vec<Marker>> {
+    if let Err(error) = completion.gather(fence, folder) {
+        tracing::warn!("cannot make an entry of a file in {folder:?}: {error}");
+    }
     let mut found = Vec::new();
     let listed = fence.inside(folder, |held| {
         for item in fs::read_dir(held)? {
             if let Some(entry) = item?.file_name().to_str().filter(|name| is_entry_name(name)) {
-                found.extend(marker_of(fence, folder, entry, marker));
+                found.extend(marker_of(fence, folder, entry, completion));
             }
         }
         Ok(())
@@ -48,10 +56,14 @@ pub(super) fn scan(fence: &Fence, folder: &Path, marker: &str) -> io::Result<Vec
     Ok(found)
 }
 
-pub(super) fn marker_of(fence: &Fence, folder: &Path, entry: &str, marker: &str) -> Option<Marker> {
-    let file = fence.at(&folder.join(entry).join(marker), |at| fs::symlink_metadata(at)).ok()?;
-    let modified = (file.mtime(), file.mtime_nsec());
-    Some(Marker { entry: entry.into(), modified, inode: file.ino() })
+pub(super) fn marker_of(
+    fence: &Fence,
+    folder: &Path,
+    entry: &str,
+    completion: &Completion,
+) -> Option<Marker> {
+    let file = completion.proof(fence, &folder.join(entry))?;
+    Some(Marker { entry: entry.into(), modified: written(&file), inode: file.ino() })
 }
 
 /// Orders `step-9` before `step-10`.
@@ -74,7 +86,8 @@ pub(super) fn discard(
     newest: &Path,
 ) -> io::Result<()> {
     let Ok(cutoff) = last_change(fence, newest) else { return Ok(()) };
-    for name in spent {
+    let best = best_named_by(fence, newest);
+    for name in spent.iter().filter(|name| Some(*name) != best.as_ref()) {
         if last_change(fence, &folder.join(name)).is_ok_and(|changed| changed <= cutoff) {
             fence.inside(folder, |held| {
                 // Renamed first, so that half an entry never looks complete.
@@ -88,8 +101,7 @@ pub(super) fn discard(
 }
 
 fn last_change(fence: &Fence, entry: &Path) -> io::Result<(i64, i64)> {
-    let changed = |item: &fs::Metadata| (item.mtime(), item.mtime_nsec());
-    let mut latest = changed(&fence.at(entry, |at| fs::symlink_metadata(at))?);
+    let mut latest = written(&fence.at(entry, |at| fs::symlink_metadata(at))?);
     let mut folders = vec![entry.to_owned()];
     while let Some(folder) = folders.pop() {
         if folder.as_os_str().len() > libc::PATH_MAX as usize {
@@ -99,7 +111,7 @@ fn last_change(fence: &Fence, entry: &Path) -> io::Result<(i64, i64)> {
             for item in fs::read_dir(held)? {
                 let item = item?;
                 let found = item.metadata()?;
-                latest = latest.max(changed(&found));
+                latest = latest.max(written(&found));
                 folders.extend(found.is_dir().then(|| folder.join(item.file_name())));
             }
             Ok(())
@@ -124,7 +136,7 @@ mod tests {
     }
 
     fn complete(folder: &Path) -> Vec<String> {
-        scan(&Fence::new(folder, None), folder, "DONE")
+        scan(&Fence::new(folder, None), folder, &Completion::of(&Default::default()))
             .unwrap()
             .into_iter()
             .map(|marker| marker.entry)

@@ -4,8 +4,10 @@
 //! writes. Each set and the exit bring a look at once, so no urgent save waits for the timer.
 //! The exit is reported from here, with the mark from a look that came after it.
 
+mod completion;
 mod entries;
 mod ledger;
+mod leftovers;
 mod progress;
 pub(crate) mod shared;
 mod terms;
@@ -19,9 +21,12 @@ use godwit_events::{CheckpointId, Part, Progress};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 
+pub(crate) use self::completion::LIGHTNING_FILE;
 use self::entries::Marker;
 pub(crate) use self::entries::is_entry_name;
 use self::ledger::{Claim, Ledger, Needs};
+pub use self::leftovers::NOT_A_CHECKPOINT;
+pub(crate) use self::leftovers::note_leftovers;
 use self::terms::{Start, Terms};
 use crate::member::{Duty, Life, Member, Wish, blocking};
 use crate::records;
@@ -97,7 +102,7 @@ impl Watcher<'_> {
             if wants_save {
                 control.ask_to_save();
             }
-            let found = entries::scan(&at.fence, &at.folder, &at.marker);
+            let found = entries::scan(&at.fence, &at.folder, &at.completion);
             (found, control.at("progress", |path| Ok(progress::read(path))).ok().flatten())
         })
         .await;
@@ -116,7 +121,9 @@ impl Watcher<'_> {
                 let mark = self.ledger.offer(&found, self.progress.map(|progress| progress.step));
                 // A shared folder needs one watcher, unless this member's last act was to write.
                 // A member that never started cannot vouch for what is there.
-                mark.filter(|_| life.started && (terms.needs != Needs::Nothing || exited))
+                // An entry in an idle member's own folder is never stored, and would commit empty.
+                let is_stored = terms.needs != Needs::Nothing || (terms.in_place && exited);
+                mark.filter(|_| life.started && is_stored)
             }
             Err(error) => {
                 if let Some(upload) = upload.filter(|upload| self.owes(upload)) {
@@ -234,7 +241,7 @@ async fn upload_part(
         rank: assignment.rank,
         entry: &terms.folder.join(&upload.entry),
         fence: &terms.fence,
-        marker: &terms.marker,
+        marker: &terms.completion.marker,
         in_place: terms.in_place,
     };
     let id = CheckpointId { attempt: assignment.attempt.number, save: upload.save };
@@ -245,7 +252,7 @@ async fn upload_part(
     // The store notices a change while it reads. This notices one between the look and the read.
     let Some(before) = marker.filter(|_| has_files) else { return Ok(part) };
     let unchanged = move || {
-        entries::marker_of(&terms.fence, &terms.folder, &before.entry, &terms.marker).as_ref()
+        entries::marker_of(&terms.fence, &terms.folder, &before.entry, &terms.completion).as_ref()
             == Some(&before)
     };
     blocking(unchanged).await.then_some(part).ok_or("it changed while it was being stored".into())

@@ -8,6 +8,7 @@ use std::path::Path;
 use godwit_artifacts::Fence;
 use godwit_events::ClusterId;
 
+use super::completion::Completion;
 use super::entries;
 use crate::folder::PRIVATE;
 use crate::member::Duty;
@@ -75,7 +76,7 @@ pub(super) fn discard_earlier(fence: &Fence, duty: &Duty, newest: &Path) -> io::
     for number in 1..assignment.attempt.number {
         let folder = own.with_file_name(number.to_string());
         let resumed = assignment.resume.as_ref().filter(|from| from.id.attempt == number);
-        let found = match entries::scan(fence, &folder, &terms.complete) {
+        let found = match entries::scan(fence, &folder, &Completion::of(terms)) {
             Err(error) if error.kind() == ErrorKind::NotADirectory => continue,
             found => found?.into_iter().map(|found| found.entry),
         };

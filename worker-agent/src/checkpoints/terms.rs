@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 
 use godwit_artifacts::{Fence, User};
-use godwit_events::spec::CheckpointSpec;
 
+use super::completion::Completion;
 use super::ledger::Needs;
 use crate::folder::Folder;
 use crate::member::Duty;
@@ -42,7 +42,7 @@ impl Start {
 pub(super) struct Terms {
     pub(super) folder: PathBuf,
     pub(super) fence: Fence,
-    pub(super) marker: String,
+    pub(super) completion: Completion,
     pub(super) in_place: bool,
     pub(super) needs: Needs,
 }
@@ -50,8 +50,9 @@ pub(super) struct Terms {
 impl Terms {
     pub(super) fn of(own: &Folder, duty: &Duty, start: Start) -> Self {
         let assignment = &duty.assignment;
-        let CheckpointSpec { complete, per_node, path, .. } =
-            assignment.spec.checkpoint.clone().unwrap_or_default();
+        let section = assignment.spec.checkpoint.clone().unwrap_or_default();
+        let (completion, per_node, path) =
+            (Completion::of(&section), section.per_node, section.path);
         let needs = match assignment.rank {
             1.. if path.is_some() || duty.is_idle() => Needs::Nothing,
             // Rank 0 stands for all, and may be slow to see what another node wrote.
@@ -59,7 +60,7 @@ impl Terms {
             _ => Needs::AnyMarker,
         };
         let (folder, fence) = (own.checkpoints(), own.fence(start.user()));
-        let local = Self { folder, fence, marker: complete, in_place: false, needs };
+        let local = Self { folder, fence, completion, in_place: false, needs };
         match (start, path.zip(duty.shared_checkpoints())) {
             (Start::As(user), Some((path, folder))) => {
                 Self { folder, fence: Fence::new(path, user), in_place: true, ..local }

@@ -2,10 +2,16 @@
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
+use std::net::IpAddr;
 use std::path::PathBuf;
 
 use godwit_events::NodeName;
 use godwit_events::agent::Assignment;
+use godwit_events::spec::Preset;
+
+use crate::checkpoints::LIGHTNING_FILE;
+
+const GLOO_INTERFACE: &str = "GLOO_SOCKET_IFNAME";
 
 pub(super) struct Places {
     pub(super) checkpoints: PathBuf,
@@ -31,17 +37,31 @@ pub(super) fn of(member: &Assignment, node: &NodeName, at: &Places) -> BTreeMap<
     set(&["GODWIT_NODE_RANK", "PET_NODE_RANK"], &member.rank);
     set(&["GODWIT_NUM_NODES", "PET_NNODES"], &member.gang.len());
     set(&["GODWIT_GPUS"], &member.gpus.len());
-    set(&["GODWIT_TOTAL_GPUS"], &member.gang.iter().map(|peer| u64::from(peer.gpus)).sum::<u64>());
+    let present = member.gang.iter().filter(|peer| !peer.has_left);
+    set(&["GODWIT_TOTAL_GPUS"], &present.map(|peer| u64::from(peer.gpus)).sum::<u64>());
     set(&["CUDA_VISIBLE_DEVICES"], &member.gpus.join(","));
     set(&["PET_NPROC_PER_NODE"], &member.gpus.len().max(1));
     if let Some(first) = member.gang.first() {
         set(&["MASTER_ADDR", "PET_MASTER_ADDR"], &first.address);
         set(&["MASTER_PORT", "PET_MASTER_PORT"], &member.port);
     }
+    // Gloo would offer its peers whatever the host's name resolves to, often 127.0.1.1.
+    let own = member.gang.iter().find(|peer| peer.node == *node);
+    let chosen = std::env::var(GLOO_INTERFACE).ok();
+    if let Some(name) = chosen.or_else(|| interface_with(own?.address.parse().ok()?)) {
+        set(&[GLOO_INTERFACE], &name);
+    }
 
+    let terms = member.spec.checkpoint.clone().unwrap_or_default();
     set(&["GODWIT_CHECKPOINT_DIR"], &at.checkpoints.display());
     set(&["GODWIT_CONTROL_DIR"], &at.control.display());
-    set(&["GODWIT_RESUME_FROM"], &at.resume_from.clone().unwrap_or_default().display());
+    let marks = member.rank == 0 || terms.per_node;
+    set(&["GODWIT_CHECKPOINT_MARKER"], &if marks { terms.complete.as_str() } else { "" });
+    // Lightning saved a file, and wants a file back. What cannot be seen from here is taken to be so.
+    let file = at.resume_from.as_ref().map(|entry| entry.join(LIGHTNING_FILE)).filter(|file| {
+        terms.preset == Some(Preset::Lightning) && file.try_exists().unwrap_or(true)
+    });
+    set(&["GODWIT_RESUME_FROM"], &file.or(at.resume_from.clone()).unwrap_or_default().display());
     if let Some(checkpoint) = &member.spec.checkpoint {
         // Left to itself, torchrun kills its workers 30 seconds after a signal.
         let seconds = checkpoint.grace.0.div_ceil(1000);
@@ -52,4 +72,12 @@ pub(super) fn of(member: &Assignment, node: &NodeName, at: &Places) -> BTreeMap<
 
     env.extend(member.spec.env.clone());
     env
+}
+
+fn interface_with(address: IpAddr) -> Option<String> {
+    let interfaces = if_addrs::get_if_addrs().ok()?;
+    let holder = interfaces.into_iter().find(|interface| {
+        interface.ip() == address || (address.is_loopback() && interface.is_loopback())
+    });
+    holder.map(|interface| interface.name)
 }
