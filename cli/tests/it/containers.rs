@@ -215,3 +215,19 @@ fn a_bad_image_is_the_jobs_fault_and_a_dead_engine_the_nodes() {
     site.fails(json!({"image": shell_less.name, "run": "true"}), "has no /bin/sh");
     assert_eq!(shell_less.containers(), [""; 0]);
 }
+
+#[test]
+fn a_node_with_no_command_has_a_container_that_is_set_up_and_can_be_entered() {
+    let Some(site) = Site::with_nodes(&["a", "b"]) else { return };
+    let job = site.submit(json!({
+        "gpus": 2, "run_on": "first", "setup": "export MADE=on-$GODWIT_NODE_RANK", "run": "gate end",
+    }));
+    site.cluster.running(&job, 1);
+    let look =
+        ["exec", &job, "--rank", "1", "--", "sh", "-c", "cat /etc/origin; echo $MADE; exit 4"];
+    let outcome = site.cluster.run(&look);
+    assert_eq!((outcome.code, outcome.stdout.as_str()), (Some(4), "in the image\non-1\n"));
+    site.cluster.open_gate("end");
+    site.cluster.succeeds(&job);
+    assert_eq!(site.image.containers(), [""; 0]);
+}

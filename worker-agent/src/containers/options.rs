@@ -130,13 +130,20 @@ impl Needs<'_> {
         options.add("pids-limit", -1);
         for (name, resource) in INHERITED_LIMITS {
             let limit = getrlimit(resource);
-            let [soft, hard] = [limit.current, limit.maximum].map(|n| n.map_or(-1, i128::from));
+            // Podman lowers its own limit to this, and may not be allowed to raise it again.
+            let most = max_pids().filter(|_| resource == Resource::Nproc);
+            let [soft, hard] = [limit.current, limit.maximum]
+                .map(|bound| bound.into_iter().chain(most).min().map_or(-1, i128::from));
             options.add("ulimit", format_args!("{name}={soft}:{hard}"));
         }
     }
 }
 
-/// No GPU is needed for these, and none has checked them: they follow NVIDIA's documentation.
+fn max_pids() -> Option<u64> {
+    std::fs::read_to_string("/proc/sys/kernel/pid_max").ok()?.trim().parse().ok()
+}
+
+/// These check only the arguments. No engine has been given them on a real GPU.
 #[cfg(test)]
 mod tests {
     use super::*;
