@@ -207,6 +207,22 @@ fn a_damaged_checkpoint_stays_until_a_newer_one_commits() {
 }
 
 #[test]
+fn under_a_launcher_only_the_first_nodes_entries_are_committed() {
+    let cluster = Cluster::start("");
+    let setup = ". \"$SCRATCH/job.sh\"; [ $GODWIT_NODE_RANK = 0 ] || save 9";
+    for resize in ["restart", "live"] {
+        let launcher = |run| {
+            json!({"run_on": "first", "nodes": 2, "gpus_per_node": 8, "resize": resize,
+                   "checkpoint": true, "setup": setup, "run": run})
+        };
+        assert_eq!(cluster.succeeds(&cluster.submit(launcher("true"))).checkpoints, []);
+        let saver = cluster.submit(launcher("save 1"));
+        assert_eq!(cluster.succeeds(&saver).checkpoints.len(), 1);
+        cluster.succeeds(&cluster.submit_from(&saver, launcher("[ $(resumed) = 1 ]")));
+    }
+}
+
+#[test]
 fn a_checkpoint_kept_in_place_is_borrowed_only_where_that_is_safe() {
     let cluster = Cluster::start("--nodes 1");
     let in_place = json!({"path": cluster.scratch().join("shared"), "keep": 1});
