@@ -101,9 +101,7 @@ struct Begun {
 
 pub(super) fn main(folder: &Folder, name: &str) -> io::Result<()> {
     command::ignore_signals();
-    // The search for a job's ranks goes by this name: it passes through the first to the workers.
-    let is_worker = name.starts_with(folder_name(Party::Launcher));
-    let _ = fs::write("/proc/self/comm", if is_worker { "godwit-sshd" } else { "godwit-exec" });
+    let _ = fs::write("/proc/self/comm", "godwit-exec");
     let launch = records::read(&folder.launch())?.ok_or(io::ErrorKind::NotFound)?;
     let (address, streams) = (Address(name.into()), Arc::new(Streams::new(FIRST_LEASE)));
     let (folder, name) = (folder.clone(), name.into());
