@@ -2,6 +2,7 @@
 //!
 //! An absent object is `None` here. Every other failure of the store is worth another try.
 
+use std::error::Error;
 use std::io::{ErrorKind, Read};
 use std::ops::Range;
 use std::path::PathBuf;
@@ -145,7 +146,12 @@ fn optional<T>(result: object_store::Result<T>) -> Result<Option<T>> {
 
 /// Users read these, and the details of a server's refusal may repeat a key or a token.
 fn failing(error: object_store::Error) -> StoreError {
-    let text = error.to_string();
+    let mut text = error.to_string();
+    // Only the innermost error tells a closed port from a bad certificate.
+    let causes = std::iter::successors(error.source(), |cause| (*cause).source());
+    if let Some(cause) = causes.last().map(ToString::to_string).filter(|c| !text.contains(c)) {
+        text = format!("{text}: {cause}");
+    }
     let Some((before, body)) = text.split_once("<?xml").or(text.split_once("<Error")) else {
         return StoreError::Unavailable(text);
     };

@@ -188,3 +188,19 @@ async fn no_error_repeats_a_secret() {
     let error = Store::open_with("s3://bucket", &access).unwrap_err();
     assert!(matches!(&error, StoreError::Refused(why) if !why.contains("hunter2")), "{error}");
 }
+
+#[tokio::test]
+async fn a_connection_that_fails_says_why() {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let mut access = Mock::start().access(&[("AZURE_STORAGE_SAS_TOKEN", "sig=hunter2")]);
+    access.endpoint = Some(format!("https://{}", listener.local_addr().unwrap()));
+    thread::spawn(move || {
+        for mut stream in listener.incoming().flatten() {
+            let _ = stream.write_all(b"HTTP/1.1 400 This is not TLS\r\n\r\n");
+            let _ = std::io::copy(&mut stream, &mut std::io::sink());
+        }
+    });
+    let error = Store::open_with("az://bucket", &access).unwrap().check().await.unwrap_err();
+    let error = error.to_string();
+    assert!(error.contains("InvalidContentType") && !error.contains("hunter2"), "{error}");
+}
