@@ -8,7 +8,7 @@ use std::sync::Arc;
 use godwit_artifacts::{ClusterStore, Fence, StoreError};
 use godwit_events::ExitStatus;
 
-use super::life::{local_fault, mark_started};
+use super::life::local_fault;
 use super::{Duty, Member, blocking};
 use crate::checkpoints::{is_entry_name, shared};
 use crate::text::clip;
@@ -20,20 +20,13 @@ pub(super) struct Ready {
     pub(super) resume_from: Option<PathBuf>,
 }
 
-/// Returns once the command may start. An idle member stays here.
+/// Returns once the command may start.
 pub(super) async fn set_up(member: &Member, duty: &Arc<Duty>) -> Result<Ready, ExitStatus> {
-    let ready = if duty.is_idle() { None } else { Some(fetch(member, duty).await?) };
+    let ready = fetch(member, duty).await?;
     for predecessor in &duty.predecessors {
         // An error means that it has been cleared away altogether.
         let _ = predecessor.clone().wait_for(|life| life.exit.is_some()).await;
     }
-    let Some(ready) = ready else {
-        // The launcher will use its cards, so they too must be made ready, and watched.
-        let uid = rustix::process::geteuid().as_raw();
-        member.node.gpus.claim(&member.folder, &duty.assignment, uid).await?;
-        mark_started(member);
-        return std::future::pending().await;
-    };
     Ok(ready)
 }
 
@@ -41,7 +34,8 @@ async fn fetch(member: &Member, duty: &Arc<Duty>) -> Result<Ready, ExitStatus> {
     let (folder, assignment) = (&member.folder, &duty.assignment);
     let store = member.node.store().await;
     let (node, asked, objects) = (Arc::clone(&member.node), Arc::clone(duty), store.folder());
-    let pass = blocking(move || node.runner.walls.admit(&asked.assignment, &objects)).await?;
+    let pass =
+        blocking(move || node.runner.walls.admit(&asked.assignment, objects.as_deref())).await?;
 
     let path = assignment.spec.checkpoint.as_ref().and_then(|terms| terms.path.as_ref());
     let fence = path.map_or(folder.fence(pass.user()), |path| Fence::new(path, pass.user()));

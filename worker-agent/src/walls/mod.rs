@@ -74,12 +74,16 @@ impl Walls {
         Ok(walls)
     }
 
-    /// `store` is the folder of the cluster's objects. This blocks.
-    pub(crate) fn admit(&self, member: &Assignment, store: &Path) -> Result<Pass, ExitStatus> {
+    /// `store` is the folder of the cluster's objects, if they are in one. This blocks.
+    pub(crate) fn admit(
+        &self,
+        member: &Assignment,
+        store: Option<&Path>,
+    ) -> Result<Pass, ExitStatus> {
         let refuse = |why: String| ExitStatus::CannotStart(clip(why));
         let account = self.account(member).map_err(refuse)?;
         if let Some(account) = &account {
-            self.check_closed(account.user, Some(store)).map_err(refuse)?;
+            self.check_closed(account.user, store).map_err(refuse)?;
         }
         let folder = self.secrets.join(member.tenant.as_str());
         let secrets = Secrets::read(&folder, &member.spec.secrets).map_err(refuse)?;

@@ -106,7 +106,7 @@ async fn a_job_can_neither_see_nor_touch_the_agent_or_another_tenant(mut site: S
         "data data/attempts data/lock data/node.json data/uids.json data/secrets/speech/token";
     let mut paths: Vec<_> = theirs.split(' ').map(|name| format!("{folder}/{name}")).collect();
     paths.extend(own.split(' ').map(|name| site.path(name).display().to_string()));
-    paths.push(site.store.folder().join("marker").display().to_string());
+    paths.push(site.store.folder().unwrap().join("marker").display().to_string());
     for pid in [job, supervisor, agent] {
         paths.extend(["environ", "mem", "fd/0", "cwd"].map(|name| format!("/proc/{pid}/{name}")));
     }
@@ -125,7 +125,7 @@ async fn a_job_can_neither_see_nor_touch_the_agent_or_another_tenant(mut site: S
 }
 
 async fn nothing_starts_while_the_store_or_the_secrets_are_open(mut site: Site) {
-    let store = site.store.folder();
+    let store = site.store.folder().unwrap();
     // Being able to pass through is enough, and so is being in the group.
     fs::set_permissions(&store, Permissions::from_mode(0o710)).unwrap();
     chown(&store, None, Some(1_800_000_009)).unwrap();
