@@ -36,7 +36,13 @@ impl Draft<'_> {
         self.take_faults(name, report.faults, report.applied.seq);
         for member in report.members {
             let rank = self.state.node(name).usage.members.get(&member.attempt.job).copied();
-            if let Some(rank) = rank.filter(|_| self.state.current(member.attempt).is_some()) {
+            // A node may rejoin a live attempt. Until its agent knows, it speaks of the old member.
+            let is_meant = |rank: &Rank| {
+                self.state.current(member.attempt).is_some_and(|attempt| {
+                    attempt.member(*rank).joined_seq <= Some(report.applied.seq)
+                })
+            };
+            if let Some(rank) = rank.filter(is_meant) {
                 self.take_member_report(rank, member);
             }
         }

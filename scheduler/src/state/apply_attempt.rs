@@ -55,7 +55,7 @@ impl State {
             Event::MembersJoined { seats, .. } => {
                 let members: Vec<Member> = seats
                     .iter()
-                    .map(|seat| Member { is_latecomer: true, ..self.new_member(seat) })
+                    .map(|seat| Member { joined_seq: Some(self.head.seq), ..self.new_member(seat) })
                     .collect();
                 self.set_hold(id.job, None);
                 self.mark_members(Change::Remove, id);
@@ -219,7 +219,7 @@ impl State {
         Member {
             seat: seat.clone(),
             address,
-            is_latecomer: false,
+            joined_seq: None,
             started: false,
             isolation: None,
             stall: None,

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use godwit_events::units::{ByteSize, GpuAmount, Span};
 use godwit_events::{
     AttemptId, AttemptOutcome, Checkpoint, Exit, ExitStatus, Interruption, Isolation, NodeName,
-    Part, Portion, Progress, Rank, Seat, Share, Stall, StopOrder, StopReason, Timestamp,
+    Part, Portion, Progress, Rank, Seat, Seq, Share, Stall, StopOrder, StopReason, Timestamp,
 };
 use serde::{Deserialize, Serialize};
 
@@ -61,8 +61,8 @@ pub(crate) struct Member {
     pub seat: Seat,
     /// Its node's address at placement. The gang's assignments must not change with the node.
     pub address: String,
-    /// It joined a live attempt that was under way.
-    pub is_latecomer: bool,
+    /// Of the event by which it joined a live attempt that was under way.
+    pub joined_seq: Option<Seq>,
     pub started: bool,
     /// As its agent reported it, for a part of a GPU.
     pub isolation: Option<Isolation>,

@@ -55,7 +55,7 @@ impl State {
             generation: attempt.generation,
             port: attempt.port,
             // A latecomer gets its state from its peers, and that checkpoint may be long gone.
-            resume: attempt.resume.clone().filter(|_| !member.is_latecomer),
+            resume: attempt.resume.clone().filter(|_| member.joined_seq.is_none()),
             save_requests: attempt.save_requests,
             upload: (attempt
                 .upload
