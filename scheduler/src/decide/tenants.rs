@@ -1,7 +1,7 @@
 //! An admin replaces the tree of tenants. Running jobs are left alone: new terms bind what starts
 //! or grows from now on, and the next re-optimisation moves GPUs towards the new shares.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use godwit_events::api::{ApiError, ErrorCode, TenantChanges};
 use godwit_events::tenants::{Quota, Tenants};
@@ -95,10 +95,18 @@ impl Draft<'_> {
         let limits =
             tenants.tenants.iter().flat_map(|(name, t)| t.limit.0.keys().map(move |p| (name, p)));
         let idle = limits.filter(|(_, pattern)| *pattern != Quota::ANY && count(pattern) == 0);
-        short
-            .chain(idle.map(|(name, pattern)| {
-                format!("{name} has a limit on {pattern}, and no GPU is of that model")
-            }))
-            .collect()
+        let idle = idle.map(|(name, pattern)| {
+            format!("{name} has a limit on {pattern}, and no GPU is of that model")
+        });
+        let there: BTreeSet<_> =
+            self.state.nodes.values().map(|node| node.info.region.to_lowercase()).collect();
+        let regions = tenants
+            .tenants
+            .iter()
+            .flat_map(|(name, t)| t.regions.iter().map(move |region| (name, region)));
+        let unknown = regions.filter(|(_, region)| !there.contains(&region.to_lowercase()));
+        let unknown = unknown
+            .map(|(name, region)| format!("{name} may run in {region}, and no node is there"));
+        short.chain(idle).chain(unknown).collect()
     }
 }

@@ -8,6 +8,7 @@ use godwit_events::units::{ByteSize, GpuAmount};
 use godwit_events::{Berth, Gpu, JobId, Mig, MigProfile, MigSlice, Portion, TenantName};
 
 use crate::State;
+use crate::demand::Demand;
 use crate::state::{Lodger, Node, stays_in_mig_mode};
 
 /// The compute units of a card that can be cut.
@@ -138,6 +139,20 @@ impl Node {
 }
 
 impl State {
+    /// The least that this size would count for on GPUs of this model.
+    pub(crate) fn amount_on(&self, demand: &Demand, gpus: u32, model: &str) -> GpuAmount {
+        let classes = self.index.classes.iter().filter(|(class, _)| class.model == model);
+        let milli = classes.filter_map(|(class, nodes)| match demand.part.as_ref()? {
+            GpuPart::AtLeast { milli, memory } => fraction_of(class.memory, *milli, *memory),
+            GpuPart::Mig(name) => {
+                let cards = &self.node(nodes.with_mig.get_min()?).info.gpus;
+                let profile = cards.iter().find_map(|gpu| gpu.mig.as_ref()?.profile(name))?;
+                Some(u32::from(profile.size) * GpuAmount::WHOLE / u32::from(Mig::SLOTS))
+            }
+        });
+        milli.min().map_or(demand.least_amount(gpus), |milli| GpuAmount(milli.into()))
+    }
+
     /// Whether the job could move into this berth now.
     pub(crate) fn is_vacant(&self, node: &Node, berth: &Berth, job: JobId) -> bool {
         let card =

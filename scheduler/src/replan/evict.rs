@@ -26,7 +26,8 @@ impl Round<'_> {
         gpus: u32,
         must_have: bool,
     ) -> Option<Board> {
-        let (model, amount) = (line.map_or("", |line| &line.0), job.demand().least_amount(gpus));
+        let model = line.map_or("", |line| &line.0);
+        let amount = self.board.amount_on(job.demand(), gpus, model);
         let ground =
             |board: &Board, other: &Job| self.weights.ground(board, job, model, amount, other);
         // A priority shrinks others in order to grow, and stops them only in order to run at all.
@@ -63,22 +64,21 @@ impl Round<'_> {
                 };
                 before.vacate(victim.id);
                 // One that straddles its guarantee would only come back for its minimum.
-                if must_survive(ground) || before.could_claim_from(victim, job) {
+                if must_survive(ground) || before.could_claim_from(victim, job, model) {
                     shrunk.push(victim);
                 }
             }
             let unsavable = moved.iter().copied().find(|other| !other.can_save());
-            if let Some(stranded) =
-                unsavable.or_else(|| self.place_again(&mut board, moved, size_of))
-            {
-                candidates.retain(|other| other.id != stranded.id);
-                continue;
-            }
             let at_floor = |other: &Job| self.before.floor(other);
-            return self
-                .place_again(&mut board.clone(), shrunk, at_floor)
-                .is_none()
-                .then_some(board);
+            let stranded = unsavable
+                .or_else(|| self.place_again(&mut board, moved, size_of))
+                .or_else(|| self.place_again(&mut board.clone(), shrunk, at_floor));
+            match stranded {
+                None => return Some(board),
+                // A smaller size of its own is better than a search for others to shrink.
+                Some(stranded) if stranded.tenant == job.tenant => return None,
+                Some(stranded) => candidates.retain(|other| other.id != stranded.id),
+            }
         }
         None
     }
@@ -95,7 +95,7 @@ impl Round<'_> {
             line.is_some_and(|(model, region)| class.model == *model && class.region == *region)
         });
         let free = GpuAmount(classes.map(|(_, nodes)| u64::from(nodes.free_milli)).sum());
-        let need = job.demand().least_amount(gpus);
+        let need = self.board.amount_on(job.demand(), gpus, &line?.0);
         if free < need {
             return None;
         }

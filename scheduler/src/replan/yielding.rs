@@ -34,7 +34,7 @@ impl Round<'_> {
             let Some(attempt) = job.running() else { continue };
             // No priority reaches into another tenant's guarantee.
             if !tenants.contains(&job.tenant)
-                && !self.board.is_borrowing(&job.tenant, &attempt.model)
+                && !self.board.is_borrowed_by(&self.board.path(&job.tenant), job)
             {
                 continue;
             }

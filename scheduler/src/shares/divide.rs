@@ -67,6 +67,7 @@ impl Division<'_> {
         // Parts too small for any job are put together. Whoever has them now is asked first.
         let mut order: Vec<usize> = (0..claims.len()).collect();
         order.sort_by_key(|index| (claims[*index].current <= used[*index], used[*index]));
+        order.retain(|index| used[*index] < wanted[*index]);
         for index in order {
             claims
                 .iter_mut()

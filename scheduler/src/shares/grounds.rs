@@ -20,9 +20,9 @@ pub(crate) enum Ground {
 
 impl State {
     /// Whether a waiting job's guarantee would give it a ground against that of another tenant.
-    pub(crate) fn could_claim_from(&self, job: &Job, other: &Job) -> bool {
+    pub(crate) fn could_claim_from(&self, job: &Job, other: &Job, model: &str) -> bool {
         let (ours, _) = self.parted_paths(&job.tenant, &other.tenant);
-        ours.iter().any(|branch| self.covers(&self.cover(branch), job))
+        ours.iter().any(|branch| self.covers(&self.cover(branch), job, Some(model)))
     }
 }
 
@@ -43,9 +43,7 @@ impl Weights {
         }
         let attempt = victim.running()?;
         let (ours, theirs) = state.parted_paths(&job.tenant, &victim.tenant);
-        if attempt.gpus() > 0
-            && !theirs.iter().all(|branch| state.cover(branch).borrows(&attempt.model))
-        {
+        if !state.is_borrowed_by(&theirs, victim) {
             return None;
         }
         let cover = state.cover(&ours[0]);

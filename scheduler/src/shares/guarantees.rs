@@ -3,9 +3,10 @@
 use std::cmp::Reverse;
 
 use godwit_events::tenants::Quota;
+use godwit_events::units::GpuAmount;
 
 use crate::State;
-use crate::state::{Branch, Holding, Job};
+use crate::state::{Branch, Class, Holding, Job};
 
 /// A branch's guarantee beside what it has, in thousandths of a GPU.
 pub(crate) struct Cover<'a> {
@@ -17,11 +18,6 @@ pub(crate) struct Cover<'a> {
 impl Cover<'_> {
     pub(crate) fn borrowed(&self) -> u64 {
         self.borrowed.total()
-    }
-
-    /// Whether giving up some of this model would lessen what it borrows.
-    pub(super) fn borrows(&self, model: &str) -> bool {
-        self.borrowed.gpus.contains_key(model)
     }
 
     /// How much more of this model it could have without borrowing.
@@ -68,23 +64,36 @@ impl State {
         Cover { unused, borrowed }
     }
 
-    /// Whether this cover has room for the waiting job, on some model that it accepts.
-    pub(super) fn covers(&self, cover: &Cover, job: &Job) -> bool {
+    /// Whether this cover has room for the waiting job: on this model, or else on any that it accepts.
+    pub(super) fn covers(&self, cover: &Cover, job: &Job, model: Option<&str>) -> bool {
         let demand = job.demand();
-        let need = demand.least_amount(self.floor(job)).0;
-        let mut classes = self.index.classes.keys().filter(|class| demand.accepts(class));
-        need > 0
+        let classes =
+            self.index.classes.keys().filter(|class| model.is_none_or(|m| m == class.model));
+        let has_room = |class: &Class| {
+            cover.unused(&class.model) >= self.amount_on(demand, self.floor(job), &class.model).0
+        };
+        demand.wants_gpus()
             && !cover.unused.is_empty()
-            && classes.any(|class| cover.unused(&class.model) >= need)
+            && classes.filter(|class| demand.accepts(class)).any(has_room)
     }
 
     /// Whether the guarantee of its tenant, or of an ancestor, has room for the waiting job.
     pub(crate) fn is_guaranteed(&self, job: &Job) -> bool {
-        self.path(&job.tenant).iter().any(|branch| self.covers(&self.cover(branch), job))
+        self.path(&job.tenant).iter().any(|branch| self.covers(&self.cover(branch), job, None))
     }
 
-    /// Whether its tenant, and every ancestor, borrows the model that the running job is on.
-    pub(crate) fn is_borrowing(&self, tenant: &godwit_events::TenantName, model: &str) -> bool {
-        self.path(tenant).iter().all(|branch| self.cover(branch).borrows(model))
+    /// Whether a running job's GPUs are borrowed by each of these branches, which lie above it.
+    pub(crate) fn is_borrowed_by(&self, branches: &[Branch], job: &Job) -> bool {
+        let Some(attempt) = job.running().filter(|attempt| attempt.gpus() > 0) else { return true };
+        // Fractions that are spread thinly keep whole cards from others, and those count too.
+        let slack = attempt
+            .portion()
+            .and_then(|_| self.index.slack.get(&(job.tenant.clone(), attempt.model.clone())));
+        let locked = GpuAmount::whole(slack.map_or(0, |milli| milli / GpuAmount::WHOLE)).0;
+        branches.iter().all(|branch| {
+            let mut holding = self.index.ledger.of(branch).settled.clone();
+            holding.adjust(&attempt.model, |had| had + locked);
+            self.cover_of(branch, holding).borrowed.gpus.contains_key(&attempt.model)
+        })
     }
 }

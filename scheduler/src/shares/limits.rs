@@ -144,7 +144,14 @@ impl State {
                 );
                 return refuse(ErrorCode::Invalid, "priority", message);
             }
-            if let Some(most) = terms.limit.0.get(Quota::ANY).filter(|most| need > **most) {
+            let binds = |pattern: &str| {
+                pattern == Quota::ANY
+                    || (!demand.models.is_empty()
+                        && demand.models.iter().all(|model| Quota::covers(pattern, model)))
+            };
+            if let Some((_, most)) =
+                terms.limit.0.iter().find(|(pattern, most)| need > **most && binds(pattern))
+            {
                 let message =
                     format!("{need} is more than tenant {name} may have; ask for {most} or fewer");
                 return refuse(ErrorCode::Invalid, "gpus", message);

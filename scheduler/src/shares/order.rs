@@ -19,7 +19,7 @@ type Rank = (Vec<(Precedence, u64)>, Turn);
 
 impl State {
     fn precedence(&self, job: &Job, branch: &Branch) -> Precedence {
-        (!self.covers(&self.cover(branch), job), Reverse(job.spec.priority))
+        (!self.covers(&self.cover(branch), job, None), Reverse(job.spec.priority))
     }
 
     /// Whether a job may take what is reserved for another, and the reservation itself.

@@ -113,6 +113,18 @@ impl Node {
         self.usage.lodgers.range(first..).take_while(move |(at, _)| at.gpu == gpu)
     }
 
+    /// The shared cards on which all lodgers are of one tenant, with that tenant.
+    pub(crate) fn sole_lodgers(&self) -> impl Iterator<Item = (&TenantName, GpuIndex)> {
+        let shared: GpuSet = self.usage.lodgers.keys().map(|at| at.gpu).collect();
+        shared.iter().filter(|gpu| usize::from(*gpu) < self.info.gpus.len()).filter_map(|gpu| {
+            let mut tenants = self.lodgers(gpu).map(|(_, lodger)| &lodger.tenant);
+            tenants
+                .next()
+                .filter(|first| tenants.all(|other| other == *first))
+                .map(|tenant| (tenant, gpu))
+        })
+    }
+
     pub(crate) fn is_in_mig_mode(&self, gpu: GpuIndex) -> bool {
         stays_in_mig_mode(self.gpu(gpu))
             || self.lodgers(gpu).any(|(_, lodger)| matches!(lodger.portion, Portion::Mig(_)))

@@ -44,6 +44,8 @@ pub(crate) struct Index {
     pub classes: OrdMap<Class, ClassIndex>,
     pub totals: Totals,
     pub ledger: Ledger,
+    /// By tenant and model: the thousandths left free on the cards that it has to itself in fractions.
+    pub slack: OrdMap<(TenantName, String), u32>,
     pub(super) specs: Specs,
 }
 
@@ -172,6 +174,14 @@ impl Index {
         }
         if let Some(at) = node.timer() {
             change.set(&mut self.timers, (at, Timer::Node(name.clone())));
+        }
+        for (tenant, gpu) in node.sole_lodgers() {
+            let key = (tenant.clone(), node.gpu(gpu).model.clone());
+            let slack = self.slack.entry(key.clone()).or_default();
+            change.count(slack, node.hole(gpu));
+            if *slack == 0 {
+                self.slack.remove(&key);
+            }
         }
         if !node.is_ready() {
             return;

@@ -105,7 +105,7 @@ impl State {
 
     /// The terms that rule the job out on every node that would otherwise suit it.
     pub(super) fn terms_in_the_way(&self, demand: &Demand) -> Option<String> {
-        let (tenant, need) = (&demand.tenant, demand.least_amount(demand.gpus.min));
+        let tenant = &demand.tenant;
         let mut reasons =
             self.index.classes.keys().filter(|class| demand.accepts(class)).map(|class| {
                 if let Some((name, terms)) = self.barred_from(tenant, &class.region) {
@@ -114,6 +114,7 @@ impl State {
                         "Tenant {name} runs only in {regions}, where no ready node suits it."
                     ));
                 }
+                let need = self.amount_on(demand, demand.gpus.min, &class.model);
                 let (name, pattern, most) =
                     self.gpu_limits(tenant, &class.model).find(|(.., most)| *most < need)?;
                 Some(format!(
