@@ -92,6 +92,10 @@ impl Draft<'_> {
                 "every checkpoint that was kept is damaged, and starting over would hide that"
                     .into()
             }
+            _ if job.breaks_gpus() && !job.suspended => {
+                self.release_hold(id);
+                return self.emit(Event::JobSuspended { job: id });
+            }
             (AttemptOutcome::Failed { .. }, None) => return self.back_off(id, job.failures()),
             _ => {
                 // One fault is the node's. A run of them may well be the job's doing.

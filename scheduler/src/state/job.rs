@@ -8,8 +8,8 @@ use godwit_events::api::{JobState, TaskCounts};
 use godwit_events::spec::Resize;
 use godwit_events::units::Span;
 use godwit_events::{
-    AttemptId, AttemptOutcome, Checkpoint, Dependency, Digest, Hold, HoldKind, JobId, JobOutcome,
-    Key, Seq, StopReason, TenantName, Timestamp,
+    AttemptId, AttemptOutcome, Checkpoint, Dependency, Digest, Hold, HoldKind, Interruption, JobId,
+    JobOutcome, Key, Seq, StopReason, TenantName, Timestamp,
 };
 use serde::{Deserialize, Serialize};
 
@@ -189,6 +189,20 @@ impl Job {
 
     pub(crate) fn outcomes(&self) -> impl DoubleEndedIterator<Item = &AttemptOutcome> {
         self.attempts.iter().filter_map(|attempt| attempt.outcome())
+    }
+
+    /// Its last few attempts all ended in a GPU fault before they had saved. Cards rarely fail in a
+    /// row by chance, and a job that is the cause would have every card of the cluster quarantined.
+    pub(crate) fn breaks_gpus(&self) -> bool {
+        const IN_A_ROW: usize = 3;
+        let is_fault = |attempt: &&Arc<Attempt>| {
+            attempt.saved_at.is_none()
+                && matches!(
+                    attempt.outcome(),
+                    Some(AttemptOutcome::Interrupted(Interruption::GpuFault { .. }))
+                )
+        };
+        self.attempts.iter().rev().take_while(is_fault).nth(IN_A_ROW - 1).is_some()
     }
 
     pub(crate) fn failures(&self) -> u32 {

@@ -94,7 +94,8 @@ impl State {
         let array = job.task().map(|task| self.job(task.array));
         let dependencies = array.map_or(job.dependencies(), |array| array.dependencies());
         let (reason, summary) = match job.gate {
-            _ if job.suspended => {
+            _ if job.suspended && job.breaks_gpus() => (WaitReason::Suspended, "It is suspended, as it may be the cause of its run of GPU faults; `godwit resume` queues it again.".into()),
+_ if job.suspended => {
                 (WaitReason::Suspended, "It is suspended; `godwit resume` queues it again.".into())
             }
             _ if !dependencies.is_empty() => {
