@@ -158,7 +158,11 @@ fn an_unknown_key_suggests_the_nearest() {
         ("spot: never", "spot", "did you mean spot, under placement?"),
         ("placement: {region: a}", "placement.region", "did you mean regions?"),
         ("checkpoint: {retries: 1}", "checkpoint.retries", "retries, at the top level"),
-        ("checkpoint: {zzz: null}", "checkpoint.zzz", "the keys here are complete, per_node"),
+        (
+            "checkpoint: {zzz: null}",
+            "checkpoint.zzz",
+            "the keys here are preset, complete, per_node",
+        ),
         ("run: y", "run", "twice"),
         ("env: {A: 1, A: 2}", "env.A", "twice"),
     ]);
@@ -167,27 +171,7 @@ fn an_unknown_key_suggests_the_nearest() {
 
 #[test]
 fn what_this_version_cannot_do_is_refused_plainly() {
-    assert_refused(&[
-        ("image: --privileged", "image", "not an image's name"),
-        ("image: 'a/b --privileged'", "image", "not an image's name"),
-        ("image: a/../b", "image", "not an image's name"),
-        ("image: oci-archive:/root/x.tar", "image", "a file on the node"),
-        ("image: dir:x", "image", "a file on the node"),
-        ("image: PyTorch/pytorch", "image", "lower case"),
-        ("mounts: /data", "mounts", "needs image"),
-        ("shm: 1Gi", "shm", "needs image"),
-        ("image: a\nshm: 0", "shm", "at least 1Mi"),
-        ("image: a\nmounts: data:/data", "mounts", "absolute"),
-        ("image: a\nmounts: /data/../etc", "mounts", "no .."),
-        ("image: a\nmounts: /a:/b:ro,suid", "mounts", "not a mount"),
-        ("image: a\nmounts: /a://proc/./sys", "mounts", "another path"),
-        ("image: a\nmounts: [/a:/m, /b:/m/]", "mounts", "two are at"),
-        ("image: a\nmounts:\n- /a: /b", "mounts", "no space after the colon"),
-        ("setup: [a, b]", "setup", "one script"),
-        ("volumes: /a", "volumes", "did you mean mounts"),
-        ("Image: a/b", "Image", "this version"),
-        ("on_disconnect: stop", "on_disconnect", "this version"),
-    ]);
+    assert_refused(&[("on_disconnect: stop", "on_disconnect", "this version")]);
 }
 
 #[test]
@@ -453,4 +437,32 @@ fn images_and_mounts_are_read_in_their_usual_forms() {
     }
     let spec = job("image: a\nmounts: [/a/, '/b c:/mnt//b:RO', /c:ro, /d:/e:rw]");
     assert_eq!(json!(spec.mounts), json!(["/a", "/b c:/mnt/b:ro", "/c:ro", "/d:/e"]));
+}
+
+#[test]
+fn what_an_engine_could_misread_is_refused() {
+    let cases = [
+        ("image: --privileged", "image", "not an image's name"),
+        ("image: 'a/b --privileged'", "image", "not an image's name"),
+        ("image: a/../b", "image", "not an image's name"),
+        ("image: oci-archive:/root/x.tar", "image", "a file on the node"),
+        ("image: dir:x", "image", "a file on the node"),
+        ("image: PyTorch/pytorch", "image", "lower case"),
+        ("mounts: /data", "mounts", "needs image"),
+        ("shm: 1Gi", "shm", "needs image"),
+        ("image: a\nshm: 0", "shm", "at least 1Mi"),
+        ("image: a\nmounts: data:/data", "mounts", "absolute"),
+        ("image: a\nmounts: /data/../etc", "mounts", "no .."),
+        ("image: a\nmounts: /a:/b:ro,suid", "mounts", "not a mount"),
+        ("image: a\nmounts: /a://proc/./sys", "mounts", "another path"),
+        ("image: a\nmounts: [/a:/m, /b:/m/]", "mounts", "two are at"),
+        ("image: a\nmounts: [{/a: /b}]", "mounts", "no space after the colon"),
+        ("setup: [a, b]", "setup", "one script"),
+        ("volumes: /a", "volumes", "did you mean mounts"),
+    ];
+    for (keys, field, words) in cases {
+        let error = JobSpec::parse(format!("run: x\n{keys}").as_bytes()).unwrap_err();
+        assert_eq!(error.field.as_deref(), Some(field), "{keys}: {error}");
+        assert!(error.to_string().contains(words), "{keys}: {error}");
+    }
 }

@@ -111,8 +111,8 @@ impl Errors {
             let ends_traceback = self.in_traceback.remove(&worker);
             let is_error = match exception(text) {
                 Some(kind) if HEARSAY.contains(&kind) => false,
-                Some(kind) => ends_traceback || is_named_as_error(kind),
-                None => {
+                Some(kind) if ends_traceback || is_named_as_error(kind) => true,
+                _ => {
                     text.ends_with(": command not found")
                         || text.contains("CUDA out of memory")
                         || text.contains("Watchdog caught collective operation timeout")
@@ -223,7 +223,8 @@ fn exception(line: &str) -> Option<&str> {
     let end = line.find(|c: char| !c.is_ascii_alphanumeric() && !"._".contains(c));
     let (path, rest) = line.split_at(end.unwrap_or(line.len()));
     let class = path.rsplit('.').next()?;
-    (!class.is_empty() && (rest.is_empty() || rest.starts_with(':'))).then_some(class)
+    let is_class = class.starts_with(|c: char| c.is_ascii_uppercase());
+    (is_class && (rest.is_empty() || rest.starts_with(':'))).then_some(class)
 }
 
 fn is_named_as_error(class: &str) -> bool {
