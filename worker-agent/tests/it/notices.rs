@@ -15,7 +15,7 @@ async fn only_members_that_save_and_that_their_job_cannot_lose_are_stopped(mut s
     let jobs = [(0, ""), (1, LIVE), (0, LIVE), (1, "checkpoint: true")];
     for (job, (rank, more)) in (1..).zip(jobs) {
         let assignment = site.add(job, UNTIL_STOP, more);
-        assignment.gang.push(assignment.gang[0].clone());
+        assignment.gang = vec![assignment.gang[0].clone(); rank as usize + 1];
         (assignment.rank, assignment.gpus) = (rank, vec![format!("GPU-{job}")]);
     }
     site.send().await;
