@@ -95,5 +95,5 @@ fn a_private_message_leaves_only_its_class() {
     };
     let shown = private("[rank1]: hub.HTTPError: 401 for hunter2\n");
     assert_eq!(shown, "1: HTTPError (only the log has its message)");
-    assert_eq!(private("hunter2Error: x\n"), "an error (only the log has its message)");
+    assert_eq!(private("Xhunter2Error: x\n"), "an error (only the log has its message)");
 }
