@@ -103,19 +103,25 @@ fn elastic_jobs_that_keep_arriving_cannot_starve_a_large_one() {
     assert!(started <= Span::from_secs(260), "{started}");
 }
 
-#[test]
-fn short_jobs_pass_a_long_one_only_until_it_is_overdue() {
+/// A cluster in which a job known to need this many seconds has just started against short ones.
+fn long_job_against_a_stream(length: u64) -> (Cluster, Span) {
     let mut cluster = Cluster::new();
     cluster.must("nodes 1x1");
     cluster.must("policy goodput max_wait=4m restart_cost=2s");
     cluster.must("trainer stream curve=linear steps=30 save=1s");
-    cluster.must("trainer large curve=linear steps=100000 save=1s");
+    cluster.must(&format!("trainer large curve=linear steps={length} save=1s"));
     // An earlier job of its kind shows that it is long.
     cluster.must("submit large {}");
     cluster.must("run 20s");
     cluster.must("cancel large");
     let savable = "{checkpoint: {every: never}}";
     let started = start_against_a_stream(&mut cluster, savable, savable);
+    (cluster, started)
+}
+
+#[test]
+fn short_jobs_pass_a_long_one_only_until_it_is_overdue() {
+    let (mut cluster, started) = long_job_against_a_stream(200);
     let overdue = Span::from_secs(20 + 60 + 240);
     assert!(overdue <= started && started <= overdue + Span::from_secs(15), "{started}");
 
@@ -123,4 +129,11 @@ fn short_jobs_pass_a_long_one_only_until_it_is_overdue() {
     cluster.must("run 90s");
     let turn = &cluster.view("large").attempts[0];
     assert_eq!(turn.ended_at.unwrap().since(turn.placed_at).0 / 10_000, 6);
+}
+
+#[test]
+fn a_job_longer_than_max_wait_is_overdue_once_it_has_waited_its_own_length() {
+    let (_, started) = long_job_against_a_stream(360);
+    let overdue = Span::from_secs(20 + 60 + 360);
+    assert!(overdue <= started && started <= overdue + Span::from_secs(15), "{started}");
 }
