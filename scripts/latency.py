@@ -76,6 +76,8 @@ def report(what: str, samples: list[float]) -> None:
 
 
 def main(godwit: str) -> None:
+    # No job here has an image, so the agents need not look for an engine.
+    os.environ["GODWIT_CONTAINER_ENGINE"] = "none"
     with running_cluster(godwit) as cluster:
         report("submit to the job's start", [cluster.start_ms() for _ in range(STARTS)])
     failovers = []

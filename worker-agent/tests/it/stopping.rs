@@ -123,6 +123,8 @@ async fn a_program_that_outlasts_its_wrapper_is_killed_at_the_deadline(mut site:
     site.lines("ready", 1).await;
     site.amend(|member| member.stop = stop(Terminate, HOUR)).await;
     site.lines("told", 1).await;
+    let wrapper = site.pids("first", 1).await[0];
+    eventually("the wrapper to go", async || (!is_alive(wrapper)).then_some(())).await;
     site.amend(|member| member.stop = stop(Terminate, Span::ZERO)).await;
     assert_eq!(site.exit().await.status, ExitStatus::Signal(15));
     assert!(site.stored_output().await.0.contains("did not stop by its deadline"));
