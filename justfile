@@ -65,3 +65,4 @@ _nats-server:
 _environments:
     @scripts/install-env.sh s3
     @scripts/install-env.sh pytorch
+    @scripts/install-env.sh clients
