@@ -3,16 +3,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use async_nats::connection::State;
-use async_nats::{
-    ClientError, ConnectErrorKind, Event, HeaderMap, ReconnectToServer, ServerError, Subscriber,
-};
+use async_nats::{ClientError, ConnectErrorKind, Event, HeaderMap, ReconnectToServer, ServerError};
 use bytes::Bytes;
 use godwit_events::limits::MAX_MESSAGE_BYTES;
 use tokio::sync::watch;
 use tokio::time::timeout;
 
 use crate::requests::Requests;
+use crate::transport::Wire;
 use crate::{Listener, Retry, Servers, parts};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
@@ -57,7 +55,7 @@ impl BusError {
 /// A connection. Clones share it.
 #[derive(Clone)]
 pub struct Bus {
-    nats: async_nats::Client,
+    wire: Wire,
     servers: Servers,
     requests: Arc<Requests>,
     link: watch::Receiver<bool>,
@@ -71,6 +69,10 @@ impl Bus {
         let (link_sender, link) = watch::channel(true);
         let (refused_sender, login_refused) = watch::channel(false);
         let requests = Requests::new();
+        if let Some(transport) = servers.transport.clone() {
+            let (link, wire) = (transport.link(), Wire::StandIn(transport));
+            return Ok(Self { wire, servers: servers.clone(), requests, link, login_refused });
+        }
         let (asked, known) = (Arc::downgrade(&requests), servers.clone());
         let options = (servers.connect_options())
             .name(name)
@@ -102,7 +104,7 @@ impl Bus {
                 ConnectErrorKind::AuthorizationViolation => BusError::login(servers),
                 _ => failed(with_advice(error.to_string())),
             })?;
-        Ok(Self { nats, servers: servers.clone(), requests, link, login_refused })
+        Ok(Self { wire: Wire::Nats(nats), servers: servers.clone(), requests, link, login_refused })
     }
 
     /// Tries until it succeeds, as a daemon must when it starts before NATS does.
@@ -144,7 +146,7 @@ impl Bus {
         patience: Duration,
     ) -> Result<Bytes, BusError> {
         let exchange = async {
-            let mut pending = self.requests.expect(&self.nats, &subject).await?;
+            let mut pending = self.requests.expect(&self.wire, &subject).await?;
             self.send(subject, Some(pending.reply().into()), payload).await?;
             pending.answer().await
         };
@@ -156,7 +158,7 @@ impl Bus {
     /// It takes effect before anything that this connection sends next. What another connection
     /// sends in the same instant may be missed.
     pub async fn listen(&self, subject: String, max_bytes: usize) -> Result<Listener, BusError> {
-        let messages = subscribe(&self.nats, subject.clone()).await?;
+        let messages = self.wire.subscribe(subject.clone()).await?;
         Ok(Listener::new(subject, messages, max_bytes))
     }
 
@@ -166,7 +168,7 @@ impl Bus {
         reply: Option<String>,
         payload: Bytes,
     ) -> Result<(), BusError> {
-        if self.nats.connection_state() != State::Connected {
+        if !self.wire.is_up() {
             let refused = *self.login_refused.borrow();
             return Err(if refused {
                 BusError::login(&self.servers)
@@ -174,7 +176,7 @@ impl Bus {
                 BusError::Disconnected
             });
         }
-        let room = self.nats.max_payload().saturating_sub(ENVELOPE_BYTES);
+        let room = self.wire.max_payload().saturating_sub(ENVELOPE_BYTES);
         let room = room.clamp(ENVELOPE_BYTES, MAX_MESSAGE_BYTES);
         let parts = if payload.len() <= room {
             vec![(HeaderMap::new(), payload)]
@@ -182,14 +184,7 @@ impl Bus {
             parts::split(&payload, room)
         };
         for (headers, part) in parts {
-            let subject = subject.clone();
-            let sent = match reply.clone() {
-                Some(reply) => {
-                    self.nats.publish_with_reply_and_headers(subject, reply, headers, part).await
-                }
-                None => self.nats.publish_with_headers(subject, headers, part).await,
-            };
-            sent.map_err(|error| BusError::Refused(error.to_string()))?;
+            self.wire.publish(subject.clone(), reply.clone(), headers, part).await?;
         }
         Ok(())
     }
@@ -202,13 +197,6 @@ fn with_advice(reason: String) -> String {
         // The client ends some messages with the names of its own functions.
         reason.split("; tls_server_name()").next().unwrap_or_default().into()
     }
-}
-
-pub(crate) async fn subscribe(
-    nats: &async_nats::Client,
-    subject: String,
-) -> Result<Subscriber, BusError> {
-    nats.subscribe(subject).await.map_err(|error| BusError::Refused(error.to_string()))
 }
 
 fn observe(link: &watch::Sender<bool>, event: &Event) {

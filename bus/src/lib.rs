@@ -15,6 +15,7 @@ mod retry;
 mod sender;
 mod servers;
 mod session;
+mod transport;
 
 pub use authority::Authority;
 pub use client::{CallError, Client};
@@ -24,3 +25,4 @@ pub use listener::{Incoming, Listener, Oversized};
 pub use retry::Retry;
 pub use servers::Servers;
 pub use session::Session;
+pub use transport::{Messages, Transport};

@@ -1,15 +1,15 @@
 //! Whole messages from one subscription.
 
-use async_nats::Subscriber;
 use bytes::Bytes;
 use futures_util::StreamExt;
 
 use crate::parts::{Assembled, Assembler};
 use crate::sender::{Sender, covers};
+use crate::transport::Messages;
 
 pub struct Listener {
     pattern: String,
-    messages: Subscriber,
+    messages: Messages,
     assembler: Assembler,
     max_bytes: usize,
 }
@@ -31,7 +31,7 @@ pub struct Oversized {
 }
 
 impl Listener {
-    pub(crate) fn new(pattern: String, messages: Subscriber, max_bytes: usize) -> Self {
+    pub(crate) fn new(pattern: String, messages: Messages, max_bytes: usize) -> Self {
         Self { pattern, messages, assembler: Assembler::new(max_bytes), max_bytes }
     }
 

@@ -6,16 +6,16 @@ use std::collections::hash_map::Entry;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
-use async_nats::{Message, StatusCode, Subscriber};
+use async_nats::{Message, StatusCode};
 use bytes::Bytes;
 use futures_util::StreamExt;
 use tokio::sync::oneshot;
 use uuid::Uuid;
 
 use crate::BusError;
-use crate::connection::subscribe;
 use crate::parts::{Assembled, Assembler};
 use crate::sender::{Sender, covers};
+use crate::transport::{Messages, Wire};
 
 const MAX_REPLY_BYTES: usize = 1 << 30;
 
@@ -53,7 +53,7 @@ impl Requests {
     /// Listens for the reply to a request that is about to be sent on `subject`.
     pub(crate) async fn expect(
         self: &Arc<Self>,
-        nats: &async_nats::Client,
+        wire: &Wire,
         subject: &str,
     ) -> Result<Pending<'_>, BusError> {
         let Sender { inbox, asked_node } = Sender::of(subject);
@@ -70,7 +70,7 @@ impl Requests {
         let pending = Pending { requests: self, reply, answer };
 
         if let Entry::Vacant(place) = self.inboxes.lock().await.entry(inbox) {
-            let replies = subscribe(nats, format!("{}.>", place.key())).await?;
+            let replies = wire.subscribe(format!("{}.>", place.key())).await?;
             let (alive, dropped) = oneshot::channel();
             tokio::spawn(route(Arc::downgrade(self), replies, dropped));
             place.insert(alive);
@@ -126,7 +126,7 @@ impl Drop for Pending<'_> {
     }
 }
 
-async fn route(requests: Weak<Requests>, replies: Subscriber, dropped: oneshot::Receiver<()>) {
+async fn route(requests: Weak<Requests>, replies: Messages, dropped: oneshot::Receiver<()>) {
     let mut replies = replies.take_until(dropped);
     while let Some((message, requests)) = replies.next().await.zip(requests.upgrade()) {
         requests.deliver(message);

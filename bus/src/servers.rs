@@ -2,20 +2,27 @@
 
 use std::fmt;
 use std::str::FromStr;
+use std::sync::Arc;
 
 use async_nats::{ConnectOptions, ServerAddr};
 use percent_encoding::percent_decode_str;
 
-use crate::{Authority, Identity};
+use crate::{Authority, Identity, Transport};
 
 /// The addresses of a NATS cluster, separated by commas. Displayed without credentials.
 #[derive(Clone)]
 pub struct Servers {
     pub(crate) addresses: Vec<ServerAddr>,
     authority: Option<Authority>,
+    pub(crate) transport: Option<Arc<dyn Transport>>,
 }
 
 impl Servers {
+    /// No servers at all: every connection uses `transport`.
+    pub fn through(transport: Arc<dyn Transport>) -> Self {
+        Self { addresses: Vec::new(), authority: None, transport: Some(transport) }
+    }
+
     /// Whether every server is on this machine.
     pub fn are_loopback(&self) -> bool {
         self.addresses.iter().map(|server| server.host().trim_matches(['[', ']'])).all(|host| {
@@ -79,7 +86,7 @@ impl FromStr for Servers {
             }
             servers.push(server);
         }
-        Ok(Self { addresses: servers, authority: None })
+        Ok(Self { addresses: servers, authority: None, transport: None })
     }
 }
 
