@@ -3,6 +3,7 @@
 use std::fmt;
 use std::path::PathBuf;
 use std::str::FromStr;
+use std::sync::Arc;
 
 use anyhow::{bail, ensure};
 use godwit_artifacts::StoreAccess;
@@ -10,6 +11,8 @@ use godwit_bus::Servers;
 use godwit_events::CoordinatorName;
 use godwit_events::units::{ByteSize, Span};
 use godwit_scheduler::Settings;
+
+use crate::Witness;
 
 const NODE_TIMEOUTS: std::ops::RangeInclusive<Span> =
     Span::from_millis(500)..=Span::from_secs(3600);
@@ -33,6 +36,8 @@ pub struct Config {
     /// The least growth of the log that is worth a snapshot.
     pub snapshot_bytes: ByteSize,
     pub scheduling: Settings,
+    /// Only a simulation has one.
+    pub witness: Option<Arc<dyn Witness>>,
 }
 
 impl Config {
@@ -49,6 +54,7 @@ impl Config {
             node_timeout: Span::from_secs(10),
             snapshot_bytes: ByteSize(16 << 20),
             scheduling: Settings::default(),
+            witness: None,
         }
     }
 

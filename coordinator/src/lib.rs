@@ -17,6 +17,7 @@ mod history;
 mod leader;
 mod raft;
 mod reads;
+mod witness;
 
 use std::pin::pin;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -31,6 +32,7 @@ pub use godwit_scheduler::Settings;
 pub use crate::config::{Config, Network};
 use crate::history::History;
 use crate::raft::{Disk, Member};
+pub use crate::witness::Witness;
 
 /// What outlasts any one spell as leader.
 struct Coordinator {

@@ -47,6 +47,7 @@ pub(crate) async fn lead_whenever_elected(coordinator: &Arc<Coordinator>) -> Inf
     let mut retry = Retry::new(Duration::from_millis(10), Duration::from_millis(250));
     loop {
         let term = member.elected().await;
+        coordinator.config.witness.iter().for_each(|witness| witness.elected(term));
         let mut served = false;
         let reason = tokio::select! {
             reason = member.deposed(term) => reason,

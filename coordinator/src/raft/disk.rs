@@ -37,8 +37,9 @@ impl Disk {
         // Purging frees whole segments, so they must be smaller than the log is meant to be.
         let segment_bytes = (config.snapshot_bytes.0 / 2).clamp(4 << 10, 16 << 20);
         let options = Options { segment_bytes, ..Options::default() };
+        let replica = Replica::new(history, config.witness.clone());
         let open = move || {
-            let store = Store::open(&folder.join("raft"), options, Replica::new(history))?;
+            let store = Store::open(&folder.join("raft"), options, replica)?;
             claim(&folder, &owner)?;
             anyhow::Ok(Self(store))
         };

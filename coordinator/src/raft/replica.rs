@@ -1,21 +1,24 @@
 //! The state machine: the scheduler's state, and the history that led to it.
 
 use std::io;
+use std::sync::Arc;
 
 use godwit_raft_store::{Application, Frozen};
 use godwit_scheduler::State;
 
 use super::{Proposal, Types};
+use crate::Witness;
 use crate::history::History;
 
 pub(super) struct Replica {
     state: State,
     history: History,
+    witness: Option<Arc<dyn Witness>>,
 }
 
 impl Replica {
-    pub(super) fn new(history: History) -> Self {
-        Self { state: State::default(), history }
+    pub(super) fn new(history: History, witness: Option<Arc<dyn Witness>>) -> Self {
+        Self { state: State::default(), history, witness }
     }
 
     pub(super) fn state(&self) -> &State {
@@ -26,8 +29,9 @@ impl Replica {
 impl Application<Types> for Replica {
     type Frozen = Self;
 
-    fn apply(&mut self, _: u64, Proposal(batch): Proposal) -> bool {
+    fn apply(&mut self, index: u64, Proposal(batch): Proposal) -> bool {
         let applied = self.state.apply(&batch);
+        self.witness.iter().for_each(|it| it.applied(index, &batch, applied, &self.state));
         // An orphan never happened, so it is not history.
         if applied {
             self.history.record(batch);
@@ -40,12 +44,13 @@ impl Application<Types> for Replica {
     }
 
     fn freeze(&self) -> Self {
-        Self { state: self.state.clone(), history: self.history.clone() }
+        Self { state: self.state.clone(), history: self.history.clone(), witness: None }
     }
 
     fn restore(&mut self, bytes: &[u8]) -> io::Result<()> {
         self.state = State::from_snapshot(bytes)
             .map_err(|error| io::Error::new(io::ErrorKind::InvalidData, error))?;
+        self.witness.iter().for_each(|witness| witness.restored(&self.state));
         // Whoever made the snapshot archived all that it covers.
         self.history.mark_archived(self.state.head().seq);
         Ok(())

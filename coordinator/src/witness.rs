@@ -1,0 +1,18 @@
+//! A view from inside, for a simulation that checks what no client can see.
+
+use std::fmt::Debug;
+
+use godwit_events::Batch;
+use godwit_scheduler::State;
+
+/// Is told what one coordinator does, as it happens. Every call must return at once.
+pub trait Witness: Debug + Send + Sync {
+    fn elected(&self, term: u64);
+
+    /// The committed entry at `index` has left the replica in `state`. Unless the batch was an
+    /// orphan, it `took_effect`.
+    fn applied(&self, index: u64, batch: &Batch, took_effect: bool, state: &State);
+
+    /// The replica has taken `state` from a snapshot.
+    fn restored(&self, state: &State);
+}
