@@ -23,6 +23,10 @@ pub struct Config {
     pub name: CoordinatorName,
     /// The whole group, this coordinator included: 1, 3 or 5 names, the same on every member.
     pub members: Vec<CoordinatorName>,
+    /// Where this coordinator runs.
+    pub region: String,
+    /// Where the leader should be, whenever a coordinator there is fit to lead.
+    pub leader_region: Option<String>,
     pub servers: Servers,
     /// Holds this member's log and snapshot.
     pub data_dir: PathBuf,
@@ -46,6 +50,8 @@ impl Config {
         Self {
             members: vec![name.clone()],
             name,
+            region: "default".into(),
+            leader_region: None,
             servers,
             data_dir,
             store,

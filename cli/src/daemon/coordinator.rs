@@ -10,7 +10,7 @@ use godwit_events::{CoordinatorName, InvalidName};
 
 use super::common::{Common, DEFAULT_NATS};
 use super::layers::{Layered, Settings};
-use super::store_location;
+use super::{place_name, store_location};
 use crate::failure::usage;
 
 const EXAMPLES: &str = "\
@@ -31,6 +31,13 @@ pub(crate) struct CoordinatorSettings {
     #[arg(long, env = "GODWIT_MEMBERS", value_name = "NAMES", value_parser = member)]
     #[arg(value_delimiter = ',', action = ArgAction::Set)]
     members: Vec<CoordinatorName>,
+    /// The region that it runs in
+    #[arg(long, env = "GODWIT_REGION", value_name = "NAME", value_parser = place_name)]
+    #[arg(default_value_t = defaults().region)]
+    region: String,
+    /// The region that the leader should be in, the same on every coordinator [default: any]
+    #[arg(long, env = "GODWIT_LEADER_REGION", value_name = "NAME", value_parser = place_name)]
+    leader_region: Option<String>,
     /// The folder or bucket for checkpoints, logs and history, shared by all machines (required)
     #[arg(long, env = "GODWIT_STORE", value_name = "DIR|URL", value_parser = store_location)]
     store: String,
@@ -95,6 +102,8 @@ pub(crate) fn coordinator(args: CoordinatorArgs) -> Result<()> {
         config.members = settings.members;
     }
     config.store_access = settings.common.bucket.access()?;
+    config.region = settings.region;
+    config.leader_region = settings.leader_region;
     config.network = settings.network;
     config.node_timeout = settings.node_timeout;
     config.snapshot_bytes = settings.snapshot_bytes;

@@ -7,6 +7,7 @@ mod checkpoints;
 mod cluster;
 mod error;
 mod files;
+mod group;
 mod history;
 mod job_view;
 mod jobs;
@@ -27,6 +28,10 @@ pub use cluster::{
 };
 pub use error::{ApiError, ErrorCode, Reply};
 pub use files::{LogChunk, LogEnd, MissingBlobs, PutBlob, ReadLog};
+pub use group::{
+    AddCoordinator, BackupChunk, Check, ReadBackup, RemoveCoordinator, TransferLeader, Verdict,
+    Verification, Verify,
+};
 pub use history::{EventPage, EventView, Moment, ReadEvents, Replay, Replayed};
 pub use job_view::{
     AttemptState, AttemptView, CheckpointView, FailureView, JobState, JobView, MemberState,
