@@ -17,6 +17,7 @@ use crate::units::{ByteSize, Span};
 use crate::{
     AttemptId, Checkpoint, ClusterId, Digest, Exit, Incarnation, Isolation, JobId, NodeInfo,
     NodeName, Part, Portion, Progress, Rank, Seq, Stall, StopOrder, TenantName, Timestamp,
+    TraceParent,
 };
 
 /// What a node's login can learn of the cluster without joining it.
@@ -120,6 +121,8 @@ pub struct Assignment {
     pub exited: bool,
     /// The log holds this member's start. If the node has no trace of it, that is a node fault.
     pub started: bool,
+    /// The span under which this member's work belongs.
+    pub traceparent: Option<TraceParent>,
 }
 
 /// A job's place in its array.

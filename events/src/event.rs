@@ -13,7 +13,7 @@ use crate::tenants::Tenants;
 use crate::{
     Actor, AttemptId, AttemptOutcome, Berth, Checkpoint, CheckpointId, ClusterId, Deed, Digest,
     Exit, Incarnation, Isolation, JobId, NodeInfo, NodeName, Part, Progress, Rank, Seat, Seq,
-    Stall, StopOrder, TenantName, Timestamp,
+    Stall, StopOrder, TenantName, Timestamp, TraceParent,
 };
 
 /// Something that has happened. Applying one never fails and involves no policy.
@@ -76,6 +76,8 @@ pub enum Event {
         workdir: Option<Digest>,
         after: Vec<Dependency>,
         key: Option<Key>,
+        /// The span that its submitter was in.
+        traceparent: Option<TraceParent>,
     },
     /// Its dependencies are met, its backoff is over, or its array has room for it.
     JobReleased {

@@ -31,6 +31,7 @@ mod name;
 mod node;
 mod sharing;
 mod time;
+mod trace;
 
 pub use actor::{Actor, Deed};
 pub use attempt::{
@@ -47,3 +48,4 @@ pub use name::{AdminName, CoordinatorName, InvalidName, NodeName, TenantName};
 pub use node::{Gpu, GpuIndex, Incarnation, Locality, NodeInfo};
 pub use sharing::{Berth, Isolation, Portion};
 pub use time::Timestamp;
+pub use trace::TraceParent;

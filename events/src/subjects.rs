@@ -93,6 +93,11 @@ pub fn raft(to: &CoordinatorName) -> String {
     format!("godwit.v1.raft.{to}")
 }
 
+/// Where a coordinator asks whoever leads how it sees the group. No member's name has a `~`.
+pub fn raft_leader() -> String {
+    "godwit.v1.raft.~leader".into()
+}
+
 fn last_two(subject: &str) -> (&str, &str) {
     let mut tokens = subject.rsplit('.');
     let last = tokens.next().unwrap_or_default();

@@ -30,6 +30,8 @@ pub enum Input {
         spec: JobSpec,
         key: Option<Key>,
         workdir: Option<Digest>,
+        /// As the submitter wrote it.
+        traceparent: Option<String>,
     },
     /// The same, for a job that is to start from this checkpoint, which names its origin.
     SubmitFrom {
@@ -37,6 +39,7 @@ pub enum Input {
         spec: JobSpec,
         key: Option<Key>,
         workdir: Option<Digest>,
+        traceparent: Option<String>,
         from: Checkpoint,
     },
     Control {
@@ -159,11 +162,13 @@ impl<'a> Draft<'a> {
         let mut answer = Answer::Done;
         match input {
             Input::FormCluster(cluster) => self.form_cluster(cluster),
-            Input::Submit { tenant, spec, key, workdir } => {
-                answer = Answer::Submitted(self.submit(tenant, spec, key, workdir, None)?);
+            Input::Submit { tenant, spec, key, workdir, traceparent } => {
+                let job = self.submit(tenant, spec, key, workdir, traceparent, None)?;
+                answer = Answer::Submitted(job);
             }
-            Input::SubmitFrom { tenant, spec, key, workdir, from } => {
-                answer = Answer::Submitted(self.submit(tenant, spec, key, workdir, Some(from))?);
+            Input::SubmitFrom { tenant, spec, key, workdir, traceparent, from } => {
+                let job = self.submit(tenant, spec, key, workdir, traceparent, Some(from))?;
+                answer = Answer::Submitted(job);
             }
             Input::Control { tenant, action, selection } => {
                 answer = Answer::Controlled(self.control(&tenant, action, &selection)?);

@@ -19,7 +19,8 @@
 //! let (mut replica, settings) = (State::default(), Settings::default());
 //! let mut draft = Draft::new(replica.clone(), &settings, Timestamp(1_000));
 //! let spec = JobSpec::parse(b"run: ./train")?;
-//! draft.decide(Input::Submit { tenant: TenantName::default(), spec, key: None, workdir: None })?;
+//! let tenant = TenantName::default();
+//! draft.decide(Input::Submit { tenant, spec, key: None, workdir: None, traceparent: None })?;
 //! draft.plan();
 //! let decided = draft.finish(1);
 //!

@@ -70,6 +70,9 @@ pub(crate) fn prepare(
         // The agent's settings may hold credentials.
         name.as_encoded_bytes().starts_with(b"GODWIT_")
             || name.to_str().is_some_and(godwit_artifacts::is_store_variable)
+            // These hold the collector's credentials, and the agent's own place in a trace.
+            || name.as_encoded_bytes().starts_with(b"OTEL_")
+            || name == "TRACEPARENT"
             || RANK_VARIABLES.iter().any(|v| name == v)
     };
     Ok(std::env::vars_os().filter(|(name, _)| !is_ours(name)).collect())

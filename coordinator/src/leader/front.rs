@@ -160,10 +160,10 @@ async fn route(
 }
 
 fn submission(tenant: TenantName, request: Submit) -> Result<Input, ApiError> {
-    let Submit { spec, key, request, workdir, .. } = request;
+    let Submit { spec, key, request, workdir, traceparent, .. } = request;
     check_key(key.as_deref())?;
     let key = key.map(Key::User).or(request.map(Key::Request));
-    Ok(Input::Submit { tenant, spec: JobSpec::from_value(spec)?, key, workdir })
+    Ok(Input::Submit { tenant, spec: JobSpec::from_value(spec)?, key, workdir, traceparent })
 }
 
 fn control(tenant: TenantName, action: Action, selection: Selection) -> Result<Input, ApiError> {

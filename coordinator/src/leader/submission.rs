@@ -20,13 +20,17 @@ impl Office {
         input: Input,
         from: Option<CheckpointRef>,
     ) -> Result<Input, ApiError> {
-        let Input::Submit { tenant, spec, key, workdir } = input else { return Ok(input) };
+        let Input::Submit { tenant, spec, key, workdir, traceparent } = input else {
+            return Ok(input);
+        };
         if let Some(workdir) = workdir {
             self.check_uploaded(&tenant, workdir).await?;
         }
-        let Some(from) = from else { return Ok(Input::Submit { tenant, spec, key, workdir }) };
+        let Some(from) = from else {
+            return Ok(Input::Submit { tenant, spec, key, workdir, traceparent });
+        };
         let from = self.borrow(&tenant, &spec, from).await?;
-        Ok(Input::SubmitFrom { tenant, spec, key, workdir, from })
+        Ok(Input::SubmitFrom { tenant, spec, key, workdir, traceparent, from })
     }
 
     async fn check_uploaded(&self, tenant: &TenantName, workdir: Digest) -> Result<(), ApiError> {

@@ -156,7 +156,14 @@ impl Cluster {
 }
 
 pub(crate) fn submission(spec: Value) -> Submit {
-    Submit { spec, key: None, request: Some(Uuid::new_v4()), workdir: None, resume_from: None }
+    Submit {
+        spec,
+        key: None,
+        request: Some(Uuid::new_v4()),
+        workdir: None,
+        resume_from: None,
+        traceparent: None,
+    }
 }
 
 /// Every event that `query` matches, fetched a few at a time.

@@ -21,6 +21,9 @@ pub struct Submit {
     pub workdir: Option<Digest>,
     /// A checkpoint of the same tenant's that the job is to start from.
     pub resume_from: Option<CheckpointRef>,
+    /// A W3C `traceparent`, under which the job is traced. A repeated `key` may come with another,
+    /// and the first stands. One that is malformed gets a warning, and the job is still accepted.
+    pub traceparent: Option<String>,
 }
 operation!(Submit, "submit", Submitted);
 

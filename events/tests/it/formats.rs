@@ -80,7 +80,7 @@ fn events() -> Vec<(Event, String)> {
         NodeUncordoned: r#"{"node_uncordoned": {"node": "n"}}"# => "07016e",
         NodeCooledDown: r#"{"node_cooled_down": {"node": "n", "until": TIME}}"# => "08016e01fd87d65778b9010000",
         NodeRemoved: r#"{"node_removed": {"node": "n"}}"# => "09016e",
-        JobSubmitted: r#"{"job_submitted": {"job": 300, "tenant": "t", "spec": {"run": "true"}, "workdir": DIGEST, "after": [{"job": 4, "must_succeed": true}], "key": {"user": "k"}}}"# => "0afb2c0101740e7b2272756e223a2274727565227d01d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d10104010100016b",
+        JobSubmitted: r#"{"job_submitted": {"job": 300, "tenant": "t", "spec": {"run": "true"}, "workdir": DIGEST, "after": [{"job": 4, "must_succeed": true}], "key": {"user": "k"}, "traceparent": "00-0af7651916cd43dd8448eb211c80319c-00f067aa0ba902b7-01"}}"# => "0afb2c0101740e7b2272756e223a2274727565227d01d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d10104010100016b010af7651916cd43dd8448eb211c80319c00f067aa0ba902b701",
         JobReleased: r#"{"job_released": {"job": 300}}"# => "0bfb2c01",
         JobBackedOff: r#"{"job_backed_off": {"job": 300, "until": TIME}}"# => "0cfb2c01fd87d65778b9010000",
         JobSuspended: r#"{"job_suspended": {"job": 300}}"# => "0dfb2c01",

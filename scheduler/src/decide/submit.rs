@@ -3,7 +3,9 @@
 use godwit_events::api::{ApiError, ErrorCode, Submitted};
 use godwit_events::limits::MAX_UNFINISHED_JOBS;
 use godwit_events::spec::{ArraySpec, JobSpec};
-use godwit_events::{Checkpoint, CheckpointId, Dependency, Digest, Event, JobId, Key, TenantName};
+use godwit_events::{
+    Checkpoint, CheckpointId, Dependency, Digest, Event, JobId, Key, TenantName, TraceParent,
+};
 
 use crate::Draft;
 use crate::state::fingerprint;
@@ -15,6 +17,7 @@ impl Draft<'_> {
         spec: JobSpec,
         key: Option<Key>,
         workdir: Option<Digest>,
+        traceparent: Option<String>,
         seed: Option<Checkpoint>,
     ) -> Result<Submitted, ApiError> {
         let tasks = spec.array.as_ref().map(ArraySpec::len);
@@ -41,7 +44,9 @@ impl Draft<'_> {
         let after = self.resolve_dependencies(&tenant, &spec)?;
 
         let id = self.state.next_job_id();
-        self.emit(Event::JobSubmitted { job: id, tenant, spec: spec.into(), workdir, after, key });
+        let (traceparent, complaint) = read_traceparent(traceparent);
+        let spec = spec.into();
+        self.emit(Event::JobSubmitted { job: id, tenant, spec, workdir, after, key, traceparent });
         if let Some(seed) = seed {
             // No attempt has the number 0, so the job's own checkpoints all come after it.
             let checkpoint = Checkpoint { id: CheckpointId { attempt: 0, save: 1 }, ..seed };
@@ -52,7 +57,8 @@ impl Draft<'_> {
         } else {
             self.open_gates(id);
         }
-        Ok(Submitted { id, tasks, existing: false, warnings: self.warnings(id) })
+        let warnings = self.warnings(id).into_iter().chain(complaint).collect();
+        Ok(Submitted { id, tasks, existing: false, warnings })
     }
 
     fn resolve_dependencies(
@@ -80,6 +86,14 @@ impl Draft<'_> {
             .map(|why| format!("it will wait until the cluster changes. {why}"))
             .into_iter()
             .collect()
+    }
+}
+
+/// No job is refused over its tracing: Trace Context has a malformed parent ignored.
+fn read_traceparent(text: Option<String>) -> (Option<TraceParent>, Option<String>) {
+    match text.filter(|text| !text.trim().is_empty()).map(|text| text.parse()).transpose() {
+        Ok(parent) => (parent, None),
+        Err(why) => (None, Some(format!("its traceparent {why}, and was ignored"))),
     }
 }
 

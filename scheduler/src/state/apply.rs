@@ -98,7 +98,7 @@ impl State {
                 }
             }
 
-            Event::JobSubmitted { job, tenant, spec, workdir, after, key } => {
+            Event::JobSubmitted { job, tenant, spec, workdir, after, key, traceparent } => {
                 if let Some(key) = key {
                     let claim = Some((*job, fingerprint(spec)));
                     self.keys.claim((tenant.clone(), key.clone()), claim, now);
@@ -110,6 +110,7 @@ impl State {
                     role: Role::Single,
                     workdir: *workdir,
                     key: key.clone(),
+                    traceparent: *traceparent,
                     submitted_at: now,
                     eligible_at: now,
                     submitted_seq: self.head.seq,

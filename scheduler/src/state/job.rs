@@ -9,7 +9,7 @@ use godwit_events::spec::Resize;
 use godwit_events::units::Span;
 use godwit_events::{
     AttemptId, AttemptOutcome, Checkpoint, Dependency, Digest, Hold, HoldKind, Interruption, JobId,
-    JobOutcome, Key, Seq, StopReason, TenantName, Timestamp,
+    JobOutcome, Key, Seq, StopReason, TenantName, Timestamp, TraceParent,
 };
 use serde::{Deserialize, Serialize};
 
@@ -27,6 +27,8 @@ pub(crate) struct Job {
     pub role: Role,
     pub workdir: Option<Digest>,
     pub key: Option<Key>,
+    /// Its submitter's. It is kept out of the spec, which a repeated key must match.
+    pub traceparent: Option<TraceParent>,
     pub submitted_at: Timestamp,
     pub submitted_seq: Seq,
     /// When it last became free to run: submitted, released or resumed.

@@ -72,6 +72,7 @@ impl State {
                 .cloned(),
             exited: member.exit.is_some(),
             started: member.started,
+            traceparent: job.traceparent,
         })
     }
 }

@@ -180,8 +180,10 @@ impl Cluster {
         let spec = job_file(words);
         let (tenant, known) = (self.tenant.clone(), self.state.head().seq);
         let input = match from {
-            Some(from) => Input::SubmitFrom { tenant, spec, key, workdir: None, from },
-            None => Input::Submit { tenant, spec, key, workdir: None },
+            Some(from) => {
+                Input::SubmitFrom { tenant, spec, key, workdir: None, traceparent: None, from }
+            }
+            None => Input::Submit { tenant, spec, key, workdir: None, traceparent: None },
         };
         let Answer::Submitted(job) = self.step(Some(input))? else { panic!("another answer") };
         let is_repeat = self.state.submitted_seq(job.id).is_none_or(|seq| seq <= known);
@@ -265,7 +267,9 @@ impl Cluster {
                 self.tenant.clone(),
                 JobSpec::parse(b"{name: racer, run: work, gpus: 0}").unwrap(),
             );
-            draft.decide(Input::Submit { tenant, spec, key: None, workdir: None }).unwrap();
+            draft
+                .decide(Input::Submit { tenant, spec, key: None, workdir: None, traceparent: None })
+                .unwrap();
             draft.plan();
             draft.finish(author)
         };

@@ -181,7 +181,13 @@ impl<'a> Engine<'a> {
         let waiting = &self.scenario.jobs[self.submitted..];
         for job in waiting.iter().take_while(|job| job.arrival <= self.now) {
             let (tenant, spec) = (job.tenant.clone(), job.spec.clone());
-            self.inbox.push(Input::Submit { tenant, spec, key: None, workdir: None });
+            self.inbox.push(Input::Submit {
+                tenant,
+                spec,
+                key: None,
+                workdir: None,
+                traceparent: None,
+            });
             self.submitted += 1;
             self.last_activity = self.now;
             if self.submitted == self.scenario.jobs.len() {

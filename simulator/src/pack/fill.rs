@@ -103,7 +103,13 @@ impl<'a> Cluster<'a> {
         let (tenant, spec) = (TenantName::default(), self.spec(pod));
         let mut draft = Draft::new(mem::take(&mut self.state), &self.settings, Timestamp(0));
         let running = draft.state().totals().jobs.running;
-        let submit = Input::Submit { tenant: tenant.clone(), spec, key: None, workdir: None };
+        let submit = Input::Submit {
+            tenant: tenant.clone(),
+            spec,
+            key: None,
+            workdir: None,
+            traceparent: None,
+        };
         let Answer::Submitted(job) = draft.decide(submit)? else {
             unreachable!("a submission is answered with its job");
         };

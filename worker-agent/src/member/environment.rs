@@ -32,6 +32,9 @@ pub(super) fn of(member: &Assignment, node: &NodeName, at: &Places) -> BTreeMap<
         set(&["GODWIT_ARRAY_ID"], &task.array);
         set(&["GODWIT_ARRAY_INDEX"], &task.index);
     }
+    if let Some(parent) = &member.traceparent {
+        set(&["TRACEPARENT"], parent);
+    }
 
     set(&["GODWIT_NODE"], node);
     set(&["GODWIT_NODE_RANK", "PET_NODE_RANK"], &member.rank);

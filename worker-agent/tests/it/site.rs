@@ -262,6 +262,7 @@ impl Site {
             stop: None,
             exited: false,
             started: false,
+            traceparent: None,
             portion: None,
             user: None,
             generation: 0,
