@@ -237,6 +237,17 @@ pub enum PartResult {
     Failed(String),
 }
 
+/// Asks whether a member with a [`crate::spec::Lease`] may run on. The answer is a
+/// [`crate::api::Reply`] that holds nothing, and the lease counts from when this was sent.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Renew {
+    pub incarnation: Incarnation,
+    /// Of the set that named the member. Ids may mean other jobs in another cluster or epoch.
+    pub stamp: Stamp,
+    pub attempt: AttemptId,
+    pub rank: Rank,
+}
+
 /// Asks an agent for a member's output from `offset`, waiting up to `wait` for some to come.
 /// The answer is a [`crate::api::Reply`] that holds a [`crate::api::LogChunk`], or `not_found`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -261,6 +261,10 @@ pub enum Event {
         rank: Rank,
         order: StopOrder,
     },
+    /// The members of a job with `on_disconnect: stop` that were cut off cannot be running now.
+    LeasesExpired {
+        job: JobId,
+    },
 }
 
 impl Event {
@@ -269,6 +273,7 @@ impl Event {
         match self {
             Self::JobSubmitted { job, .. }
             | Self::JobReleased { job }
+            | Self::LeasesExpired { job }
             | Self::JobSeeded { job, .. }
             | Self::JobBackedOff { job, .. }
             | Self::JobSuspended { job }

@@ -6,7 +6,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::spec::model_matches;
-use crate::units::ByteSize;
+use crate::units::{ByteSize, GpuAmount};
 
 /// How a card may be used through MIG. A card that may not has none of this.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -67,6 +67,11 @@ const MODELS: [(&str, [(u16, u64); 4]); 4] = [
 
 impl Mig {
     pub const SLOTS: u8 = 8;
+
+    /// What a slice of this many slots counts for, in thousandths of a card.
+    pub fn milli(slots: u8) -> u32 {
+        u32::from(slots) * GpuAmount::WHOLE / u32::from(Self::SLOTS)
+    }
 
     /// The profiles of an A100, H100 or H200, for simulated cards. A real card's come from its driver.
     pub fn known_profiles(model: &str) -> Vec<MigProfile> {

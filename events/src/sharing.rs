@@ -23,7 +23,7 @@ impl Portion {
     pub fn milli(&self) -> u32 {
         match self {
             Self::Fraction { milli } => *milli,
-            Self::Mig(slice) => u32::from(slice.size) * GpuAmount::WHOLE / u32::from(Mig::SLOTS),
+            Self::Mig(slice) => Mig::milli(slice.size),
         }
     }
 

@@ -46,6 +46,8 @@ pub const REPORT: &str = "report";
 pub const PROBE: &str = "probe";
 /// The last token of a launcher's [`crate::agent::exec::Exec`].
 pub const EXEC: &str = "exec";
+/// The last token of an agent's [`crate::agent::Renew`].
+pub const LEASE: &str = "lease";
 
 /// Every message from an agent. Only the leader subscribes.
 pub fn all_from_nodes() -> String {
@@ -60,6 +62,11 @@ pub fn all_reports() -> String {
 /// Every step that a launcher takes. Only the leader subscribes.
 pub fn all_from_launchers() -> String {
     format!("{FROM_NODE}.*.{EXEC}")
+}
+
+/// Every request to renew a member's lease. Only the leader subscribes.
+pub fn all_renewals() -> String {
+    format!("{FROM_NODE}.*.{LEASE}")
 }
 
 /// An agent's message, where `kind` is [`JOIN`] or [`REPORT`].

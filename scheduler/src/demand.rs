@@ -57,7 +57,7 @@ impl Demand {
         match self.part {
             None => GpuAmount::whole(gpus),
             Some(GpuPart::AtLeast { milli, .. }) => GpuAmount(milli.into()),
-            Some(GpuPart::Mig(_)) => GpuAmount(GpuAmount::whole(1).0 / u64::from(Mig::SLOTS)),
+            Some(GpuPart::Mig(_)) => GpuAmount(Mig::milli(1).into()),
         }
     }
 

@@ -17,7 +17,7 @@ use godwit_events::{
 };
 use serde::Serialize;
 
-use crate::{Proposal, Settings, State};
+use crate::{CutOff, Proposal, Settings, State};
 
 /// Something that the leader was asked or told.
 #[derive(Clone, Debug)]
@@ -67,6 +67,8 @@ pub enum Input {
     },
     /// These nodes' leases have run out.
     Silent(Vec<NodeName>),
+    /// No lease that was renewed before this event can still hold.
+    LeasesOver(CutOff),
     /// These finished jobs are in the archive, and may leave live state.
     Forget(Vec<JobId>),
     /// Replaces the policy and all its settings.
@@ -92,7 +94,9 @@ pub enum Input {
 pub enum Action {
     Cancel,
     Suspend,
+    SuspendNow,
     Resume,
+    Save,
 }
 
 /// What to tell the caller, once the batch has committed.
@@ -182,6 +186,7 @@ impl<'a> Draft<'a> {
             Input::Join { node, join } => self.join(&node, join)?,
             Input::Report { node, report } => self.report(&node, report),
             Input::Silent(nodes) => self.lose_nodes(&nodes),
+            Input::LeasesOver(cut) => self.outlast_leases(cut),
             Input::Forget(jobs) => self.forget(jobs),
             Input::SetPolicy(policy) => answer = Answer::Policy(self.set_policy(policy)),
             Input::AdjustPolicy(change) => answer = Answer::Policy(self.adjust_policy(&change)?),

@@ -46,4 +46,4 @@ mod view;
 pub use draft::{Action, Answer, Decided, Draft, Input};
 pub use replan::{Proposal, replan};
 pub use settings::Settings;
-pub use state::State;
+pub use state::{CutOff, State};

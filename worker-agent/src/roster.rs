@@ -84,6 +84,7 @@ impl Roster {
             let duty = Duty {
                 predecessors: in_the_way.map(|old| old.life()).collect(),
                 stamp: set.stamp,
+                incarnation: set.incarnation,
                 stop_by: (assignment.stop.as_ref())
                     .map(|stop| now + stop.deadline.since(set.sent_at).as_duration()),
                 assignment,

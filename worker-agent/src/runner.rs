@@ -22,6 +22,7 @@ use uuid::Uuid;
 use crate::containers::{Blueprint, Containers};
 use crate::data_dir::{self, DataDir};
 use crate::folder::Folder;
+use crate::supervisor::lease::Term;
 use crate::supervisor::limits::Controllers;
 use crate::supervisor::protocol::{Fate, Launch, Order, TAG_VARIABLE, bare_exit};
 use crate::supervisor::{self, RANK_VARIABLES, cgroup, container, processes};
@@ -48,6 +49,7 @@ pub(crate) struct Surroundings {
     pub(crate) env: BTreeMap<String, String>,
     pub(crate) closed_devices: Vec<PathBuf>,
     pub(crate) container: Option<Blueprint>,
+    pub(crate) lease: Option<Term>,
 }
 
 /// Gives the job its folders, and returns the environment of its supervisor. Without a container
@@ -114,7 +116,8 @@ impl Runner {
         spec: &JobSpec,
         surroundings: Surroundings,
     ) -> io::Result<Running> {
-        let Surroundings { pass, inherited, mut env, closed_devices, container } = surroundings;
+        let Surroundings { pass, inherited, mut env, closed_devices, container, lease } =
+            surroundings;
         let tag = cgroup::tag();
         let name = cgroup::name(&tag);
         let none = Controllers::default();
@@ -130,6 +133,7 @@ impl Runner {
             signal: spec.checkpoint.as_ref().and_then(|checkpoint| checkpoint.signal),
             cgroup: controllers.unified.as_ref().map(|home| home.join(&name)),
             limits: controllers.limits(&name, spec, &closed_devices),
+            lease,
             tag,
             boot: self.boot,
         };

@@ -1,9 +1,11 @@
-//! `godwit cancel`, `suspend` and `resume`. A job that is already as asked, or has finished, gets a
-//! remark and no error, so that a script may repeat itself.
+//! `godwit cancel`, `suspend`, `resume` and `save`. A job that is already as asked, or has finished,
+//! gets a remark and no error, so that a script may repeat itself.
 
 use anyhow::Result;
 use godwit_events::JobRef;
-use godwit_events::api::{Cancel, Controlled, Operation, Resume, Selection, Suspend};
+use godwit_events::api::{
+    Cancel, Controlled, JobState, Operation, Resume, Save, Selection, Suspend, SuspendNow,
+};
 use godwit_events::spec::Selector;
 
 use super::Common;
@@ -35,6 +37,16 @@ pub(super) struct CancelArgs {
     args: Args,
 }
 
+#[derive(clap::Args)]
+#[command(after_help = examples("suspend"))]
+pub(super) struct SuspendArgs {
+    /// Kill them at once, with no chance to save
+    #[arg(long)]
+    now: bool,
+    #[command(flatten)]
+    args: Args,
+}
+
 pub(super) fn examples(verb: &str) -> String {
     format!("Examples:\n  godwit {verb} 12 ft-8b\n  godwit {verb} -l sweep=lr")
 }
@@ -43,8 +55,15 @@ pub(super) async fn cancel(CancelArgs { key, args }: CancelArgs) -> Result<()> {
     control(args, key, Cancel, "cancelled").await
 }
 
-pub(super) async fn suspend(args: Args) -> Result<()> {
-    control(args, None, Suspend, "suspended").await
+pub(super) async fn suspend(SuspendArgs { now, args }: SuspendArgs) -> Result<()> {
+    match now {
+        true => control(args, None, SuspendNow, "killed and suspended").await,
+        false => control(args, None, Suspend, "suspended").await,
+    }
+}
+
+pub(super) async fn save(args: Args) -> Result<()> {
+    control(args, None, Save, "asked for a save from").await
 }
 
 pub(super) async fn resume(args: Args) -> Result<()> {
@@ -64,7 +83,13 @@ async fn control<O: Operation<Response = Controlled>>(
         return show::json(&answer);
     }
     for job in answer.unchanged.iter().take(LISTED) {
-        show::remark(format!("nothing to do: job {} {}", job.id, jobs::predicate(job.state)));
+        let but = match (O::NAME, job.state) {
+            (Save::NAME, JobState::Running) => {
+                ", but is starting or stopping, or has no checkpoint section"
+            }
+            _ => "",
+        };
+        show::remark(format!("nothing to do: job {} {}{but}", job.id, jobs::predicate(job.state)));
     }
     if let Some(rest @ 1..) = answer.unchanged.len().checked_sub(LISTED) {
         show::remark(format!("nothing to do for {rest} more"));

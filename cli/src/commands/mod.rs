@@ -90,11 +90,13 @@ enum Command {
     /// Stop jobs for good
     Cancel(control::CancelArgs),
     /// Stop jobs until they are resumed; those that can save do so first
-    #[command(after_help = control::examples("suspend"))]
-    Suspend(control::Args),
+    Suspend(control::SuspendArgs),
     /// Let suspended jobs run again
     #[command(after_help = control::examples("resume"))]
     Resume(control::Args),
+    /// Ask running jobs to save a checkpoint, and carry on
+    #[command(after_help = control::examples("save"))]
+    Save(control::Args),
     /// Move a running job to other nodes, through a checkpoint
     Migrate(migrate::Args),
     /// List nodes
@@ -173,6 +175,7 @@ impl Cli {
             Command::Cancel(args) => online(control::cancel(args)),
             Command::Suspend(args) => online(control::suspend(args)),
             Command::Resume(args) => online(control::resume(args)),
+            Command::Save(args) => online(control::save(args)),
             Command::Migrate(args) => online(migrate::execute(args)),
             Command::Nodes(args) => online(nodes::execute(args)),
             Command::Node(command) => online(node::execute(command)),

@@ -63,6 +63,7 @@ fn in_words(view: &EventView) -> Option<String> {
             Some(array) => format!("{}, {}", spec.display_name(), count(array.len(), "task")),
             None => spec.display_name().into(),
         },
+        Event::LeasesExpired { .. } => "no node that was cut off can still be running it".into(),
         Event::JobBackedOff { until, .. } => format!("next try {}", relative(until, view.time)),
         Event::JobFinished { outcome, .. } => match outcome {
             JobOutcome::Succeeded => "succeeded".into(),

@@ -10,7 +10,8 @@ use godwit_events::api::{
     ApiError, ApplyTenants, Cancel, ClusterStatus, DrainNode, GetPolicy, ListCheckpoints, ListJobs,
     ListNodes, ListTenants, Migrate, MissingBlobs, Operation, Plan, PreemptNode, PutBlob,
     QuarantineGpu, ReadCheckpoint, ReadEvents, ReadLog, ReadTop, ReadUsage, ReleaseGpu, RemoveNode,
-    Replay, Resume, Selection, SetPolicy, Status, Submit, Suspend, UncordonNode, Why,
+    Replay, Resume, Save, Selection, SetPolicy, Status, Submit, Suspend, SuspendNow, UncordonNode,
+    Why,
 };
 use godwit_events::limits::{MAX_KEY_BYTES, MAX_REQUEST_BYTES};
 use godwit_events::spec::JobSpec;
@@ -122,6 +123,10 @@ async fn route(
         Resume::NAME => {
             request.open().and_then(|Resume(jobs)| control(tenant, Action::Resume, jobs))
         }
+        SuspendNow::NAME => {
+            request.open().and_then(|SuspendNow(jobs)| control(tenant, Action::SuspendNow, jobs))
+        }
+        Save::NAME => request.open().and_then(|Save(jobs)| control(tenant, Action::Save, jobs)),
         Migrate::NAME => request.open().map(|request| Input::Migrate { tenant, request }),
         SetPolicy::NAME => request.open().map(Input::AdjustPolicy),
         DrainNode::NAME => {

@@ -16,6 +16,7 @@ mod office;
 mod origin;
 mod progress;
 mod release;
+mod renewals;
 mod replanning;
 mod submission;
 
@@ -86,6 +87,7 @@ async fn serve(
     let mut marked = office.store_marked.subscribe();
     let _ = tokio::time::timeout(PATIENCE_FOR_MARKER, marked.wait_for(|marked| *marked)).await;
     tasks.spawn(nodes::listen(office.clone()));
+    tasks.spawn(renewals::keep_leases(office.clone()));
     tasks.spawn(front::listen(office.clone()));
     tracing::info!("serving cluster {cluster} from event {}", office.state().head().seq);
     *served = true;

@@ -65,8 +65,8 @@ pub(super) async fn listen(office: Arc<Office>) -> anyhow::Result<Infallible> {
 
 impl Roll {
     async fn hear(&mut self, incoming: Incoming) {
-        // The front answers these.
-        if incoming.subject.rsplit('.').next() == Some(subjects::EXEC) {
+        // These have listeners of their own.
+        if matches!(incoming.subject.rsplit('.').next(), Some(subjects::EXEC | subjects::LEASE)) {
             return;
         }
         let bytes = incoming.payload.as_ref().map_or(0, Bytes::len);

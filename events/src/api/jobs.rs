@@ -110,6 +110,8 @@ pub enum WaitReason {
     Moving,
     /// Its tenant, or an ancestor of that, has all the GPUs or running jobs that it may.
     TenantLimit,
+    /// It has `on_disconnect: stop`, and a node that was cut off may still be running it.
+    Lease,
     /// A reason of a later release.
     #[serde(other)]
     Other,
@@ -136,6 +138,16 @@ operation!(Suspend, "suspend", Controlled);
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Resume(pub Selection);
 operation!(Resume, "resume", Controlled);
+
+/// Suspends jobs and kills them at once, with no chance to save.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SuspendNow(pub Selection);
+operation!(SuspendNow, "suspend-now", Controlled);
+
+/// Asks running jobs that have a `checkpoint` section to save, and carry on.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Save(pub Selection);
+operation!(Save, "save", Controlled);
 
 /// An array is listed by its own id, as changed if any task changed.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -38,8 +38,8 @@ pub use job_view::{
     MemberView, Receipt, SizeView, TaskCounts,
 };
 pub use jobs::{
-    Cancel, Controlled, Explanation, JobPage, ListJobs, Resume, Selection, Status, Submit,
-    Submitted, Suspend, Unchanged, WaitReason, Why,
+    Cancel, Controlled, Explanation, JobPage, ListJobs, Resume, Save, Selection, Status, Submit,
+    Submitted, Suspend, SuspendNow, Unchanged, WaitReason, Why,
 };
 pub use planning::{Displaced, Forecast, GetPolicy, Migrate, Migration, Plan, SetPolicy};
 pub use tenants::{ApplyTenants, ListTenants, TenantChanges, TenantList, TenantView};

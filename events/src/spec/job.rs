@@ -8,12 +8,12 @@ use serde::{Deserialize, Deserializer, Serialize};
 use super::forms::{self, SingleOr, is_default};
 use super::keyword::{keyword_schema, keywords};
 use super::{
-    ArraySpec, CheckpointSpec, CountRange, GpuRange, Gpus, Image, Intensity, MigName, Mount,
+    ArraySpec, CheckpointSpec, CountRange, GpuRange, Gpus, Image, Intensity, Lease, MigName, Mount,
     Placement, checkpoint, gpus, secrets,
 };
 use crate::ids::JobRef;
 use crate::units::text::{Text, inline_schema};
-use crate::units::{ByteSize, Cpus, ParseError, Span};
+use crate::units::{ByteSize, Cpus, Span};
 
 /// What to run, and what it needs.
 ///
@@ -137,6 +137,9 @@ pub struct JobSpec {
     /// What a node that is cut off from the coordinators does with the job. Default: keep.
     #[serde(default, skip_serializing_if = "is_default")]
     pub on_disconnect: OnDisconnect,
+    /// With on_disconnect: stop, how long the job may run without word from a leader. Default: 30s.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub lease: Option<Span>,
     /// Keys and values by which to select jobs.
     #[serde(default, deserialize_with = "forms::text_map", skip_serializing_if = "is_default")]
     #[schemars(with = "Option<BTreeMap<String, Text>>")]
@@ -188,11 +191,17 @@ impl JobSpec {
             placement: Placement::default(),
             checkpoint: None,
             on_disconnect: OnDisconnect::default(),
+            lease: None,
             labels: BTreeMap::new(),
             array: None,
             after_ok: Vec::new(),
             after_any: Vec::new(),
         }
+    }
+
+    /// Set if its attempts must never overlap.
+    pub fn lease(&self) -> Option<Lease> {
+        (self.on_disconnect == OnDisconnect::Stop).then(|| self.lease.map_or(Lease::USUAL, Lease))
     }
 
     /// The job's GPUs in all, whichever fields gave them.
@@ -298,16 +307,7 @@ keywords! {
     OnDisconnect {
         #[default]
         Keep = "keep",
+        Stop = "stop",
     }
-    read by refuse_stop
 }
 keyword_schema!(OnDisconnect);
-
-fn refuse_stop(text: &str) -> Result<&str, ParseError> {
-    if text.eq_ignore_ascii_case("stop") {
-        let complaint = "is not supported by this version, in which jobs run on through an outage; \
-                         write keep or leave the key out";
-        return Err(ParseError::new(text, complaint));
-    }
-    Ok(text)
-}

@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use super::selector::is_label_key;
 use super::{
-    CheckpointSpec, Every, GpuRange, JobSpec, Resize, Run, RunOn, SpecError, Within, secrets,
+    CheckpointSpec, Every, GpuRange, JobSpec, Lease, Resize, Run, RunOn, SpecError, Within, secrets,
 };
 use crate::ids::JobRef;
 use crate::limits::{
@@ -43,6 +43,7 @@ pub(super) fn check(spec: &JobSpec) -> Checked {
     variables(spec)?;
     container(spec)?;
     amounts(spec)?;
+    lease(spec)?;
     spec.checkpoint.as_ref().map_or(Ok(()), checkpoint)
 }
 
@@ -171,6 +172,15 @@ fn variable_name(field: &str, name: &str) -> Checked {
     require(!name.starts_with("GODWIT_"), field, message)?;
     let message = "is set by Godwit to the GPUs that the job is given; ask for them with gpus";
     require(name != "CUDA_VISIBLE_DEVICES" && !name.starts_with("CUDA_MPS_"), field, message)
+}
+
+fn lease(spec: &JobSpec) -> Checked {
+    let Some(lease) = spec.lease else { return Ok(()) };
+    let message = "is only for a job that stops when it is cut off; add on_disconnect: stop";
+    require(spec.lease().is_some(), "lease", message)?;
+    let message = format_args!("{lease} is too short to renew; write at least {}", Lease::SHORTEST);
+    require(lease >= Lease::SHORTEST, "lease", message)?;
+    at_most("lease", lease, Lease::LONGEST, "")
 }
 
 fn gpu_count(spec: &JobSpec) -> Checked {

@@ -120,6 +120,7 @@ fn events() -> Vec<(Event, String)> {
         MemberStalled: r#"{"member_stalled": {ATTEMPT, "rank": 3, "stall": "no_progress"}}"# => "2ffb2c0102030101",
         MembersJoined: r#"{"members_joined": {ATTEMPT, "seats": [{"node": "n", "gpus": [6]}]}}"# => "30fb2c010201016e010600",
         MemberDismissed: r#"{"member_dismissed": {ATTEMPT, "rank": 3, "order": {"reason": "time_limit", "manner": "save", "deadline": TIME}}}"# => "31fb2c0102030100fd87d65778b9010000",
+        LeasesExpired: r#"{"leases_expired": {"job": 300}}"# => "32fb2c01",
     })
     .into()
 }

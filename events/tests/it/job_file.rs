@@ -170,8 +170,12 @@ fn an_unknown_key_suggests_the_nearest() {
 }
 
 #[test]
-fn what_this_version_cannot_do_is_refused_plainly() {
-    assert_refused(&[("on_disconnect: stop", "on_disconnect", "this version")]);
+fn a_lease_needs_a_job_that_stops_and_a_length_that_can_be_renewed() {
+    assert_refused(&[
+        ("lease: 30s", "lease", "on_disconnect: stop"),
+        ("on_disconnect: STOP, lease: 10ms", "lease", "at least 1s"),
+        ("on_disconnect: stop, lease: 2h", "lease", "limit of 1h"),
+    ]);
 }
 
 #[test]

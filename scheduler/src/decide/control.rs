@@ -1,4 +1,4 @@
-//! A user cancels, suspends or resumes jobs.
+//! A user cancels, suspends or resumes jobs, or has them save.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -25,6 +25,8 @@ impl Draft<'_> {
                 Action::Cancel => self.cancel_all(id, BY_REQUEST),
                 Action::Suspend => self.unfinished(id).for_each(|job| self.suspend(job)),
                 Action::Resume => self.unfinished(id).for_each(|job| self.resume(job)),
+                Action::SuspendNow => self.unfinished(id).for_each(|job| self.suspend_now(job)),
+                Action::Save => self.unfinished(id).for_each(|job| self.ask_to_save(job)),
             }
             if self.event_count() > events {
                 outcome.changed.push(id);
@@ -112,6 +114,24 @@ impl Draft<'_> {
         self.release_hold(id);
         if let Some(attempt) = job.current() {
             self.stop(attempt.id, StopReason::Interrupted(Interruption::Suspended), None);
+        }
+    }
+
+    fn suspend_now(&mut self, id: JobId) {
+        if !self.state.job(id).suspended {
+            self.emit(Event::JobSuspended { job: id });
+            self.release_hold(id);
+        }
+        if let Some(attempt) = self.state.job(id).current() {
+            self.kill(attempt.id, StopReason::Interrupted(Interruption::Suspended));
+        }
+    }
+
+    fn ask_to_save(&mut self, id: JobId) {
+        let job = self.state.job(id);
+        let attempt = job.running().filter(|a| a.started_at.is_some() && a.stop.is_none());
+        if let Some(attempt) = attempt.filter(|_| job.can_save()) {
+            self.emit(Event::SaveRequested { attempt: attempt.id });
         }
     }
 

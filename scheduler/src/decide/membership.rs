@@ -8,7 +8,7 @@ use godwit_events::{AttemptId, Event, Gpu, Interruption, NodeName, Rank, StopRea
 
 use godwit_events::units::Span;
 
-use crate::Draft;
+use crate::{CutOff, Draft};
 
 /// A node that comes back twice within this time must stay up for a while before it gets work.
 const FLAP_MEMORY: Span = Span::from_secs(300);
@@ -87,6 +87,13 @@ impl Draft<'_> {
                     self.lose_member(name, id, rank);
                 }
             }
+        }
+    }
+
+    /// It is stale if the member has since been heard from, or another was cut off.
+    pub(crate) fn outlast_leases(&mut self, cut: CutOff) {
+        if self.state.index.cut_off.contains(&cut) {
+            self.emit(Event::LeasesExpired { job: cut.job });
         }
     }
 

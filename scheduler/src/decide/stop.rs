@@ -24,6 +24,13 @@ impl Draft<'_> {
         self.order_stop(id, StopOrder { reason, manner: StopManner::Terminate, deadline });
     }
 
+    pub(crate) fn kill(&mut self, id: AttemptId, reason: StopReason) {
+        self.order_stop(
+            id,
+            StopOrder { reason, manner: StopManner::Terminate, deadline: self.now },
+        );
+    }
+
     /// The first reason stands. A later order can only make the stop sooner or harder.
     fn order_stop(&mut self, id: AttemptId, mut order: StopOrder) {
         let Some(attempt) = self.state.current(id).map(Arc::clone) else { return };

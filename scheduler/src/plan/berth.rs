@@ -126,7 +126,7 @@ fn freedom(mig: &Mig, taken: u8) -> u32 {
 fn least_share(profile: &MigProfile) -> u32 {
     let units = profile.name.split_once('g').and_then(|(units, _)| units.parse::<u8>().ok());
     let compute = u32::from(units.unwrap_or(1)) * GpuAmount::WHOLE / COMPUTE_UNITS;
-    compute.min(u32::from(profile.size) * GpuAmount::WHOLE / u32::from(Mig::SLOTS))
+    compute.min(Mig::milli(profile.size))
 }
 
 impl Node {
@@ -147,7 +147,7 @@ impl State {
             GpuPart::Mig(name) => {
                 let cards = &self.node(nodes.with_mig.get_min()?).info.gpus;
                 let profile = cards.iter().find_map(|gpu| gpu.mig.as_ref()?.profile(name))?;
-                Some(u32::from(profile.size) * GpuAmount::WHOLE / u32::from(Mig::SLOTS))
+                Some(Mig::milli(profile.size))
             }
         });
         milli.min().map_or(demand.least_amount(gpus), |milli| GpuAmount(milli.into()))

@@ -154,16 +154,13 @@ impl<'a> Domain<'a> {
     }
 
     pub(crate) fn free(&self) -> u32 {
-        let groups = self.classes.iter().flat_map(|(_, class)| &class.by_free);
-        groups.map(|(gpus, nodes)| gpus * nodes.len() as u32).sum()
+        self.classes.iter().map(|(_, class)| class.idle()).sum()
     }
 
     /// Whether any card has room for a small job, and none for a whole one.
     pub(crate) fn has_shared_cards(&self) -> bool {
         self.classes.iter().any(|(_, class)| {
-            let idle: u32 =
-                class.by_free.iter().map(|(gpus, nodes)| gpus * nodes.len() as u32).sum();
-            class.free_milli > idle * GpuAmount::WHOLE || !class.in_mig_mode.is_empty()
+            class.free_milli > class.idle() * GpuAmount::WHOLE || !class.in_mig_mode.is_empty()
         })
     }
 

@@ -26,14 +26,11 @@ impl State {
     pub(crate) fn supplies(&self) -> BTreeMap<Line, Supply> {
         let mut supplies = BTreeMap::new();
         for (class, nodes) in &self.index.classes {
-            let total = |groups: &imbl::OrdMap<u32, OrdSet<_>>| {
-                groups.iter().map(|(gpus, nodes)| gpus * nodes.len() as u32).sum::<u32>()
-            };
             let line = (class.model.clone(), class.region.clone());
             let supply =
                 supplies.entry(line).or_insert(Supply { gpus: 0, installed: 0, node_size: 0 });
-            supply.gpus += total(&nodes.by_free);
-            supply.installed += total(&nodes.by_size);
+            supply.gpus += nodes.idle();
+            supply.installed += nodes.installed();
             supply.node_size = supply.node_size.max(nodes.by_size.get_max().map_or(0, |(n, _)| *n));
         }
         supplies

@@ -118,6 +118,7 @@ impl State {
                     gate: (!after.is_empty()).then(|| Gate::Dependencies(after.clone())),
                     suspended: false,
                     cancelling: false,
+                    cut_off: None,
                     hold: None,
                     attempts: Vec::new(),
                     checkpoints: Vec::new(),
@@ -139,6 +140,7 @@ impl State {
             Event::JobBackedOff { job, until } => {
                 self.edit_job(*job, |job| job.gate = Some(Gate::Backoff(*until)));
             }
+            Event::LeasesExpired { job } => self.edit_job(*job, |job| job.cut_off = None),
             Event::JobSuspended { job } => self.edit_job(*job, |job| job.suspended = true),
             Event::JobResumed { job } => {
                 self.edit_job(*job, |job| (job.suspended, job.eligible_at) = (false, now));
@@ -147,7 +149,7 @@ impl State {
             Event::JobFinished { job, outcome } => {
                 self.set_hold(*job, None);
                 self.edit_job(*job, |job| {
-                    job.gate = None;
+                    (job.gate, job.cut_off) = (None, None);
                     job.finished = Some((now, outcome.clone()));
                 });
             }

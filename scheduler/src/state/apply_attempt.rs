@@ -24,6 +24,7 @@ impl State {
             return Vec::new();
         }
         self.learn(id, event);
+        self.track_leases(id, event);
         let now = self.time;
         match event {
             Event::MemberStarted { rank, isolation, .. } => {

@@ -216,9 +216,12 @@ impl Attempt {
     }
 
     pub(crate) fn describe_failure(&self, rank: Rank) -> String {
-        let Member { seat, exit, .. } = self.member(rank);
+        let Member { seat, exit, stall, .. } = self.member(rank);
         let how = match (self.stop.as_ref().map(|order| &order.reason), exit) {
-            (Some(stalled @ StopReason::Stalled { .. }), _) => stalled.to_string(),
+            (Some(StopReason::Stalled { .. }), _) => match stall {
+                Some(Stall::NoProgress) => "took no step for its stall_timeout".into(),
+                _ => "neither printed nor saved for its stall_timeout".into(),
+            },
             (_, exit) => exit.as_ref().map_or("failed".into(), |exit| exit.status.to_string()),
         };
         match self.members.len() {

@@ -14,7 +14,7 @@ use imbl::{OrdMap, OrdSet};
 
 use super::ledger::Ledger;
 use super::specs::Specs;
-use super::{Job, Node};
+use super::{CutOff, Job, Node};
 use crate::demand::Demand;
 use crate::packing::Shape;
 
@@ -30,6 +30,7 @@ pub(crate) struct Index {
     pub running: OrdSet<JobId>,
     /// The jobs that have a hold.
     pub holders: OrdSet<JobId>,
+    pub cut_off: OrdSet<CutOff>,
     /// Jobs and tasks, but not arrays.
     pub unfinished: OrdSet<JobId>,
     /// Jobs and arrays, but not tasks.
@@ -78,6 +79,21 @@ pub(crate) struct ClassIndex {
     /// The nodes on which one of these GPUs could be cut into slices, or already is in MIG mode.
     pub with_mig: OrdSet<NodeName>,
     pub in_mig_mode: OrdSet<NodeName>,
+}
+
+impl ClassIndex {
+    /// The cards that are wholly free.
+    pub(crate) fn idle(&self) -> u32 {
+        cards_in(&self.by_free)
+    }
+
+    pub(crate) fn installed(&self) -> u32 {
+        cards_in(&self.by_size)
+    }
+}
+
+fn cards_in(nodes_by_count: &OrdMap<u32, OrdSet<NodeName>>) -> u32 {
+    nodes_by_count.iter().map(|(gpus, nodes)| gpus * nodes.len() as u32).sum()
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -154,6 +170,9 @@ impl Index {
         }
         if let Some(origin) = job.checkpoints.first().and_then(|kept| kept.origin) {
             change.set(&mut self.borrowed, (origin, job.id));
+        }
+        if let Some(seq) = job.cut_off {
+            change.set(&mut self.cut_off, CutOff { job: job.id, seq });
         }
         if job.hold.is_some() {
             change.set(&mut self.holders, job.id);

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use godwit_events::agent::Task;
 use godwit_events::api::{JobState, TaskCounts};
 use godwit_events::spec::Resize;
-use godwit_events::units::Span;
+use godwit_events::units::{GpuAmount, Span};
 use godwit_events::{
     AttemptId, AttemptOutcome, Checkpoint, Dependency, Digest, Hold, HoldKind, Interruption, JobId,
     JobOutcome, Key, Seq, StopReason, TenantName, Timestamp, TraceParent,
@@ -38,6 +38,8 @@ pub(crate) struct Job {
     pub gate: Option<Gate>,
     pub suspended: bool,
     pub cancelling: bool,
+    /// The last event by which a member was cut off whose lease may not be over.
+    pub cut_off: Option<Seq>,
     pub hold: Option<Hold>,
     /// Oldest first. Only the last can be live.
     pub attempts: Vec<Arc<Attempt>>,
@@ -164,7 +166,10 @@ impl Job {
 
     /// It needs nothing but room.
     pub(crate) fn is_ready(&self) -> bool {
-        self.state() == JobState::Pending && self.gate.is_none() && self.tasks().is_none()
+        self.state() == JobState::Pending
+            && self.gate.is_none()
+            && self.cut_off.is_none()
+            && self.tasks().is_none()
     }
 
     pub(crate) fn turn(&self) -> Turn {
@@ -216,10 +221,12 @@ impl Job {
         self.attempts.last().map_or(Span::ZERO, |last| last.ran_before + last.running_time(now))
     }
 
+    /// Over all attempts, at each size that it has had.
     pub(crate) fn gpu_time(&self, now: Timestamp) -> Span {
-        let each =
-            self.attempts.iter().map(|attempt| attempt.running_time(now) * attempt.gpus().into());
-        each.fold(Span::ZERO, |sum, time| sum + time)
+        let started =
+            self.attempts.iter().filter_map(|a| Some(a.spells(a.started_at?, a.until(now))));
+        let each = started.flatten().map(|(from, to, amount)| to.since(from) * amount.0);
+        each.fold(Span::ZERO, |sum, time| sum + time) / GpuAmount::WHOLE.into()
     }
 
     /// When the running attempt uses up the job's time limit.

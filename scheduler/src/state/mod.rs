@@ -13,6 +13,7 @@ mod index;
 mod job;
 mod keys;
 mod kinds;
+mod leases;
 mod ledger;
 mod node;
 mod pools;
@@ -37,6 +38,7 @@ pub(crate) use index::{Class, ClassIndex, Index, Timer, Turn};
 pub(crate) use job::{Gate, Job, Role};
 pub(crate) use keys::{Keys, fingerprint};
 pub(crate) use kinds::{PHASES, Sample, phase_of};
+pub use leases::CutOff;
 pub(crate) use ledger::{Branch, Holding, Tally};
 pub(crate) use node::{Cordon, Node};
 

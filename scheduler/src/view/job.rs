@@ -51,7 +51,8 @@ pub(super) fn describe_job(
             Some(reason.clone())
         }
         (_, Some(attempt)) => {
-            attempt.stop.as_ref().map(|order| format!("stopping: {}", order.reason))
+            let stopping = attempt.stop.as_ref().map(|order| format!("stopping: {}", order.reason));
+            stopping.or_else(|| Some(format!("starting: {}", preparations(job, attempt)?)))
         }
         _ => wait.as_ref().map(|wait| wait.summary.clone()),
     };
@@ -93,6 +94,18 @@ pub(super) fn describe_job(
         tasks: job.tasks().map(|tasks| tasks.counts),
         spec: job.spec.json().clone(),
     }
+}
+
+/// What an attempt that has yet to start may be busy with, if anything takes time.
+pub(super) fn preparations(job: &Job, attempt: &Attempt) -> Option<String> {
+    let steps = [
+        job.workdir.map(|_| "unpacking its workdir".into()),
+        attempt.resume.as_ref().map(|from| format!("restoring checkpoint {}", from.id)),
+        job.spec.image.as_ref().map(|_| "starting its container".into()),
+        job.spec.setup.as_ref().map(|_| "running its setup".into()),
+    ];
+    let steps: Vec<String> = steps.into_iter().flatten().collect();
+    (attempt.started_at.is_none() && !steps.is_empty()).then(|| steps.join(", then "))
 }
 
 fn describe_attempt(attempt: &Attempt) -> AttemptView {

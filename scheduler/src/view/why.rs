@@ -6,6 +6,7 @@ use godwit_events::api::{Explanation, JobState, WaitReason};
 use godwit_events::spec::Within;
 use godwit_events::{JobId, JobOutcome, Timestamp};
 
+use super::job::preparations;
 use super::{counted, listed};
 use crate::State;
 use crate::demand::Demand;
@@ -94,9 +95,17 @@ impl State {
         let array = job.task().map(|task| self.job(task.array));
         let dependencies = array.map_or(job.dependencies(), |array| array.dependencies());
         let (reason, summary) = match job.gate {
-            _ if job.suspended && job.breaks_gpus() => (WaitReason::Suspended, "It is suspended, as it may be the cause of its run of GPU faults; `godwit resume` queues it again.".into()),
-_ if job.suspended => {
+            _ if job.suspended && job.breaks_gpus() => {
+                let why = "as it may be the cause of its run of GPU faults";
+                let summary = format!("It is suspended, {why}; `godwit resume` queues it again.");
+                (WaitReason::Suspended, summary)
+            }
+            _ if job.suspended => {
                 (WaitReason::Suspended, "It is suspended; `godwit resume` queues it again.".into())
+            }
+            _ if let Some(lease) = job.cut_off.and(job.spec.lease()) => {
+                let why = "A node that was cut off may still be running it, so it waits";
+                (WaitReason::Lease, format!("{why} {} for that lease to end.", lease.surely_over()))
             }
             _ if !dependencies.is_empty() => {
                 let is_open = |id: &JobId| self.jobs.get(id).is_some_and(|j| j.finished.is_none());
@@ -210,7 +219,10 @@ fn whereabouts(job: &Job) -> String {
             let nodes = listed(attempt.nodes());
             match &attempt.stop {
                 Some(order) => format!("It is stopping on {nodes}: {}.", order.reason),
-                None => format!("It is running on {nodes}."),
+                None => match preparations(job, attempt) {
+                    Some(steps) => format!("It is starting on {nodes}: {steps}."),
+                    None => format!("It is running on {nodes}."),
+                },
             }
         }
     }

@@ -7,9 +7,10 @@
 //! | `rejoin NODE [address=]` | the agent restarts, and keeps its jobs |
 //! | `drain NODE [30s]`, `notice NODE 30s`, `uncordon NODE`, `remove NODE` | as an operator would |
 //! | `cut NODE`, `silent NODE`, `hear NODE` | its link breaks; its lease runs out too; it is back |
+//! | `leases-over` | the leader has waited out the members that are cut off |
 //! | `quirk NODE slow-start\|slow-upload\|failing-upload\|none` | how the agent behaves from now |
 //! | `submit NAME [key=] [request=1] [from=JOB] {gpus: 4}` | the map is a job file, less `name` and `run` |
-//! | `cancel\|suspend\|resume [JOB...] [label=a=b] [key=]` | as a user would |
+//! | `cancel\|suspend\|suspend-now\|resume\|ask-to-save [JOB...] [label=a=b] [key=]` | as a user would |
 //! | `tenant NAME` | who the user is from now |
 //! | `exit JOB [rank=] [code=\|fault=\|damaged=\|unstartable=\|overran=\|neighbour=] [finished] [tail=]` | processes end |
 //! | `exit JOB ... error=TEXT [echo]` | with a first error, which may only say that a peer went |
@@ -106,6 +107,12 @@ impl Cluster {
             "cancel" => return self.control(Action::Cancel, words),
             "suspend" => return self.control(Action::Suspend, words),
             "resume" => return self.control(Action::Resume, words),
+            "suspend-now" => return self.control(Action::SuspendNow, words),
+            "ask-to-save" => return self.control(Action::Save, words),
+            "leases-over" => {
+                let cut = self.state.cut_off().map(|(cut, _)| cut).collect::<Vec<_>>();
+                cut.into_iter().try_for_each(|cut| self.tell(Input::LeasesOver(cut)))?;
+            }
             "tenant" => self.tenant = words.next(),
             "exit" => self.exit(words)?,
             "save" => self.save(words)?,

@@ -68,7 +68,8 @@ pub(crate) fn destinations_are_sound(state: &State, log: &[Batch], now: Timestam
         let is_blocked = (job.waiting == Some(WaitReason::Moving)
             || job.spec.resize == Resize::Live)
             && state.live_nodes().filter(is_awaited).flat_map(members).any(|m| m.stop.is_some());
-        assert!(is_leaving || is_blocked, "job {id} has no use for its destination");
+        let is_fenced = job.waiting == Some(WaitReason::Lease);
+        assert!(is_leaving || is_blocked || is_fenced, "job {id} has no use for its destination");
 
         for share in &hold.shares {
             let node = state.node_views().into_iter().find(|node| node.name == share.node).unwrap();

@@ -52,6 +52,7 @@ impl Narrator {
 
             Event::JobSubmitted { job, .. } => format!("submitted as job {job}"),
             Event::JobReleased { .. } => "released".into(),
+            Event::LeasesExpired { .. } => "has no lease left".into(),
             Event::JobBackedOff { until, .. } => format!("backs off until {}", time(*until)),
             Event::JobSuspended { .. } => "suspended".into(),
             Event::JobResumed { .. } => "resumed".into(),

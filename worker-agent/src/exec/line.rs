@@ -40,6 +40,11 @@ impl Line {
         });
     }
 
+    /// `None` until the agent has first connected.
+    pub(crate) fn bus(&self) -> Option<Bus> {
+        self.bus.borrow().clone()
+    }
+
     /// Returns the work of answering the leader.
     pub(crate) async fn open(
         node: &Arc<Node>,
@@ -54,8 +59,7 @@ impl Line {
 /// Sends a step to another member, through the leader.
 pub(super) async fn call(node: &Node, exec: &Exec) -> Answered {
     let unavailable = |why: String| ApiError::new(ErrorCode::Unavailable, why);
-    let bus = node.line.bus.borrow().clone();
-    let bus = bus.ok_or_else(|| unavailable("the agent is not connected".into()))?;
+    let bus = node.line.bus().ok_or_else(|| unavailable("the agent is not connected".into()))?;
     let (subject, payload) =
         (subjects::from_node(&node.name, subjects::EXEC), codec::to_json(exec));
     let answer = bus.request(subject, payload.into(), (NODE_PATIENCE + HOLD).as_duration()).await;

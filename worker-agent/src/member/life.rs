@@ -10,7 +10,7 @@ use godwit_events::{Exit, ExitStatus, StopManner};
 use tokio::time::Instant;
 
 use super::set_up::{Ready, set_up};
-use super::{Duty, Member, Wish, blocking, environment, until};
+use super::{Duty, Member, Wish, blocking, environment, lease, until};
 use crate::containers::Blueprint;
 use crate::exec;
 use crate::records;
@@ -78,7 +78,12 @@ async fn run(member: &Member) -> Result<Exit, ExitStatus> {
     let spec = exec::arrange(member, &duty, pass.user(), &mut env).await?;
     let container = plan_container(member, &duty, pass.user(), grant.env).await?;
     let closed_devices = grant.forbidden_devices;
-    let surroundings = Surroundings { pass, inherited, env, closed_devices, container };
+    let lease = tokio::select! {
+        biased;
+        lease = lease::obtain(member, &duty) => lease,
+        () = stop_ordered(member) => return Err(ExitStatus::NotRun),
+    };
+    let surroundings = Surroundings { pass, inherited, env, closed_devices, container, lease };
     let running = match node.runner.start(folder, &spec, surroundings) {
         Err(error) if error.kind() == ErrorKind::ArgumentListTooLong => {
             let why = "secrets: together they are more than a process can be given; name fewer";

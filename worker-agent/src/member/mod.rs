@@ -5,6 +5,7 @@
 //! They share two values: the leader's [`Wish`] and the [`Life`] so far.
 
 mod environment;
+mod lease;
 mod life;
 mod log;
 mod set_up;
@@ -18,7 +19,7 @@ use godwit_artifacts::{ClusterStore, StoreError};
 use godwit_bus::Retry;
 use godwit_events::agent::{Assignment, MemberReport, Stamp};
 use godwit_events::spec::RunOn;
-use godwit_events::{AttemptId, Exit, NodeName, Portion, Rank, TenantName};
+use godwit_events::{AttemptId, Exit, Incarnation, NodeName, Portion, Rank, TenantName};
 use serde::{Deserialize, Serialize};
 use tokio::sync::{Notify, watch};
 use tokio::time::Instant;
@@ -97,6 +98,7 @@ pub(crate) enum Wish {
 pub(crate) struct Duty {
     pub(crate) assignment: Assignment,
     pub(crate) stamp: Stamp,
+    pub(crate) incarnation: Incarnation,
     /// The stop order's deadline, by this node's clock.
     pub(crate) stop_by: Option<Instant>,
     pub(crate) predecessors: Vec<watch::Receiver<Life>>,
@@ -158,7 +160,7 @@ impl Member {
 
     /// Returns when the member has been dropped and nothing is left of it.
     pub(crate) async fn tend(self: Arc<Self>) -> Arc<Self> {
-        tokio::join!(biased; life::live(&self), notices::heed(&self), log::ship(&self), checkpoints::watch(&self), stall::watch(&self));
+        tokio::join!(biased; life::live(&self), notices::heed(&self), log::ship(&self), checkpoints::watch(&self), stall::watch(&self), lease::keep(&self));
         let mut retry = Retry::new(Duration::from_millis(100), Duration::from_secs(300));
         loop {
             let path = self.folder.0.clone();

@@ -11,6 +11,7 @@ pub(crate) mod container;
 pub(crate) mod control;
 mod first_error;
 mod launchers;
+pub(crate) mod lease;
 pub(crate) mod limits;
 mod output;
 pub(crate) mod processes;

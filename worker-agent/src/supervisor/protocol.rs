@@ -14,6 +14,7 @@ use godwit_events::{Exit, ExitStatus, StopManner};
 use serde::{Deserialize, Serialize};
 
 use super::cgroup;
+use super::lease::Term;
 use super::limits::Limit;
 use super::processes::ProcessId;
 use crate::containers::Blueprint;
@@ -37,6 +38,8 @@ pub(crate) struct Launch {
     pub(crate) saves: bool,
     /// Sent to the ranks when the job is asked to save and stop.
     pub(crate) signal: Option<Signal>,
+    /// The first, for a job that may run only while it has one.
+    pub(crate) lease: Option<Term>,
     pub(crate) tag: String,
     /// The cgroup to create, if that is allowed.
     pub(crate) cgroup: Option<PathBuf>,
@@ -70,6 +73,7 @@ pub(crate) enum Order {
     Note(String),
     /// Start the process of the exec session with this name.
     Exec(String),
+    Renew(Term),
 }
 
 impl Order {

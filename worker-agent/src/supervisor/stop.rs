@@ -18,6 +18,8 @@ pub(super) struct Stop {
     pub(super) deadline: Option<Instant>,
     pub(super) ordered: bool,
     pub(super) shutdown: bool,
+    /// Its lease ran out.
+    pub(super) cut_off: bool,
     /// The deadline in the `stop` file.
     announced: Option<Instant>,
     /// Until there is a process to send it to.

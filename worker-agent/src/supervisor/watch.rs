@@ -33,6 +33,8 @@ const SHUTDOWN_GRACE: Span = Span::from_secs(10);
 const LOOK_AGAIN: Duration = Duration::from_millis(20);
 /// Between looks at whether the kernel has killed a process for the limit on memory.
 const LOOK_AT_LIMITS: Duration = Duration::from_millis(500);
+/// Between looks at a lease. A timer alone would not count the time that the machine was suspended.
+const LOOK_AT_LEASE: Span = Span::from_millis(250);
 
 pub(super) fn supervise(folder: &Folder) -> io::Result<()> {
     let mut fate = Fate::default();
@@ -96,6 +98,9 @@ impl<'a> Supervisor<'a> {
         while self.streams.copy() {}
         let status = match status? {
             _ if self.stop.shutdown => ExitStatus::NodeFault("the node shut down".into()),
+            _ if self.stop.cut_off => ExitStatus::NodeFault(
+                "no leader renewed its lease, and it has on_disconnect: stop".into(),
+            ),
             status => overrun.unwrap_or(status),
         };
         let failed = is_own(&status) && status != ExitStatus::Code(0);
@@ -171,6 +176,10 @@ impl<'a> Supervisor<'a> {
     }
 
     fn take(&mut self, step: Step, fate: &mut Fate) -> io::Result<ExitStatus> {
+        self.heed_lease();
+        if self.stop.cut_off {
+            return Ok(ExitStatus::NotRun);
+        }
         let command = command::of_the_job(&self.launch, self.folder, step);
         let pid = match spawn::spawn(&self.launch, command, &self.streams)? {
             Ok(pid) => pid,
@@ -220,8 +229,16 @@ impl<'a> Supervisor<'a> {
         }
         if self.status.is_none() || self.stop.is_winding_down() {
             read_orders().into_iter().for_each(|order| self.obey(order));
+            self.heed_lease();
         }
         Ok(())
+    }
+
+    fn heed_lease(&mut self) {
+        if let Some(term) = self.launch.lease.filter(|term| term.ends.left() == Span::ZERO) {
+            self.stop.cut_off = true;
+            self.end(StopManner::Terminate, "cut_off", term.kill_at.left());
+        }
     }
 
     fn control(&self) -> Control {
@@ -243,7 +260,11 @@ impl<'a> Supervisor<'a> {
         let left = next.map(|at| at.saturating_duration_since(Instant::now()));
         // Nothing announces a rank's start, or the end of a process that is not a child.
         let must_look = self.stop.seeks_processes() || self.status.is_some();
-        let timeout = left.into_iter().chain(must_look.then_some(LOOK_AGAIN)).min();
+        let lease = self.launch.lease.map(|term| match self.stop.cut_off {
+            true => LOOK_AT_LEASE.as_duration(),
+            false => term.ends.left().min(LOOK_AT_LEASE).as_duration(),
+        });
+        let timeout = left.into_iter().chain(lease).chain(must_look.then_some(LOOK_AGAIN)).min();
         match poll(&mut sources, timeout.and_then(|time| time.try_into().ok()).as_ref()) {
             Ok(_) | Err(Errno::INTR) => Ok(()),
             Err(error) => Err(error.into()),
@@ -278,6 +299,7 @@ impl<'a> Supervisor<'a> {
             Order::Shutdown { within } => self.shut_down(StopManner::Terminate, within),
             Order::Exec(name) => crate::exec::start_session(self.folder, &self.launch, &name),
             Order::Note(remark) => self.streams.note(&remark),
+            Order::Renew(term) => self.launch.lease = self.launch.lease.max(Some(term)),
         }
     }
 

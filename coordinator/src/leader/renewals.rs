@@ -1,0 +1,77 @@
+//! Leases for the members of jobs with `on_disconnect: stop`.
+//!
+//! A lease counts from before it was asked for. It is renewed only from committed state, and only
+//! by a leader that a majority then confirms. So when a leader sees a member cut off, every lease
+//! that it or an earlier leader gave began in the past, and waiting out one is enough.
+
+use std::collections::BTreeMap;
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use godwit_bus::Incoming;
+use godwit_events::agent::Renew;
+use godwit_events::api::{ApiError, ErrorCode};
+use godwit_events::subjects;
+use godwit_scheduler::{CutOff, Input};
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep};
+
+use super::caller::parse;
+use super::release::Asker;
+use super::{Caller, Office, unavailable};
+
+const MAX_RENEWAL_BYTES: usize = 4096;
+const MAX_CONFIRMING: usize = 16_384;
+const LOOK_EVERY: Duration = Duration::from_millis(250);
+
+pub(super) async fn keep_leases(office: Arc<Office>) -> anyhow::Result<Infallible> {
+    tokio::select! {
+        failure = answer_renewals(&office) => failure,
+        never = wait_out_leases(&office) => Ok(never),
+    }
+}
+
+async fn answer_renewals(office: &Arc<Office>) -> anyhow::Result<Infallible> {
+    let bus = &office.coordinator.bus;
+    let mut requests = bus.listen(subjects::all_renewals(), MAX_RENEWAL_BYTES).await?;
+    let mut confirming = JoinSet::new();
+    loop {
+        let request = requests.next().await.context("the bus is closed")?;
+        let (office, caller) = (office.clone(), Caller::new(bus, request.reply.clone()));
+        while confirming.try_join_next().is_some() {}
+        if confirming.len() < MAX_CONFIRMING {
+            confirming.spawn(async move { caller.answer(renew(&office, request).await).await });
+        } else {
+            caller.refuse(unavailable("too many leases are being renewed")).await;
+        }
+    }
+}
+
+async fn renew(office: &Office, incoming: Incoming) -> Result<(), ApiError> {
+    let (node, _) = subjects::parse_from_node(&incoming.subject)
+        .map_err(|error| ApiError::invalid("node", error.to_string()))?;
+    let request: Renew = parse(&incoming.payload)?;
+    let confirmed = office.coordinator.member.confirm(office.term).await;
+    confirmed.map_err(|_| unavailable("a majority does not confirm the leader"))?;
+    match office.state().may_renew(&node, &request) {
+        true => Ok(()),
+        false => Err(ApiError::new(ErrorCode::Conflict, "the member is not wanted there")),
+    }
+}
+
+async fn wait_out_leases(office: &Office) -> Infallible {
+    let mut ends = BTreeMap::<CutOff, Instant>::new();
+    loop {
+        // In this order, so that no wait counts from before its event was seen.
+        let state = office.state();
+        let now = Instant::now();
+        let end = |cut, wait: Duration| (cut, ends.get(&cut).copied().unwrap_or(now + wait));
+        ends = state.cut_off().map(|(cut, it)| end(cut, it.surely_over().as_duration())).collect();
+        for (cut, _) in ends.iter().filter(|(_, end)| **end <= now) {
+            office.queue.push(Input::LeasesOver(*cut), 0, Asker::Nobody).await;
+        }
+        sleep(LOOK_EVERY).await;
+    }
+}
