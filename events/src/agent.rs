@@ -9,6 +9,7 @@
 
 pub mod exec;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::codec::Json;
@@ -126,7 +127,7 @@ pub struct Assignment {
 }
 
 /// A job's place in its array.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Task {
     pub array: JobId,
     pub index: u32,

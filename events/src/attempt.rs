@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{CheckpointId, GpuIndex, JobId, NodeName, Portion, Rank, Timestamp};
@@ -16,7 +17,7 @@ pub struct Seat {
 }
 
 /// What a job wrote to its `progress` file.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Progress {
     pub step: u64,
     pub total: Option<u64>,

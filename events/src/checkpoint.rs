@@ -3,13 +3,16 @@
 use std::fmt;
 use std::str::FromStr;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use crate::units::ByteSize;
 use crate::{JobId, Timestamp};
 
 /// A checkpoint within its job. Commits only ever advance in this order.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+)]
 pub struct CheckpointId {
     pub attempt: u32,
     /// Counts from 1 within the attempt.
@@ -23,7 +26,7 @@ impl fmt::Display for CheckpointId {
 }
 
 /// One member's files of a checkpoint, safely in the store.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Part {
     pub bytes: ByteSize,
     /// Of the part's manifest, which in turn lists a digest for each file.
@@ -31,7 +34,7 @@ pub struct Part {
 }
 
 /// A committed checkpoint: all that is needed to restore and verify it.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Checkpoint {
     pub id: CheckpointId,
     /// The cluster's epoch when it was stored, which is part of its storage key.
@@ -49,7 +52,9 @@ pub struct Checkpoint {
 }
 
 /// The job, of the same tenant, under whose keys a borrowed checkpoint is stored.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 pub struct Origin {
     pub job: JobId,
     pub id: CheckpointId,

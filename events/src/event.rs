@@ -3,6 +3,7 @@
 //! The stored encoding is positional. Add variants at the end only, and never change the fields
 //! of a released variant or of a type inside one. What must grow is wrapped in [`Json`].
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
@@ -385,7 +386,7 @@ pub enum HoldKind {
 }
 
 /// A number of GPUs on a node, before particular ones are chosen.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Share {
     pub node: NodeName,
     pub gpus: u32,

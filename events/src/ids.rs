@@ -15,8 +15,8 @@ pub type Seq = u64;
 pub type Rank = u32;
 
 /// Tells one cluster's messages and stored files from another's.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct ClusterId(pub Uuid);
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+pub struct ClusterId(#[schemars(with = "String")] pub Uuid);
 
 impl fmt::Display for ClusterId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -25,7 +25,9 @@ impl fmt::Display for ClusterId {
 }
 
 /// A job, an array, or one task of an array. Ids rise in the order of submission.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+)]
 pub struct JobId(pub u64);
 
 impl fmt::Display for JobId {
@@ -35,7 +37,9 @@ impl fmt::Display for JobId {
 }
 
 /// One run of a job. Attempts count from 1.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+)]
 pub struct AttemptId {
     pub job: JobId,
     pub number: u32,

@@ -29,6 +29,7 @@ mod ids;
 mod mig;
 mod name;
 mod node;
+mod schemas;
 mod sharing;
 mod time;
 mod trace;

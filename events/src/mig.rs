@@ -3,6 +3,7 @@
 //! A card has eight memory slots. A slice takes a run of them, and may start only where its
 //! profile allows, so a card with enough free slots may still have no place for it.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::spec::model_matches;
@@ -33,7 +34,9 @@ pub struct MigProfile {
 }
 
 /// One MIG instance, by its profile and its slots.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+)]
 pub struct MigSlice {
     pub profile: String,
     pub start: u8,

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -11,7 +12,7 @@ use crate::units::Span;
 
 macro_rules! policies {
     ($($variant:ident = $name:literal: $summary:literal,)*) => {
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
         pub enum PolicyName {
             $(#[doc = $summary] #[serde(rename = $name)] $variant,)*
         }
@@ -63,7 +64,7 @@ impl FromStr for PolicyName {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct PolicySettings {
     pub name: PolicyName,
@@ -80,7 +81,7 @@ pub struct PolicySettings {
     pub tiresias_order: TiresiasOrder,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum TiresiasOrder {
     FirstStart,
@@ -88,7 +89,7 @@ pub enum TiresiasOrder {
 }
 
 /// How a job that fits on one node chooses among the nodes and cards with room.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum PlacementRule {
     /// Learns the mix of requests, and loses the least room that those could use.

@@ -2,6 +2,7 @@
 
 use std::str::FromStr;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::operation;
@@ -10,7 +11,7 @@ use crate::units::Span;
 use crate::{Checkpoint, CheckpointId, JobId, JobRef, Rank};
 
 /// Written `JOB` or `JOB@CHECKPOINT` on a command line.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct CheckpointRef {
     pub job: JobRef,
@@ -30,14 +31,14 @@ impl FromStr for CheckpointRef {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ListCheckpoints {
     pub job: JobRef,
 }
 operation!(read ListCheckpoints, "checkpoints", KeptCheckpoints, |_| Span::from_secs(5));
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct KeptCheckpoints {
     pub job: JobId,
     /// Oldest first.
@@ -59,7 +60,7 @@ impl KeptCheckpoints {
 }
 
 /// From `offset` in one stored object. A borrowed checkpoint is read under its origin.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ReadCheckpoint {
     pub job: JobId,
@@ -72,9 +73,10 @@ pub struct ReadCheckpoint {
 }
 operation!(read ReadCheckpoint, "checkpoint-read", CheckpointChunk, |_| Span::from_secs(10));
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct CheckpointChunk {
     #[serde(with = "base64_text")]
+    #[schemars(with = "String")]
     pub data: Vec<u8>,
     pub is_last: bool,
 }

@@ -1,19 +1,20 @@
 //! Nodes and coordinators.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{TaskCounts, operation};
 use crate::units::{ByteSize, Cpus, GpuAmount, Span};
 use crate::{ClusterId, CoordinatorName, JobId, MigSlice, NodeName, Seq, Timestamp};
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ListNodes {}
 operation!(read ListNodes, "nodes", Vec<NodeView>);
 
 /// The node takes no more work, and jobs that can save are moved. The others may finish, or run
 /// for `within` if that is given.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct DrainNode {
     pub node: NodeName,
@@ -22,7 +23,7 @@ pub struct DrainNode {
 operation!(admin DrainNode, "node-drain", NodeView);
 
 /// Announces that the machine will be taken away.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct PreemptNode {
     pub node: NodeName,
@@ -30,7 +31,7 @@ pub struct PreemptNode {
 }
 operation!(admin PreemptNode, "node-preempt", NodeView);
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct UncordonNode {
     pub node: NodeName,
@@ -38,7 +39,7 @@ pub struct UncordonNode {
 operation!(admin UncordonNode, "node-uncordon", NodeView);
 
 /// Forgets a node whose agent has gone silent. The answer is the node as it last was.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct RemoveNode {
     pub node: NodeName,
@@ -46,7 +47,7 @@ pub struct RemoveNode {
 operation!(admin RemoveNode, "node-remove", NodeView);
 
 /// The card takes no more work, and the jobs on it are moved.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct QuarantineGpu {
     pub node: NodeName,
@@ -56,7 +57,7 @@ pub struct QuarantineGpu {
 }
 operation!(admin QuarantineGpu, "gpu-quarantine", NodeView);
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ReleaseGpu {
     pub node: NodeName,
@@ -65,7 +66,7 @@ pub struct ReleaseGpu {
 }
 operation!(admin ReleaseGpu, "gpu-release", NodeView);
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct NodeView {
     pub name: NodeName,
     pub state: NodeState,
@@ -89,7 +90,7 @@ pub struct NodeView {
     pub joined_at: Timestamp,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum NodeState {
     Ready,
@@ -120,7 +121,7 @@ impl NodeState {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct GpuView {
     pub uuid: String,
     pub model: String,
@@ -135,19 +136,19 @@ pub struct GpuView {
     pub quarantine: Option<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct PortionView {
     pub job: JobId,
     pub gpus: GpuAmount,
     pub mig: Option<MigSlice>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ClusterStatus {}
 operation!(read ClusterStatus, "cluster-status", ClusterView);
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ClusterView {
     pub id: ClusterId,
     pub leader: CoordinatorName,
@@ -162,7 +163,7 @@ pub struct ClusterView {
     pub totals: Totals,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct CoordinatorView {
     pub name: CoordinatorName,
     pub leader: bool,
@@ -172,7 +173,7 @@ pub struct CoordinatorView {
     pub lag: u64,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Totals {
     pub nodes: u32,
     pub nodes_ready: u32,

@@ -1,5 +1,6 @@
 //! Logs and workdirs. They pass through the coordinators, so clients need no access to the store.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::operation;
@@ -8,7 +9,7 @@ use crate::units::Span;
 use crate::{AttemptId, Digest, Rank};
 
 /// One member's output from `offset`, waiting up to `wait` for some to come.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ReadLog {
     pub attempt: AttemptId,
@@ -22,16 +23,17 @@ pub struct ReadLog {
 // The leader may first ask an agent that does not answer.
 operation!(read ReadLog, "log", LogChunk, |request| request.wait + Span::from_secs(1));
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct LogChunk {
     /// A piece of a stream of [`crate::output`] frames, cut anywhere.
     #[serde(with = "base64_text")]
+    #[schemars(with = "String")]
     pub data: Vec<u8>,
     /// Set when nothing follows `data`.
     pub end: Option<LogEnd>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum LogEnd {
     Complete,
@@ -40,7 +42,7 @@ pub enum LogEnd {
 }
 
 /// Which of these blobs the tenant has yet to upload.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct MissingBlobs {
     pub digests: Vec<Digest>,
@@ -48,10 +50,11 @@ pub struct MissingBlobs {
 operation!(read MissingBlobs, "blobs-missing", Vec<Digest>, |_| Span::from_secs(5));
 
 /// Stores one piece of a workdir under its digest, which is the answer.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct PutBlob {
     #[serde(with = "base64_text")]
+    #[schemars(with = "String")]
     pub data: Vec<u8>,
 }
 operation!(PutBlob, "blob-put", Digest, |_| Span::from_secs(5));

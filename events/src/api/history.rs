@@ -1,5 +1,6 @@
 //! Reading the past.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -8,7 +9,7 @@ use crate::units::Span;
 use crate::{JobId, JobRef, NodeName, Record, Seq, Timestamp};
 
 /// A page of the events that follow `after`, waiting up to `wait` if there are none yet.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct ReadEvents {
     /// Only those of this job, or of this array and its tasks.
@@ -19,7 +20,7 @@ pub struct ReadEvents {
 }
 operation!(read ReadEvents, "events", EventPage, |page| page.wait + Span::from_secs(1));
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct EventPage {
     pub events: Vec<EventView>,
     /// The `after` of the next page.
@@ -28,7 +29,7 @@ pub struct EventPage {
     pub caught_up: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct EventView {
     pub seq: Seq,
     pub time: Timestamp,
@@ -65,7 +66,7 @@ impl From<Record<'_>> for EventView {
 }
 
 /// The cluster as it was at a past moment, or now.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Replay {
     pub at: Option<Moment>,
@@ -74,7 +75,7 @@ pub struct Replay {
 }
 operation!(read Replay, "replay", Replayed, |_| Span::from_secs(20));
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Moment {
     /// Just after this event.
@@ -83,7 +84,7 @@ pub enum Moment {
     Time(Timestamp),
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Replayed {
     /// Of the last event applied.
     pub seq: Seq,

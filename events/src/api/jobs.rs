@@ -1,5 +1,6 @@
 //! Submitting, finding and controlling jobs.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
@@ -8,7 +9,7 @@ use crate::spec::Selector;
 use crate::units::Span;
 use crate::{Digest, JobId, JobRef, Seq, Timestamp};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Submit {
     /// A job file, as JSON.
@@ -16,6 +17,7 @@ pub struct Submit {
     /// Submitting the same key again returns the first job.
     pub key: Option<String>,
     /// Does the same for one client's retries when there is no `key`.
+    #[schemars(with = "Option<String>")]
     pub request: Option<Uuid>,
     /// The index blob of an uploaded workdir.
     pub workdir: Option<Digest>,
@@ -28,7 +30,7 @@ pub struct Submit {
 operation!(Submit, "submit", Submitted);
 
 /// The job is on a majority of the coordinators' disks.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Submitted {
     pub id: JobId,
     /// How many tasks, for an array.
@@ -39,7 +41,7 @@ pub struct Submitted {
 }
 
 /// One job or array. With `newer_than`, the answer waits up to `wait` for a later `version`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Status {
     pub job: JobRef,
@@ -50,7 +52,7 @@ pub struct Status {
 operation!(read Status, "status", JobView, |request| request.wait);
 
 /// A page of jobs in order of id. An array appears as its tasks.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct ListJobs {
     /// Any of these. None means those that are not finished.
@@ -66,14 +68,14 @@ pub struct ListJobs {
 }
 operation!(read ListJobs, "list", JobPage);
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct JobPage {
     /// May be empty although more pages follow.
     pub jobs: Vec<JobView>,
     pub next: Option<JobId>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Why {
     pub job: JobRef,
@@ -81,7 +83,7 @@ pub struct Why {
 operation!(read Why, "why", Explanation);
 
 /// Why a job is not running, or where it is if it is.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Explanation {
     pub id: JobId,
     pub state: JobState,
@@ -93,7 +95,7 @@ pub struct Explanation {
     pub expected_at: Option<Timestamp>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum WaitReason {
     Suspended,
@@ -118,7 +120,7 @@ pub enum WaitReason {
 }
 
 /// The jobs that an action applies to: all that any field names. An array means its tasks.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Selection {
     pub jobs: Vec<JobRef>,
@@ -127,15 +129,15 @@ pub struct Selection {
     pub key: Option<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Cancel(pub Selection);
 operation!(Cancel, "cancel", Controlled);
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Suspend(pub Selection);
 operation!(Suspend, "suspend", Controlled);
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Resume(pub Selection);
 operation!(Resume, "resume", Controlled);
 
@@ -150,13 +152,13 @@ pub struct Save(pub Selection);
 operation!(Save, "save", Controlled);
 
 /// An array is listed by its own id, as changed if any task changed.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Controlled {
     pub changed: Vec<JobId>,
     pub unchanged: Vec<Unchanged>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Unchanged {
     pub id: JobId,
     pub state: JobState,

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Explanation, operation};
@@ -9,13 +10,13 @@ use crate::policy::PolicySettings;
 use crate::units::Span;
 use crate::{JobId, JobRef, NodeName, Share, Timestamp};
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct GetPolicy {}
 operation!(read GetPolicy, "policy", PolicySettings);
 
 /// Changes what it names, all or nothing, and leaves the rest.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct SetPolicy {
     pub name: Option<String>,
@@ -25,7 +26,7 @@ pub struct SetPolicy {
 operation!(admin SetPolicy, "policy-set", PolicySettings);
 
 /// Moves a running job to other nodes, through a checkpoint.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Migrate {
     pub job: JobRef,
@@ -40,7 +41,7 @@ pub struct Migrate {
 }
 operation!(Migrate, "migrate", Migration);
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Migration {
     pub id: JobId,
     /// The attempt that is being stopped.
@@ -49,7 +50,7 @@ pub struct Migration {
 }
 
 /// What submitting this spec would do. Nothing is changed.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Plan {
     /// A job file, as JSON.
@@ -57,7 +58,7 @@ pub struct Plan {
 }
 operation!(read Plan, "plan", Forecast, |_| Span::from_secs(5));
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Forecast {
     pub starts_now: bool,
     /// The latest that it should start, where that can be told.
@@ -69,7 +70,7 @@ pub struct Forecast {
     pub waiting: Option<Explanation>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Displaced {
     pub id: JobId,
     /// Absent for another tenant's job.

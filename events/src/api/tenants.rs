@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{TaskCounts, operation};
@@ -10,7 +11,7 @@ use crate::tenants::Tenant;
 use crate::units::{GpuAmount, Span};
 
 /// Replaces the whole tree.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ApplyTenants {
     /// A tenant file, as JSON.
@@ -21,7 +22,7 @@ pub struct ApplyTenants {
 }
 operation!(admin ApplyTenants, "tenants-apply", TenantChanges, |_| Span::from_secs(10));
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct TenantChanges {
     pub added: Vec<TenantName>,
     pub changed: Vec<TenantName>,
@@ -32,12 +33,12 @@ pub struct TenantChanges {
 }
 
 /// An admin sees every tenant. Others see their own, with its ancestors and descendants.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ListTenants {}
 operation!(read ListTenants, "tenants", TenantList, |_| Span::from_secs(5));
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct TenantList {
     pub half_life: Span,
     /// Each parent comes just before its children.
@@ -45,7 +46,7 @@ pub struct TenantList {
 }
 
 /// Amounts and counts include those of the tenant's descendants.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct TenantView {
     pub name: TenantName,
     #[serde(flatten)]

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{JobView, operation};
@@ -10,7 +11,7 @@ use crate::units::{ByteSize, GpuAmount, Span};
 use crate::{Isolation, JobId, NodeName, TenantName, Timestamp};
 
 /// The GPU-time of a range of jobs. The pages' rows add up, since no job is on two pages.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct ReadUsage {
     pub since: Timestamp,
@@ -24,7 +25,7 @@ pub struct ReadUsage {
 }
 operation!(read ReadUsage, "usage", UsagePage, |_| Span::from_secs(10));
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum UsageBy {
     #[default]
@@ -33,7 +34,7 @@ pub enum UsageBy {
     Model,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct UsagePage {
     pub until: Timestamp,
     /// May be empty although more pages follow.
@@ -41,7 +42,7 @@ pub struct UsagePage {
     pub next: Option<JobId>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct UsageRow {
     #[serde(flatten)]
     pub key: UsageKey,
@@ -50,7 +51,9 @@ pub struct UsageRow {
 }
 
 /// What a row is about: a job with its name and tenant, a tenant, or a model.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 pub struct UsageKey {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub job: Option<JobId>,
@@ -62,7 +65,7 @@ pub struct UsageKey {
     pub model: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Usage {
     /// Those that held GPUs within the window.
     pub jobs: u64,
@@ -140,7 +143,7 @@ impl Allocation {
 }
 
 /// A page of the running jobs that hold GPUs, in order of id.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct ReadTop {
     /// An admin otherwise sees every tenant. Others only ever see their own.
@@ -150,7 +153,7 @@ pub struct ReadTop {
 }
 operation!(read ReadTop, "top", TopPage);
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct TopPage {
     /// May be empty although more pages follow.
     pub jobs: Vec<JobLoad>,
@@ -158,7 +161,7 @@ pub struct TopPage {
 }
 
 /// What a job holds and what it does with it. A measurement is absent unless every member has one.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct JobLoad {
     pub id: JobId,
     pub task: Option<Task>,
@@ -185,7 +188,7 @@ pub struct JobLoad {
 }
 
 /// GPU that a job holds and does not use.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Finding {
     pub kind: FindingKind,
     /// How much it could give up.
@@ -195,7 +198,7 @@ pub struct Finding {
     pub message: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum FindingKind {
     Idle,

@@ -4,6 +4,7 @@ mod file;
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::TenantName;
@@ -21,7 +22,7 @@ pub struct Tenants {
 
 /// One tenant's terms. Its ancestors' limits, ceilings and regions bind it too, and count what
 /// it has as their own.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Tenant {
     pub parent: Option<TenantName>,
@@ -44,7 +45,7 @@ pub struct Tenant {
 
 /// Amounts of GPU, each for the models that a pattern matches, taken together. Patterns are those
 /// of a job's `gpu_model`, or [`Quota::ANY`].
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Quota(pub BTreeMap<String, GpuAmount>);
 
 impl Quota {
