@@ -7,8 +7,8 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
-use crate::StoreError;
 use crate::error::Result;
+use crate::{StoreError, by_region};
 
 const MAX_FILE_BYTES: u64 = 64 * 1024;
 /// Variables that name a file of credentials.
@@ -63,6 +63,7 @@ pub fn is_store_variable(name: &str) -> bool {
 /// The default has no credentials, which is enough for a folder.
 #[derive(Clone, Default)]
 pub struct StoreAccess {
+    /// This and `region` may have a value for each region's store, as in `east=A,west=B`.
     pub endpoint: Option<String>,
     pub region: Option<String>,
     /// The one cloud whose metadata service may be asked for credentials.
@@ -126,6 +127,24 @@ impl StoreAccess {
             return Err("write an address such as https://host:9000, with no login or options");
         }
         Ok(text.trim_end_matches('/'))
+    }
+
+    /// With the endpoint and the cloud's region that are meant for this region's store.
+    pub(crate) fn of_store(&self, store: Option<&str>) -> Result<Self> {
+        let own = |key: &str, setting: &Option<String>| {
+            let refuse = |why: &str| StoreError::Refused(format!("{key}: {why}"));
+            let text = setting.as_deref().unwrap_or_default();
+            match (by_region(text).map_err(|why| refuse(&why))?, store) {
+                (None, _) => Ok(setting.clone()),
+                (Some(_), None) => Err(refuse("names regions, and store does not; give one value")),
+                (Some(pairs), Some(store)) => {
+                    Ok(pairs.into_iter().find(|pair| pair.0 == store).map(|pair| pair.1.into()))
+                }
+            }
+        };
+        let (endpoint, region) =
+            (own("store_endpoint", &self.endpoint)?, own("store_region", &self.region)?);
+        Ok(Self { endpoint, region, ..self.clone() })
     }
 
     pub(crate) fn variable(&self, name: &str) -> Option<&str> {

@@ -5,6 +5,7 @@
 //! at one event, which spares a replay the events before it. Each object ends in its checksum.
 
 mod ledger;
+mod refill;
 
 use std::cmp::Reverse;
 
@@ -14,11 +15,12 @@ use godwit_events::api::{Allocations, JobView, Moment};
 use godwit_events::{Batch, Checkpoint, JobId, Seq, TenantName, Timestamp, codec};
 
 use crate::error::Result;
-use crate::objects::Objects;
+use crate::replicas::Replicas;
 use crate::tasks::blocking;
 use crate::{StoreError, digest, versioned};
 
 const EVENTS: &str = "events";
+const JOBS: &str = "jobs";
 const KEYFRAMES: &str = "keyframes";
 /// Jobs are stored in groups of this many ids, to keep folders small.
 const GROUP: u64 = 1000;
@@ -35,7 +37,7 @@ pub struct Keyframe {
 
 #[derive(Clone, Debug)]
 pub struct History {
-    pub(crate) objects: Objects,
+    pub(crate) objects: Replicas,
 }
 
 impl History {
@@ -138,22 +140,12 @@ impl History {
         .await
     }
 
-    async fn put(&self, name: &str, mut bytes: Vec<u8>) -> Result<()> {
-        let sealed = blocking(move || {
-            bytes.extend(digest(&bytes).0);
-            Ok(bytes)
-        });
-        self.objects.put(name, sealed.await?).await
+    async fn put(&self, name: &str, bytes: Vec<u8>) -> Result<()> {
+        self.objects.put(name, seal(bytes).await?).await
     }
 
     async fn get(&self, name: &str) -> Result<Option<Bytes>> {
-        let Some(sealed) = self.objects.get(name).await? else { return Ok(None) };
-        let damaged = StoreError::Damaged(format!("{name} in the store fails its checksum"));
-        blocking(move || match sealed.split_last_chunk() {
-            Some((body, sum)) if digest(body).0 == *sum => Ok(Some(sealed.slice_ref(body))),
-            _ => Err(damaged),
-        })
-        .await
+        self.objects.find(|store| async move { unseal(name, store.get(name).await?).await }).await
     }
 
     /// The two numbers in the name of each object, in order.
@@ -169,12 +161,30 @@ impl History {
     }
 }
 
+async fn seal(mut bytes: Vec<u8>) -> Result<Vec<u8>> {
+    blocking(move || {
+        bytes.extend(digest(&bytes).0);
+        Ok(bytes)
+    })
+    .await
+}
+
+async fn unseal(name: &str, sealed: Option<Bytes>) -> Result<Option<Bytes>> {
+    let Some(sealed) = sealed else { return Ok(None) };
+    let damaged = StoreError::Damaged(format!("{name} in the store fails its checksum"));
+    blocking(move || match sealed.split_last_chunk() {
+        Some((body, sum)) if digest(body).0 == *sum => Ok(Some(sealed.slice_ref(body))),
+        _ => Err(damaged),
+    })
+    .await
+}
+
 fn name(prefix: &str, a: u64, b: u64) -> String {
     format!("{prefix}/{a:020}-{b:020}")
 }
 
 fn job_name(tenant: &TenantName, id: JobId) -> String {
-    format!("jobs/{tenant}/{}/{id}", id.0 / GROUP)
+    format!("{JOBS}/{tenant}/{}/{id}", id.0 / GROUP)
 }
 
 fn checkpoints_name(tenant: &TenantName, id: JobId) -> String {

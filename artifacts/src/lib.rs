@@ -9,16 +9,21 @@
 //! | `events/`, `keyframes/`, `jobs/TENANT/`, `usage/` | the past: [`History`] | yes |
 //!
 //! Keys are made of numbers, digests and checked names. A user's file name is never part of one.
+//!
+//! A cluster may have a store in each region. They all use the same keys; see `replicas`.
 
 mod access;
 mod bucket;
 mod checkpoints;
 mod error;
 mod fence;
+mod health;
 mod history;
 mod location;
 mod logs;
 mod objects;
+mod regions;
+mod replicas;
 mod staging;
 mod store;
 mod tasks;
@@ -30,9 +35,11 @@ pub use access::{Cloud, StoreAccess, is_store_variable};
 pub use checkpoints::{CheckpointSource, Checkpoints, PartSource, download};
 pub use error::StoreError;
 pub use fence::{Fence, HeldFolder};
+pub use health::Condition;
 pub use history::{History, HistoryReader, Keyframe};
 pub use location::Location;
 pub use logs::{LogShipper, Logs, StoredOutput};
+pub use regions::{Locations, by_region, is_region};
 pub use store::{ClusterStore, Store};
 pub use user::User;
 pub use workdirs::{PackedWorkdir, Workdirs, pack};

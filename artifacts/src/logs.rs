@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 use tokio::task::JoinHandle;
 
 use crate::error::{AtPath, Result};
-use crate::objects::Objects;
+use crate::replicas::Replicas;
 use crate::tasks::{blocking, joined};
 use crate::versioned;
 
@@ -39,7 +39,7 @@ pub struct StoredOutput {
 
 #[derive(Clone, Debug)]
 pub struct Logs {
-    pub(crate) objects: Objects,
+    pub(crate) objects: Replicas,
 }
 
 impl Logs {
@@ -88,7 +88,7 @@ fn prefix(tenant: &TenantName, attempt: AttemptId, rank: Rank) -> String {
 /// Copies one member's output file to the store. A call that fails or is dropped can be repeated.
 #[derive(Debug)]
 pub struct LogShipper {
-    objects: Objects,
+    objects: Replicas,
     prefix: String,
     /// How many bytes the store holds, once it has been asked.
     stored: Option<u64>,
@@ -121,7 +121,7 @@ impl LogShipper {
                     File::open(&path).at(&path)?.read_exact_at(&mut data, start).at(&path)?;
                     Ok(data)
                 });
-                objects.put(&segment, data.await?).await?;
+                objects.put_near(&segment, data.await?).await?;
                 Ok(end)
             }));
         }
@@ -130,7 +130,7 @@ impl LogShipper {
     /// Ships the rest and marks the end. Call it once nothing can write to the file any more.
     pub async fn finish(&mut self, path: &Path) -> Result<()> {
         let end = End { bytes: self.ship(path).await? };
-        self.objects.put(&format!("{}/end", self.prefix), versioned::to_json(&end)).await
+        self.objects.put_near(&format!("{}/end", self.prefix), versioned::to_json(&end)).await
     }
 
     async fn stored(&mut self) -> Result<u64> {

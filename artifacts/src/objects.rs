@@ -2,6 +2,7 @@
 //!
 //! An absent object is `None` here. Every other failure of the store is worth another try.
 
+use std::collections::BTreeSet;
 use std::error::Error;
 use std::io::{ErrorKind, Read};
 use std::ops::Range;
@@ -94,6 +95,15 @@ impl Objects {
     pub(crate) async fn list_prefixes(&self, prefix: &str) -> Result<Vec<String>> {
         let prefixes = self.children(prefix).await?.common_prefixes;
         Ok(prefixes.iter().filter_map(Key::filename).map(String::from).collect())
+    }
+
+    /// The name of every object under a prefix, however deep.
+    pub(crate) async fn walk(&self, prefix: &str) -> Result<BTreeSet<String>> {
+        let key = self.key(prefix);
+        let found = self.store.list(Some(&key)).map_ok(|object| {
+            format!("{prefix}{}", &object.location.as_ref()[key.as_ref().len()..])
+        });
+        found.try_collect().await.map_err(failing)
     }
 
     async fn children(&self, prefix: &str) -> Result<ListResult> {

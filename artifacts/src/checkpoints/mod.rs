@@ -9,6 +9,7 @@
 //! holds the digest of each file. A manifest is written after its pieces, so a part that has one is
 //! whole.
 
+mod copy;
 mod download;
 mod listing;
 mod manifest;
@@ -21,13 +22,14 @@ use godwit_events::{Checkpoint, CheckpointId, JobId, Origin, Rank, TenantName};
 pub use self::download::{CheckpointSource, download};
 pub use self::upload::PartSource;
 use crate::error::Result;
-use crate::objects::Objects;
+use crate::replicas::{Replicas, nowhere};
+use crate::StoreError;
 
 const ROOT: &str = "checkpoints";
 
 #[derive(Clone, Debug)]
 pub struct Checkpoints {
-    pub(crate) objects: Objects,
+    pub(crate) objects: Replicas,
 }
 
 impl Checkpoints {
@@ -61,6 +63,28 @@ impl Checkpoints {
             }
         }
         Ok(())
+    }
+
+    /// Tries the stores that hold a checkpoint, the nearest first. It is damaged only if every
+    /// copy is.
+    async fn with_any_copy<T, F: Future<Output = Result<T>>>(
+        &self,
+        checkpoint: &Checkpoint,
+        attempt: impl Fn(Replicas) -> F,
+    ) -> Result<T> {
+        let holders = match checkpoint.stores.as_slice() {
+            [] => self.objects.clone(),
+            regions => self.objects.only(regions),
+        };
+        let (mut failure, mut damage) = (None, None);
+        for holder in holders.each() {
+            match attempt(holder).await {
+                Err(error @ StoreError::Unavailable(_)) => failure = Some(error),
+                Err(error @ StoreError::Damaged(_)) => damage = Some(error),
+                settled => return settled,
+            }
+        }
+        Err(failure.or(damage).unwrap_or_else(nowhere))
     }
 }
 

@@ -13,7 +13,7 @@ use super::listing::{Stamp, digest_of};
 use super::manifest::{Content, Origin, Union};
 use super::{Checkpoints, Keys};
 use crate::error::{AtPath, Result};
-use crate::objects::Objects;
+use crate::replicas::Replicas;
 use crate::staging::Staging;
 use crate::tasks::{blocking, few_at_a_time};
 use crate::{Fence, StoreError};
@@ -32,13 +32,17 @@ impl Checkpoints {
         dest: &Path,
         shared: &Fence,
     ) -> Result<PathBuf> {
-        let source = Stored { objects: &self.objects, keys: Keys::of(tenant, job, checkpoint) };
-        match download::contents(&source, checkpoint).await? {
-            (union, Some(entry)) => verify_in_place(shared, &entry, &union).await.map(|()| entry),
-            (union, None) => {
-                download::fetch(&source, union, dest, Staging::finish).await.map(|()| dest.into())
+        let keys = &Keys::of(tenant, job, checkpoint);
+        self.with_any_copy(checkpoint, |objects| async move {
+            let source = Stored { objects, keys };
+            match download::contents(&source, checkpoint).await? {
+                (union, Some(entry)) => verify_in_place(shared, &entry, &union).await.map(|()| entry),
+                (union, None) => {
+                    download::fetch(&source, union, dest, Staging::finish).await.map(|()| dest.into())
+                }
             }
-        }
+        })
+        .await
     }
 
     /// The entry's path on a shared file system, if it was kept in place.
@@ -48,10 +52,14 @@ impl Checkpoints {
         job: JobId,
         checkpoint: &Checkpoint,
     ) -> Result<Option<PathBuf>> {
-        let source = Stored { objects: &self.objects, keys: Keys::of(tenant, job, checkpoint) };
+        let keys = &Keys::of(tenant, job, checkpoint);
         let Some(first) = checkpoint.parts.first() else { return Ok(None) };
-        let (_, manifest) = download::manifest(&source, 0, first.manifest).await?;
-        Ok(manifest.in_place.map(|entry| entry.0))
+        self.with_any_copy(checkpoint, |objects| async move {
+            let source = Stored { objects, keys };
+            let (_, manifest) = download::manifest(&source, 0, first.manifest).await?;
+            Ok(manifest.in_place.map(|entry| entry.0))
+        })
+        .await
     }
 
     /// As much of one object as fits a message, for a client that checks it itself.
@@ -72,8 +80,8 @@ impl Checkpoints {
 }
 
 struct Stored<'a> {
-    objects: &'a Objects,
-    keys: Keys,
+    objects: Replicas,
+    keys: &'a Keys,
 }
 
 impl CheckpointSource for Stored<'_> {

@@ -15,7 +15,7 @@ use super::{AT_ONCE, GROUP, History, name};
 use crate::error::Result;
 use crate::{digest, versioned};
 
-const LEDGER: &str = "usage";
+pub(super) const LEDGER: &str = "usage";
 /// Groups in one answer.
 const MAX_GROUPS: usize = 4;
 

@@ -14,9 +14,9 @@ use serde::{Deserialize, Serialize};
 
 pub use self::pack::{PackedWorkdir, pack};
 use crate::error::Result;
-use crate::objects::Objects;
+use crate::replicas::Replicas;
 use crate::tasks::few_at_a_time;
-use crate::{StoreError, digest};
+use crate::{StoreError, digest, versioned};
 
 /// Files, folders and links in one workdir.
 const MAX_ITEMS: usize = 100_000;
@@ -29,17 +29,21 @@ struct Index {
 
 #[derive(Clone, Debug)]
 pub struct Workdirs {
-    pub(crate) objects: Objects,
+    pub(crate) objects: Replicas,
 }
 
 impl Workdirs {
-    /// Those of `digests` that the tenant has not stored, in the same order.
+    pub async fn has(&self, tenant: &TenantName, digest: Digest) -> Result<bool> {
+        Ok(self.objects.size(&key(tenant, digest)).await?.is_some())
+    }
+
+    /// Those of `digests` that some working store lacks, in the same order.
     pub async fn missing(&self, tenant: &TenantName, digests: &[Digest]) -> Result<Vec<Digest>> {
         let mut work = Vec::new();
         for &digest in digests {
             work.push(async move {
-                let size = self.objects.size(&key(tenant, digest)).await?;
-                Ok(size.is_none().then_some(digest))
+                let sizes = self.objects.sizes(&key(tenant, digest)).await?;
+                Ok(sizes.contains(&None).then_some(digest))
             });
         }
         Ok(few_at_a_time(work).await?.into_iter().flatten().collect())
@@ -57,17 +61,36 @@ impl Workdirs {
         Ok(digest)
     }
 
+    /// Gives a whole workdir to each working store that lacks some of it.
+    pub async fn refill(&self, tenant: &TenantName, id: Digest) -> Result<()> {
+        let wanted = [self.blobs_of(tenant, id).await?, vec![id]].concat();
+        for digest in self.missing(tenant, &wanted).await? {
+            self.objects.put(&key(tenant, digest), self.blob(tenant, digest).await?).await?;
+        }
+        Ok(())
+    }
+
+    async fn blobs_of(&self, tenant: &TenantName, id: Digest) -> Result<Vec<Digest>> {
+        let index = self.blob(tenant, id).await?;
+        versioned::from_json(&index, "the workdir's index").map(|Index { blobs }| blobs)
+    }
+
     async fn blob(&self, tenant: &TenantName, wanted: Digest) -> Result<Bytes> {
-        let key = key(tenant, wanted);
-        match self.objects.get(&key).await? {
-            Some(bytes) if digest(&bytes) == wanted => Ok(bytes),
-            Some(_) => {
-                // Left there, it would stop every later submission from uploading a good copy.
-                self.objects.delete(&key).await?;
-                Err(StoreError::Damaged(format!(
-                    "blob {wanted} of the workdir fails its checksum; submit the job again"
-                )))
+        let key = &key(tenant, wanted);
+        let found = self.objects.find(|store| async move {
+            match store.get(key).await? {
+                Some(bytes) if digest(&bytes) != wanted => {
+                    // Left there, it would stop every later submission from uploading a good copy.
+                    store.delete(key).await?;
+                    Err(StoreError::Damaged(format!(
+                        "blob {wanted} of the workdir fails its checksum; submit the job again"
+                    )))
+                }
+                found => Ok(found),
             }
+        });
+        match found.await? {
+            Some(bytes) => Ok(bytes),
             None => Err(self.objects.missing(format!("blob {wanted} of the workdir")).await),
         }
     }

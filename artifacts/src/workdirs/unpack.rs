@@ -10,11 +10,11 @@ use godwit_events::limits::{MAX_BLOB_BYTES, MAX_WORKDIR_BYTES};
 use godwit_events::{Digest, TenantName};
 use tar::EntryType;
 
-use super::{Index, MAX_ITEMS, Workdirs};
+use super::{MAX_ITEMS, Workdirs};
 use crate::error::{AtPath, Result};
 use crate::staging::Staging;
 use crate::tasks::blocking;
-use crate::{StoreError, versioned};
+use crate::StoreError;
 
 /// Room for the largest workdir, and as much again for its headers.
 const MAX_BLOBS: usize = 2 * MAX_WORKDIR_BYTES as usize / MAX_BLOB_BYTES;
@@ -26,8 +26,7 @@ impl Workdirs {
     /// Makes `dest` a copy of the workdir `id`. It replaces any folder of that name, and only
     /// once every blob has been checked and every file written.
     pub async fn unpack(&self, tenant: &TenantName, id: Digest, dest: &Path) -> Result<()> {
-        let index = self.blob(tenant, id).await?;
-        let Index { blobs } = versioned::from_json(&index, "the workdir's index")?;
+        let blobs = self.blobs_of(tenant, id).await?;
         if blobs.len() > MAX_BLOBS {
             return Err(malformed(format!("it has more than {MAX_BLOBS} blobs")));
         }
