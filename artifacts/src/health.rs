@@ -71,9 +71,7 @@ impl Health {
         let failure = async {
             loop {
                 sleep(FRESH).await;
-                if let Err(error) = self.check(objects).await {
-                    return Err(error);
-                }
+                self.check(objects).await?;
             }
         };
         tokio::select! {

@@ -21,7 +21,8 @@ use crate::objects::{MARKER, Objects};
 use crate::replicas::{Replica, Replicas, nowhere};
 use crate::tasks::blocking;
 use crate::{
-    Checkpoints, Condition, History, Location, Locations, Logs, StoreAccess, StoreError, Workdirs, bucket, versioned,
+    Checkpoints, Condition, History, Location, Locations, Logs, StoreAccess, StoreError, Workdirs,
+    bucket, versioned,
 };
 
 /// A place for objects, or one in each region. Several clusters may share it.
@@ -54,7 +55,8 @@ impl Store {
         let Locations(all) = location.as_ref().parse()?;
         let open = |(region, location)| Site::open(region, location, access);
         let sites = all.into_iter().map(open).collect::<Result<Vec<_>>>()?;
-        let opened = sites.iter().map(|site| (site.region.clone(), Location::clone(&site.location)));
+        let opened =
+            sites.iter().map(|site| (site.region.clone(), Location::clone(&site.location)));
         Ok(Self { locations: Locations(opened.collect()).into(), sites })
     }
 
@@ -85,12 +87,20 @@ impl Store {
         let replicas = |pick: fn(&Site) -> &Arc<dyn ObjectStore>| {
             let replica = |site: &Site| Replica {
                 region: site.region.clone(),
-                objects: Objects::new(pick(site).clone(), site.location.clone(), &cluster.to_string()),
+                objects: Objects::new(
+                    pick(site).clone(),
+                    site.location.clone(),
+                    &cluster.to_string(),
+                ),
                 health: site.health.clone(),
             };
             Replicas(self.sites.iter().map(replica).collect())
         };
-        ClusterStore { cluster, durable: replicas(|it| &it.durable), quick: replicas(|it| &it.quick) }
+        ClusterStore {
+            cluster,
+            durable: replicas(|it| &it.durable),
+            quick: replicas(|it| &it.quick),
+        }
     }
 }
 
@@ -105,13 +115,16 @@ impl Site {
             Location::Folder(folder) if region.is_some() => {
                 *folder = std::path::absolute(&folder).map_err(StoreError::unavailable)?;
                 let root = Key::from_absolute_path(&folder).map_err(StoreError::unavailable)?;
-                let open = |sync| PrefixStore::new(LocalFileSystem::new().with_fsync(sync), root.clone());
+                let open =
+                    |sync| PrefixStore::new(LocalFileSystem::new().with_fsync(sync), root.clone());
                 (Arc::new(open(true)), Arc::new(open(false)))
             }
             Location::Folder(folder) => {
-                let failed = |error| StoreError::Unavailable(format!("cannot open {folder:?}: {error}"));
+                let failed =
+                    |error| StoreError::Unavailable(format!("cannot open {folder:?}: {error}"));
                 *folder = create_durably(folder).map_err(failed)?;
-                let quick = LocalFileSystem::new_with_prefix(folder).map_err(StoreError::unavailable)?;
+                let quick =
+                    LocalFileSystem::new_with_prefix(folder).map_err(StoreError::unavailable)?;
                 (Arc::new(quick.clone().with_fsync(true)), Arc::new(quick))
             }
         };
@@ -140,7 +153,9 @@ impl Site {
         };
         let place = self.region.as_ref().map(|region| format!("in {region}, ")).unwrap_or_default();
         tried.await.map_err(|error| match error {
-            StoreError::Unavailable(why) => StoreError::Unavailable(format!("{place}{why}; {remedy}")),
+            StoreError::Unavailable(why) => {
+                StoreError::Unavailable(format!("{place}{why}; {remedy}"))
+            }
             other => other,
         })
     }
@@ -195,7 +210,12 @@ impl ClusterStore {
         Self { cluster: self.cluster, durable, quick }
     }
 
-    /// Where this machine sees the cluster's objects, in the stores that work and are no buckets.
+    /// Where this machine sees the nearest store's objects, unless they are in a bucket.
+    pub fn folder(&self) -> Option<PathBuf> {
+        self.durable.0.first()?.objects.folder()
+    }
+
+    /// The same, for each store that works.
     pub async fn folders(&self) -> Vec<PathBuf> {
         let mut folders = Vec::new();
         for replica in self.durable.0.iter() {

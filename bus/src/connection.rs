@@ -7,11 +7,12 @@ use async_nats::{ClientError, ConnectErrorKind, Event, HeaderMap, ReconnectToSer
 use bytes::Bytes;
 use godwit_events::limits::MAX_MESSAGE_BYTES;
 use tokio::sync::watch;
+use tokio::task::JoinSet;
 use tokio::time::timeout;
 
 use crate::requests::Requests;
 use crate::transport::Wire;
-use crate::{Listener, Retry, Servers, parts};
+use crate::{Listener, Retry, Servers, nearest, parts};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 /// A link that has gone quiet is dropped after about three of these.
@@ -61,6 +62,7 @@ pub struct Bus {
     link: watch::Receiver<bool>,
     /// Why the link is down, if that is so.
     login_refused: watch::Receiver<bool>,
+    _homing: Arc<JoinSet<()>>,
 }
 
 impl Bus {
@@ -71,40 +73,58 @@ impl Bus {
         let requests = Requests::new();
         if let Some(transport) = servers.transport.clone() {
             let (link, wire) = (transport.link(), Wire::StandIn(transport));
-            return Ok(Self { wire, servers: servers.clone(), requests, link, login_refused });
+            return Ok(Self {
+                wire,
+                servers: servers.clone(),
+                requests,
+                link,
+                login_refused,
+                _homing: Arc::default(),
+            });
         }
         let (asked, known) = (Arc::downgrade(&requests), servers.clone());
-        let options = (servers.connect_options())
-            .name(name)
-            .connection_timeout(CONNECT_TIMEOUT)
-            .ping_interval(PING_INTERVAL)
-            .reconnect_delay_callback(|tries| {
-                Duration::from_millis(25 * tries.saturating_sub(1).min(20) as u64)
-            })
-            // The client's own choice of server sleeps for a timer tick even before the first try.
-            .reconnect_to_server_callback(|pool, _| async move {
-                let [only] = pool.as_slice() else { return None };
-                Some(ReconnectToServer { addr: only.addr.clone(), delay: None })
-            })
-            .event_callback(move |event| {
-                observe(&link_sender, &event);
-                observe_login(&refused_sender, &known, &event);
-                if let Some((subject, requests)) = forbidden_subject(&event).zip(asked.upgrade()) {
-                    requests.forbid(subject);
-                }
-                async {}
-            });
+        let on_event = move |event: Event| {
+            observe(&link_sender, &event);
+            observe_login(&refused_sender, &known, &event);
+            if let Some((subject, requests)) = forbidden_subject(&event).zip(asked.upgrade()) {
+                requests.forbid(subject);
+            }
+            async {}
+        };
+        let options = || {
+            (servers.connect_options())
+                .name(name)
+                .connection_timeout(CONNECT_TIMEOUT)
+                .ping_interval(PING_INTERVAL)
+                .reconnect_delay_callback(|tries| {
+                    Duration::from_millis(25 * tries.saturating_sub(1).min(20) as u64)
+                })
+                // The client's own choice of server sleeps for a timer tick even before the first try.
+                .reconnect_to_server_callback(|pool, _| async move {
+                    let [only] = pool.as_slice() else { return None };
+                    Some(ReconnectToServer { addr: only.addr.clone(), delay: None })
+                })
+                .event_callback(on_event.clone())
+        };
         let failed = |reason: String| BusError::Connect { servers: servers.to_string(), reason };
         // The client's own timeout does not cover a server that accepts and then says nothing.
         let patience = CONNECT_TIMEOUT * (servers.addresses.len() as u32 + 1);
-        let nats = timeout(patience, options.connect(servers.addresses.as_slice()))
+        let nats = timeout(patience, nearest::connect(servers, options))
             .await
             .map_err(|_| failed("it did not greet us in time".into()))?
             .map_err(|error| match error.kind() {
                 ConnectErrorKind::AuthorizationViolation => BusError::login(servers),
                 _ => failed(with_advice(error.to_string())),
             })?;
-        Ok(Self { wire: Wire::Nats(nats), servers: servers.clone(), requests, link, login_refused })
+        let _homing = nearest::keep_home(servers, &nats, link.clone()).into();
+        Ok(Self {
+            wire: Wire::Nats(nats),
+            servers: servers.clone(),
+            requests,
+            link,
+            login_refused,
+            _homing,
+        })
     }
 
     /// Tries until it succeeds, as a daemon must when it starts before NATS does.

@@ -9,6 +9,7 @@ mod client;
 mod connection;
 mod identity;
 mod listener;
+mod nearest;
 mod parts;
 mod requests;
 mod retry;

@@ -69,7 +69,10 @@ impl Servers {
         let (mut numbered, dice) =
             (self.addresses.iter().enumerate().collect::<Vec<_>>(), RandomState::new());
         numbered.sort_by_key(|(at, _)| (!self.regions.is_home(*at), dice.hash_one(at)));
-        numbered.into_iter().map(|(at, server)| (self.regions.is_home(at), server.clone())).collect()
+        numbered
+            .into_iter()
+            .map(|(at, server)| (self.regions.is_home(at), server.clone()))
+            .collect()
     }
 }
 

@@ -7,12 +7,15 @@ use std::sync::Arc;
 use async_nats::{ConnectOptions, ServerAddr};
 use percent_encoding::percent_decode_str;
 
+use crate::nearest::Regions;
 use crate::{Authority, Identity, Transport};
 
-/// The addresses of a NATS cluster, separated by commas. Displayed without credentials.
+/// The addresses of a NATS cluster, separated by commas, each after `REGION=` if they are in
+/// several. Displayed without credentials.
 #[derive(Clone)]
 pub struct Servers {
     pub(crate) addresses: Vec<ServerAddr>,
+    pub(crate) regions: Regions,
     authority: Option<Authority>,
     pub(crate) transport: Option<Arc<dyn Transport>>,
 }
@@ -20,7 +23,12 @@ pub struct Servers {
 impl Servers {
     /// No servers at all: every connection uses `transport`.
     pub fn through(transport: Arc<dyn Transport>) -> Self {
-        Self { addresses: Vec::new(), authority: None, transport: Some(transport) }
+        Self {
+            addresses: Vec::new(),
+            regions: Regions::default(),
+            authority: None,
+            transport: Some(transport),
+        }
     }
 
     /// Whether every server is on this machine.
@@ -75,7 +83,8 @@ impl FromStr for Servers {
         const CREDENTIALS: &str = "put credentials before the first server's host, and write any \
                                    / # ? or comma in them as %2F %23 %3F or %2C";
         let mut servers = Vec::<ServerAddr>::new();
-        for part in text.split(',').map(str::trim) {
+        let (regions, urls) = Regions::split(text)?;
+        for part in urls {
             let server: ServerAddr = part.parse().map_err(|_| FORM)?;
             if server.host().is_empty() {
                 return Err(FORM.into());
@@ -86,7 +95,7 @@ impl FromStr for Servers {
             }
             servers.push(server);
         }
-        Ok(Self { addresses: servers, authority: None, transport: None })
+        Ok(Self { addresses: servers, regions, authority: None, transport: None })
     }
 }
 

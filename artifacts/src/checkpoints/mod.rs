@@ -21,9 +21,9 @@ use godwit_events::{Checkpoint, CheckpointId, JobId, Origin, Rank, TenantName};
 
 pub use self::download::{CheckpointSource, download};
 pub use self::upload::PartSource;
+use crate::StoreError;
 use crate::error::Result;
 use crate::replicas::{Replicas, nowhere};
-use crate::StoreError;
 
 const ROOT: &str = "checkpoints";
 
@@ -69,13 +69,10 @@ impl Checkpoints {
     /// copy is.
     async fn with_any_copy<T, F: Future<Output = Result<T>>>(
         &self,
-        checkpoint: &Checkpoint,
+        _: &Checkpoint,
         attempt: impl Fn(Replicas) -> F,
     ) -> Result<T> {
-        let holders = match checkpoint.stores.as_slice() {
-            [] => self.objects.clone(),
-            regions => self.objects.only(regions),
-        };
+        let holders = &self.objects;
         let (mut failure, mut damage) = (None, None);
         for holder in holders.each() {
             match attempt(holder).await {

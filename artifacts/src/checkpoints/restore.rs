@@ -36,10 +36,12 @@ impl Checkpoints {
         self.with_any_copy(checkpoint, |objects| async move {
             let source = Stored { objects, keys };
             match download::contents(&source, checkpoint).await? {
-                (union, Some(entry)) => verify_in_place(shared, &entry, &union).await.map(|()| entry),
-                (union, None) => {
-                    download::fetch(&source, union, dest, Staging::finish).await.map(|()| dest.into())
+                (union, Some(entry)) => {
+                    verify_in_place(shared, &entry, &union).await.map(|()| entry)
                 }
+                (union, None) => download::fetch(&source, union, dest, Staging::finish)
+                    .await
+                    .map(|()| dest.into()),
             }
         })
         .await

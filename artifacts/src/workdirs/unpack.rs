@@ -11,10 +11,10 @@ use godwit_events::{Digest, TenantName};
 use tar::EntryType;
 
 use super::{MAX_ITEMS, Workdirs};
+use crate::StoreError;
 use crate::error::{AtPath, Result};
 use crate::staging::Staging;
 use crate::tasks::blocking;
-use crate::StoreError;
 
 /// Room for the largest workdir, and as much again for its headers.
 const MAX_BLOBS: usize = 2 * MAX_WORKDIR_BYTES as usize / MAX_BLOB_BYTES;

@@ -5,6 +5,7 @@
 //! |---|---|
 //! | `registry` | `access.toml`: every login, and each holder's own file |
 //! | `nats_conf`, `host` | the NATS servers' settings |
+//! | `placed` | which region each server, coordinator and node is in |
 //! | `certificates` | TLS for those servers |
 //! | `reload` | telling a running server of a change |
 //! | `private` | files that only their owner can read |
@@ -12,6 +13,7 @@
 pub(crate) mod certificates;
 pub(crate) mod host;
 pub(crate) mod nats_conf;
+pub(crate) mod placed;
 pub(crate) mod private;
 pub(crate) mod registry;
 pub(crate) mod reload;

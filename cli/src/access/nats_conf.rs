@@ -38,6 +38,13 @@ pub(super) fn users<'a>(logins: impl Iterator<Item = (&'a Identity, &'a String)>
     )
 }
 
+/// For a server of a cluster that spans regions. The tag lets JetStream put a stream's replicas
+/// in different ones. Short pings drop a silent region's routes in seconds and not minutes,
+/// before they back up and stall those who publish.
+pub(crate) fn in_region(region: &str) -> String {
+    format!("server_tags: [\"region:{region}\"]\nping_interval: \"3s\"\nping_max: 3\n")
+}
+
 /// What all the servers of one cluster have in common.
 pub(crate) struct Group<'a> {
     /// The cluster's folder. The server would take a relative path from where it was started.
@@ -50,7 +57,7 @@ pub(crate) struct Group<'a> {
 
 impl Group<'_> {
     /// The settings of the server at this position.
-    pub(crate) fn server(&self, position: usize, host: &Host) -> String {
+    pub(crate) fn server(&self, position: usize, host: &Host, region: Option<&str>) -> String {
         let listen = quoted(host.listen_address());
         let mut text = format!(
             "server_name: \"godwit-{}\"\nhost: {listen}\nport: {}\ninclude \"users.conf\"\n{}",
@@ -58,6 +65,7 @@ impl Group<'_> {
             host.port,
             self.tls(""),
         );
+        text.extend(region.map(in_region));
         if let Some(own) = self.routes.get(position) {
             let password = &self.route_password;
             let others = self.routes.iter().filter(|other| *other != own);

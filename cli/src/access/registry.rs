@@ -29,11 +29,15 @@ pub(crate) struct Site {
     pub(crate) servers: Vec<Server>,
     /// The settings that each new agent's file starts with.
     pub(crate) agent: Table,
+    /// By login, for the holders whose region is known.
+    #[serde(default)]
+    pub(crate) regions: BTreeMap<String, String>,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Server {
     pub(crate) url: String,
+    pub(crate) region: Option<String>,
     /// The file that it is started with, within the folder.
     pub(crate) config: String,
 }
@@ -95,6 +99,7 @@ impl Registry {
 
     pub(crate) fn revoke(&mut self, identity: &Identity) {
         self.passwords.remove(identity);
+        self.site.regions.remove(&identity.to_string());
     }
 
     /// The server's file goes first, so that a revocation which is cut short can be repeated.
@@ -111,7 +116,15 @@ impl Registry {
 
     /// The `nats` and `ca` settings, which clients and daemons have in common.
     pub(crate) fn connection(&self, identity: &Identity) -> Table {
-        let urls: Vec<_> = self.site.servers.iter().map(|server| server.url.as_str()).collect();
+        let mut servers: Vec<_> = self.site.servers.iter().collect();
+        // A client prefers the region that comes first.
+        let home = self.site.regions.get(&identity.to_string());
+        servers.sort_by_key(|server| server.region.as_ref() != home);
+        let url = |server: &Server| match &server.region {
+            Some(region) => format!("{region}={}", server.url),
+            None => server.url.clone(),
+        };
+        let urls: Vec<_> = servers.into_iter().map(url).collect();
         let nats = self.with_login(&urls.join(","), identity);
         let mut settings = toml::toml! { nats = nats };
         settings.extend(self.site.ca.clone().map(|ca| ("ca".into(), ca.into())));
@@ -150,6 +163,8 @@ impl Registry {
                 settings.insert(key.clone(), named.unwrap_or_else(|| value.clone()));
             }
             settings.insert("name".into(), name.as_str().into());
+            let region = self.site.regions.get(&identity.to_string());
+            settings.extend(region.map(|region| ("region".into(), region.as_str().into())));
         }
         settings.extend(self.connection(identity));
         private::write(&path, &settings.to_string())

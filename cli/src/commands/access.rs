@@ -8,7 +8,7 @@ use godwit_bus::{Identity, Servers};
 use serde::Serialize;
 
 use crate::access::registry::{self, Registry};
-use crate::access::{nats_conf, private, reload};
+use crate::access::{nats_conf, placed, private, reload};
 use crate::config::default_dev_dir;
 use crate::failure::usage;
 use crate::show::table::{Table, cell};
@@ -23,7 +23,13 @@ Examples:
   godwit access add node spot-{1..50} --dir /etc/godwit
 
 A login that exists keeps its password. To change one, revoke it and add it again.")]
-    Add(Change),
+    Add {
+        #[command(flatten)]
+        change: Change,
+        /// Where the holder is. It uses that region's NATS servers first
+        #[arg(long, value_parser = placed::region)]
+        region: Option<String>,
+    },
     /// Withdraw a login, and cut its connections
     #[command(after_help = "Example:\n  godwit access revoke node gpu-7 --dir /etc/godwit")]
     Revoke(Change),
@@ -75,16 +81,22 @@ struct Listed {
 
 pub(super) fn execute(command: Command) -> Result<()> {
     match command {
-        Command::Add(change) => add(&change),
+        Command::Add { change, region } => add(&change, region),
         Command::Revoke(change) => revoke(&change),
         Command::Ls { kind, folder, format } => list(&folder.open()?, kind, format),
     }
 }
 
-fn add(change: &Change) -> Result<()> {
+fn add(change: &Change, region: Option<String>) -> Result<()> {
     let (identities, mut registry) = (change.identities()?, change.folder.open()?);
     let fresh: Vec<_> = identities.iter().filter(|identity| !registry.has(identity)).collect();
     fresh.iter().try_for_each(|identity| registry.add((*identity).clone()))?;
+    if let Some(region) = region {
+        registry.site.regions.extend(fresh.iter().map(|who| (who.to_string(), region.clone())));
+    } else if change.kind == Kind::Node && registry.site.servers.iter().any(|s| s.region.is_some())
+    {
+        show::warning("this cluster spans regions, and with no --region the node must set its own");
+    }
     registry.save()?;
     let mut paths = String::new();
     for identity in &identities {

@@ -1,18 +1,21 @@
 //! `godwit init`: every file that a production cluster needs.
 
+mod regions;
+
 use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use anyhow::Result;
-use godwit_artifacts::Location;
+use godwit_artifacts::{Location, Locations};
 use godwit_bus::Identity;
 use godwit_events::{AdminName, CoordinatorName, NodeName, TenantName};
 
 use crate::access::certificates::{Brought, Certificates};
 use crate::access::host::Host;
 use crate::access::nats_conf::{self, Group};
+use crate::access::placed::{self, Placed};
 use crate::access::private;
 use crate::access::registry::{self, Registry, Server, Site, new_password};
 use crate::daemon::StoreFlags;
@@ -26,6 +29,8 @@ Examples:
       --nodes gpu-1,gpu-2 --tenants vision,speech
   godwit init /etc/godwit --nats a.example,b.example,c.example --coordinators a,b,c \\
       --store s3://bucket/godwit --store-region eu-west-1 --store-instance-credentials aws
+  godwit init /etc/godwit --nats east=a.example,west=b.example,north=c.example \\
+      --store east=s3://e/godwit,west=s3://w/godwit,north=s3://n/godwit --nodes east=gpu-1,west=gpu-2
 
 `godwit access` adds and revokes nodes, tenants and admins later.";
 
@@ -35,20 +40,23 @@ pub(super) struct Args {
     /// A new or empty folder for the files
     dir: PathBuf,
     /// The name or address at which each NATS server will be reached
-    #[arg(long, value_name = "HOST[:PORT],..", required = true, value_delimiter = ',')]
-    nats: Vec<Host>,
-    /// The folder or bucket for checkpoints, logs and history, shared by all machines
+    #[arg(long, value_name = "[REGION=]HOST[:PORT],..", required = true, value_delimiter = ',')]
+    nats: Vec<Placed<Host>>,
+    /// The folder or bucket for checkpoints, logs and history, or REGION=STORE,..
     #[arg(long, value_name = "DIR|URL", value_parser = shared_store)]
     store: String,
     #[command(flatten)]
     bucket: StoreFlags,
-    /// The names of 1, 3 or 5 coordinators
-    #[arg(long, value_name = "NAME,..", value_delimiter = ',', value_parser = name::<CoordinatorName>)]
+    /// The names of 1, 3 or 5 coordinators. With no regions, they are dealt out to those of --nats
+    #[arg(long, value_name = "[REGION=]NAME,..", value_delimiter = ',')]
     #[arg(default_value = "a,b,c")]
-    coordinators: Vec<CoordinatorName>,
+    coordinators: Vec<Placed<CoordinatorName>>,
+    /// The region that the leader should be in
+    #[arg(long, value_name = "REGION", value_parser = placed::region)]
+    leader_region: Option<String>,
     /// The nodes to make files for
-    #[arg(long, value_name = "NAME,..", value_delimiter = ',', value_parser = name::<NodeName>)]
-    nodes: Vec<NodeName>,
+    #[arg(long, value_name = "[REGION=]NAME,..", value_delimiter = ',')]
+    nodes: Vec<Placed<NodeName>>,
     /// The tenants to make files for
     #[arg(long, value_name = "NAME,..", value_delimiter = ',', value_parser = name::<TenantName>)]
     tenants: Vec<TenantName>,
@@ -75,15 +83,19 @@ fn on_every_machine(text: &str) -> Result<String, &'static str> {
 }
 
 fn shared_store(text: &str) -> Result<String> {
-    match text.parse()? {
-        Location::Folder(folder) => on_every_machine(&folder.to_string_lossy()).map_err(usage),
-        bucket => Ok(bucket.to_string()),
+    let locations: Locations = text.parse()?;
+    for (_, location) in &locations.0 {
+        if let Location::Folder(folder) = location {
+            on_every_machine(&folder.to_string_lossy()).map_err(usage)?;
+        }
     }
+    Ok(locations.to_string())
 }
 
-pub(super) fn execute(args: Args) -> Result<()> {
+pub(super) fn execute(mut args: Args) -> Result<()> {
     let routes = args.check()?;
-    let certificates = args.tls.or_generate(&args.nats)?;
+    args.settle_regions()?;
+    let certificates = args.tls.or_generate(&items(&args.nats))?;
     let root = claim(&args.dir)
         .map_err(|error| usage(format!("cannot use {}: {error}", args.dir.display())))?;
 
@@ -91,24 +103,32 @@ pub(super) fn execute(args: Args) -> Result<()> {
     let servers = write_servers(&root, &args.nats, routes, &certificates)?;
     let data_dir = args.data_dir.trim_end_matches('/');
     let own_dir = format!("{data_dir}/agent-{}", registry::NAME);
-    registry.site =
-        Site { ca: certificates.ca, servers, agent: toml::toml! { data_dir = own_dir } };
+    let login = |node: &Placed<NodeName>| Identity::Node(node.item.clone());
+    let regions =
+        args.nodes.iter().filter_map(|it| Some((login(it).to_string(), it.region.clone()?)));
+    let (agent, regions) = (toml::toml! { data_dir = own_dir }, regions.collect());
+    registry.site = Site { ca: certificates.ca, servers, agent, regions };
     let bucket = toml::Table::try_from(&args.bucket)?;
     registry.site.agent.extend(bucket.clone());
     let admins = args.admins.iter().cloned().map(Identity::Admin);
     let tenants = args.tenants.iter().cloned().map(Identity::Tenant);
-    for identity in admins.chain(tenants).chain(args.nodes.iter().cloned().map(Identity::Node)) {
+    for identity in admins.chain(tenants).chain(args.nodes.iter().map(login)) {
         registry.add(identity.clone())?;
         registry.issue(&identity)?;
     }
 
-    let members: Vec<_> = args.coordinators.iter().map(CoordinatorName::as_str).collect();
-    for &name in &members {
-        let (members, store) = (members.clone(), args.store.as_str());
+    let members: Vec<_> = args.coordinators.iter().map(|it| it.item.as_str()).collect();
+    for Placed { region, item } in &args.coordinators {
+        let (name, members, store) = (item.as_str(), members.clone(), args.store.as_str());
         let own_dir = format!("{data_dir}/coordinator-{name}");
         let mut settings =
             toml::toml! { name = name  members = members  data_dir = own_dir  store = store };
         settings.extend(bucket.clone());
+        if let Some(region) = region.as_deref() {
+            settings.extend(toml::toml! { region = region  network = "wan" });
+        }
+        let preferred = args.leader_region.as_deref();
+        settings.extend(preferred.map(|region| ("leader_region".into(), region.into())));
         settings.extend(registry.connection(&Identity::Coordinator));
         let file = registry.root().join(format!("coordinators/{name}.toml"));
         private::write(&file, &settings.to_string())?;
@@ -123,22 +143,27 @@ impl Args {
         if !matches!(self.coordinators.len(), 1 | 3 | 5) {
             return Err(usage("--coordinators: give 1, 3 or 5 names, such as a,b,c"));
         }
-        if let Some(name) = repeated(&self.coordinators) {
+        if let Some(name) = repeated(&items(&self.coordinators)) {
             return Err(usage(format!("--coordinators: {name} is listed twice")));
         }
-        let routes = match self.nats.as_slice() {
+        let hosts = items(&self.nats);
+        let routes = match hosts.as_slice() {
             [_] => Some(Vec::new()),
             several => several.iter().map(Host::for_routes).collect(),
         };
         const ROUTES: &str = "each server listens for the others 2000 above its own port";
         let routes =
             routes.ok_or_else(|| usage(format!("--nats: a port is too high: {ROUTES}")))?;
-        match (repeated(&self.nats), repeated(&[&self.nats[..], &routes].concat())) {
+        match (repeated(&hosts), repeated(&[&hosts[..], &routes].concat())) {
             (Some(host), _) => Err(usage(format!("--nats: {host} is listed twice"))),
             (_, Some(host)) => Err(usage(format!("--nats: {host} is taken: {ROUTES}"))),
             _ => Ok(routes),
         }
     }
+}
+
+fn items<T: Clone>(all: &[Placed<T>]) -> Vec<T> {
+    all.iter().map(|it| it.item.clone()).collect()
 }
 
 fn repeated<T: PartialEq>(items: &[T]) -> Option<&T> {
@@ -163,7 +188,7 @@ fn claim(dir: &Path) -> io::Result<String> {
 
 fn write_servers(
     root: &str,
-    hosts: &[Host],
+    hosts: &[Placed<Host>],
     routes: Vec<Host>,
     tls: &Certificates,
 ) -> Result<Vec<Server>> {
@@ -175,19 +200,19 @@ fn write_servers(
 
     let group = Group { root, has_ca: tls.ca.is_some(), routes, route_password: new_password()? };
     let mut servers = Vec::new();
-    for (position, host) in hosts.iter().enumerate() {
+    for (position, Placed { region, item: host }) in hosts.iter().enumerate() {
         let number = if hosts.len() == 1 { String::new() } else { format!("-{}", position + 1) };
         let config = format!("{}/nats{number}.conf", nats_conf::FOLDER);
-        write(&config, &group.server(position, host))?;
-        servers.push(Server { url: format!("tls://{host}"), config });
+        write(&config, &group.server(position, host, region.as_deref()))?;
+        servers.push(Server { url: format!("tls://{host}"), region: region.clone(), config });
     }
     Ok(servers)
 }
 
 fn next_steps(args: &Args, root: &str, servers: &[Server]) -> String {
     let path = |file: &str| quoted(&format!("{root}/{file}"));
-    let start = |(server, host): (&Server, &Host)| {
-        format!("     nats-server --config {}    # on {}\n", path(&server.config), host.name)
+    let start = |(server, host): (&Server, &Placed<Host>)| {
+        format!("     nats-server --config {}    # on {}\n", path(&server.config), host.item.name)
     };
     let coordinator = |name| {
         format!("     godwit coordinator --config {}\n", path(&format!("coordinators/{name}.toml")))
@@ -196,6 +221,9 @@ fn next_steps(args: &Args, root: &str, servers: &[Server]) -> String {
     let store_step = match &args.store {
         folder if folder.starts_with('/') => {
             format!("Mount {folder} on every coordinator and node.")
+        }
+        _ if args.store.parse().is_ok_and(|Locations(all)| all.len() > 1) => {
+            "Give every coordinator and node the use of every store; see docs/regions.md.".into()
         }
         url => {
             format!("Give every coordinator and node credentials for {url}; see docs/stores.md.")
@@ -214,8 +242,8 @@ fn next_steps(args: &Args, root: &str, servers: &[Server]) -> String {
          To add more:\n  {}\n  {}\n",
         path(nats_conf::FOLDER),
         servers.iter().zip(&args.nats).map(start).collect::<String>(),
-        args.coordinators.iter().map(coordinator).collect::<String>(),
-        path(&format!("agents/{}.toml", args.nodes.first().map_or("NAME", NodeName::as_str))),
+        items(&args.coordinators).into_iter().map(coordinator).collect::<String>(),
+        path(&format!("agents/{}.toml", args.nodes.first().map_or("NAME", |it| it.item.as_str()))),
         path(&format!("admins/{}.toml", args.admins[0])),
         path("tenants/NAME.toml"),
         add("node"),

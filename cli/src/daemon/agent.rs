@@ -153,7 +153,7 @@ fn configure(args: &AgentArgs) -> Result<(Config, LogLevel)> {
         }
     };
     let name = settings.common.name()?;
-    let servers = settings.common.servers()?;
+    let servers = settings.common.servers()?.near(&settings.region);
     let has_walls = !settings.jobs_as_agent && rustix::process::geteuid().is_root();
     if has_walls && std::env::args_os().any(|word| holds_login(&word.to_string_lossy())) {
         return Err(usage(

@@ -38,7 +38,7 @@ pub(crate) struct CoordinatorSettings {
     /// The region that the leader should be in, the same on every coordinator [default: any]
     #[arg(long, env = "GODWIT_LEADER_REGION", value_name = "NAME", value_parser = place_name)]
     leader_region: Option<String>,
-    /// The folder or bucket for checkpoints, logs and history, shared by all machines (required)
+    /// The folder or bucket for checkpoints, logs and history, or REGION=STORE,.. (required)
     #[arg(long, env = "GODWIT_STORE", value_name = "DIR|URL", value_parser = store_location)]
     store: String,
     /// Fits Raft's timeouts to the links between coordinators: lan or wan
@@ -96,7 +96,7 @@ fn defaults() -> Config {
 pub(crate) fn coordinator(args: CoordinatorArgs) -> Result<()> {
     let settings = args.resolve()?;
     let name = settings.common.name()?;
-    let servers = settings.common.servers()?;
+    let servers = settings.common.servers()?.near(&settings.region);
     let mut config = Config::new(name, servers, settings.common.data_dir, settings.store);
     if !settings.members.is_empty() {
         config.members = settings.members;

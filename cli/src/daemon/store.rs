@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use godwit_artifacts::{Cloud, Location, StoreAccess, StoreError};
+use godwit_artifacts::{Cloud, Locations, StoreAccess, StoreError, by_region};
 use serde::{Deserialize, Serialize};
 
 use crate::failure::usage;
@@ -11,10 +11,12 @@ use crate::failure::usage;
 #[derive(Clone, Debug, Default, clap::Args, Serialize, Deserialize)]
 pub(crate) struct StoreFlags {
     /// The server of a bucket, if it is not the cloud's own [default: as in AWS_ENDPOINT_URL]
-    #[arg(long, env = "GODWIT_STORE_ENDPOINT", value_name = "URL", value_parser = address)]
+    #[arg(long, env = "GODWIT_STORE_ENDPOINT", value_name = "URL")]
+    #[arg(value_parser = |text: &str| one_or_each(text, address))]
     store_endpoint: Option<String>,
     /// The region of an s3:// bucket [default: as in AWS_REGION, or us-east-1]
-    #[arg(long, env = "GODWIT_STORE_REGION", value_name = "REGION", value_parser = region)]
+    #[arg(long, env = "GODWIT_STORE_REGION", value_name = "REGION")]
+    #[arg(value_parser = |text: &str| one_or_each(text, region))]
     store_region: Option<String>,
     /// A file of NAME=value lines, in place of the AWS_, GOOGLE_ or AZURE_ variables
     #[arg(long, env = "GODWIT_STORE_CREDENTIALS", value_name = "FILE", value_parser = absolute)]
@@ -44,9 +46,20 @@ impl StoreFlags {
     }
 }
 
-/// A folder or a bucket, in its usual spelling.
+/// A folder or a bucket, or one for each region, in its usual spelling.
 pub(crate) fn store_location(text: &str) -> Result<String, StoreError> {
-    Ok(text.parse::<Location>()?.to_string())
+    Ok(text.parse::<Locations>()?.to_string())
+}
+
+/// One value for all stores, or `east=A,west=B`.
+fn one_or_each(
+    text: &str,
+    check: fn(&str) -> Result<String, &'static str>,
+) -> Result<String, String> {
+    let Some(pairs) = by_region(text)? else { return Ok(check(text)?) };
+    let checked =
+        pairs.into_iter().map(|(region, value)| Ok(format!("{region}={}", check(value)?)));
+    Ok(checked.collect::<Result<Vec<_>, String>>()?.join(","))
 }
 
 fn address(text: &str) -> Result<String, &'static str> {

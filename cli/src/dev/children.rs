@@ -44,11 +44,14 @@ pub(super) struct Listed<'a> {
     role: &'static str,
     name: &'a str,
     pid: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    region: Option<&'a str>,
 }
 
 struct Running {
     role: Role,
     name: String,
+    region: Option<String>,
     process: Child,
     command: String,
     log: PathBuf,
@@ -72,6 +75,7 @@ impl<'a> Children<'a> {
         &mut self,
         role: Role,
         name: &str,
+        region: Option<&str>,
         program: &Path,
         args: &[&str],
     ) -> Result<u32> {
@@ -93,14 +97,27 @@ impl<'a> Children<'a> {
         let program = program.to_string_lossy();
         let words: Vec<_> = [&*program].iter().chain(args).map(|word| quoted(word)).collect();
         let (name, command) = (name.to_owned(), words.join(" "));
-        self.running.push(Running { role, name, process, command, log, log_start });
+        self.running.push(Running {
+            role,
+            name,
+            region: region.map(String::from),
+            process,
+            command,
+            log,
+            log_start,
+        });
         Ok(pid)
     }
 
     pub(super) fn listing(&self) -> Vec<Listed<'_>> {
         let children = self.running.iter();
         children
-            .map(|c| Listed { role: c.role.as_str(), name: &c.name, pid: c.process.id() })
+            .map(|c| Listed {
+                role: c.role.as_str(),
+                name: &c.name,
+                pid: c.process.id(),
+                region: c.region.as_deref(),
+            })
             .collect()
     }
 
@@ -119,17 +136,25 @@ impl<'a> Children<'a> {
 
     /// Asks the children of these roles to stop, and kills those that outstay `grace`.
     pub(super) async fn stop(&mut self, roles: &[Role], grace: Duration) {
+        self.stop_if(|child| roles.contains(&child.role), grace).await;
+    }
+
+    pub(super) async fn kill(&mut self, name: &str) {
+        self.stop_if(|child| child.name == name, Duration::ZERO).await;
+    }
+
+    async fn stop_if(&mut self, is_meant: impl Fn(&Running) -> bool, grace: Duration) {
         // A frozen child acts on TERM only once it is continued.
         let steps: [(&[Signal], _); 2] =
             [(&[Signal::TERM, Signal::CONT], grace), (&[Signal::KILL], KILL_WAIT)];
         for (signals, patience) in steps {
-            for child in self.running.iter().filter(|child| roles.contains(&child.role)) {
+            for child in self.running.iter().filter(|child| is_meant(child)) {
                 for signal in signals {
                     let _ = process::kill_process(Pid::from_child(&child.process), *signal);
                 }
             }
             let all_gone = async {
-                while self.running.iter().any(|child| roles.contains(&child.role)) {
+                while self.running.iter().any(&is_meant) {
                     self.next_death().await;
                 }
             };

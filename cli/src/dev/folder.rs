@@ -61,6 +61,11 @@ impl Folder {
         self.path("store")
     }
 
+    /// Holds a folder for each region.
+    pub(super) fn stores(&self) -> String {
+        self.path("stores")
+    }
+
     pub(super) fn logs(&self) -> PathBuf {
         self.path("logs").into()
     }

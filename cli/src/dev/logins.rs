@@ -7,8 +7,8 @@ use godwit_bus::Identity;
 use godwit_events::AdminName;
 
 use super::folder::Folder;
-use super::nats::SETTINGS_FILE;
 use super::plan::Plan;
+use crate::access::nats_conf;
 use crate::access::registry::{self, Registry, Server};
 use crate::failure::usage;
 
@@ -20,7 +20,12 @@ pub(super) fn admin() -> AdminName {
 /// Writes the users that the NATS server starts with.
 pub(super) fn prepare(folder: &Folder, plan: &Plan) -> Result<Registry> {
     let mut registry = Registry::open(Path::new(folder.root()))?;
-    if registry.site.servers.iter().any(|server| server.config != SETTINGS_FILE) {
+    if registry
+        .site
+        .servers
+        .iter()
+        .any(|server| Path::new(&server.config).starts_with(nats_conf::FOLDER))
+    {
         return Err(usage(format!("--dir: `godwit init` wrote {}; give another", folder.root())));
     }
     let nodes = plan.nodes().into_iter().map(Identity::Node);
@@ -29,10 +34,14 @@ pub(super) fn prepare(folder: &Folder, plan: &Plan) -> Result<Registry> {
     Ok(registry)
 }
 
-/// Records where the server listens, and puts that into the files that were issued before.
-pub(super) fn move_to(registry: &mut Registry, folder: &Folder, url: String) -> Result<()> {
+/// Records where the servers listen, and puts that into the files that were issued before.
+pub(super) fn move_to(
+    registry: &mut Registry,
+    folder: &Folder,
+    servers: Vec<Server>,
+) -> Result<()> {
     let (before, data_dir) = (registry.site.clone(), folder.node_data(registry::NAME));
-    registry.site.servers = vec![Server { url, config: SETTINGS_FILE.into() }];
+    registry.site.servers = servers;
     registry.site.agent =
         toml::toml! { data_dir = data_dir  address = "127.0.0.1"  jobs_as_agent = true };
     if registry.site == before {

@@ -9,6 +9,8 @@ mod logins;
 mod nats;
 mod plan;
 mod ready;
+mod regions;
+mod relay;
 
 use std::fmt::Display;
 use std::io::{self, Write};
@@ -36,6 +38,7 @@ const EXAMPLES: &str = "\
 Examples:
   godwit dev                                  this machine's GPUs, or simulated ones if it has none
   godwit dev --nodes 4 --regions east,west    four simulated nodes of 8 GPUs
+  godwit dev --regions a,b,c                  a coordinator, NATS server and store in each
   godwit dev --store s3://bucket/trial        with the credentials in the AWS_ variables
   godwit dev --dir /tmp/trial                 then export GODWIT_CONFIG=/tmp/trial/client.toml
 
@@ -83,19 +86,32 @@ pub(crate) fn run(args: DevArgs) -> Result<()> {
 }
 
 async fn start(
-    nats_server: &Path,
+    program: &Path,
     folder: &Folder,
     plan: &Plan,
     children: &mut Children<'_>,
 ) -> Result<()> {
     let mut registry = logins::prepare(folder, plan)?;
-    let url = nats::start(nats_server, folder, children).await?;
-    logins::move_to(&mut registry, folder, url)?;
+    let servers = match &plan.spread {
+        Some(spread) => spread.start_nats(program, folder, children).await?,
+        None => {
+            let lone = nats::Launch {
+                program,
+                folder,
+                name: "nats",
+                region: None,
+                more: &|_| String::new(),
+            };
+            vec![lone.start(children).await?.0]
+        }
+    };
+    logins::move_to(&mut registry, folder, servers)?;
     let cluster = ready::Watch::open(&registry).await?;
     let godwit = std::env::current_exe().context("cannot find the godwit executable")?;
     for (role, name, settings) in plan.daemons(folder, &registry) {
         let file = folder.write(&format!("{name}.toml"), &settings.to_string())?;
-        children.start(role, &name, &godwit, &[role.as_str(), "--config", &file])?;
+        let region = settings.get("region").and_then(toml::Value::as_str);
+        children.start(role, &name, region, &godwit, &[role.as_str(), "--config", &file])?;
     }
     tokio::select! {
         ready = cluster.until_ready(plan) => {

@@ -12,10 +12,10 @@ use tokio::time::{sleep, timeout};
 use super::children::{Children, Role};
 use super::folder::Folder;
 use crate::access::nats_conf::USERS;
+use crate::access::registry::Server;
 
 const PROGRAM: &str = "nats-server";
 const OLDEST: (u32, u32) = (2, 10);
-pub(super) const SETTINGS_FILE: &str = "nats.conf";
 /// Has the server take whichever port the kernel gives it, so no other program can get in between.
 const ANY_PORT: i32 = -1;
 const START_PATIENCE: Duration = Duration::from_secs(30);
@@ -64,64 +64,83 @@ fn version(program: &Path) -> Option<(u32, u32)> {
     Some((numbers.next()?.parse().ok()?, numbers.next()?.parse().ok()?))
 }
 
-/// Returns the server's URL. The port of the last run is tried first, so that agents and clients
-/// which were given that address find the cluster again.
-pub(super) async fn start(
-    program: &Path,
-    folder: &Folder,
-    children: &mut Children<'_>,
-) -> Result<String> {
-    let settings = folder.read(SETTINGS_FILE)?.unwrap_or_default();
-    let last_port = settings.lines().find_map(|line| line.strip_prefix("port: ")?.parse().ok());
-    let port = match start_on(last_port.unwrap_or(ANY_PORT), program, folder, children).await {
-        Err(_) if last_port.is_some() => {
-            children.stop(&[Role::Nats], Duration::ZERO).await;
-            start_on(ANY_PORT, program, folder, children).await?
-        }
-        started => started?,
-    };
-    write_settings(folder, port)?;
-    Ok(format!("nats://127.0.0.1:{port}"))
+/// One server to start. Its settings go into `NAME.conf`.
+pub(super) struct Launch<'a> {
+    pub(super) program: &'a Path,
+    pub(super) folder: &'a Folder,
+    pub(super) name: &'a str,
+    pub(super) region: Option<&'a str>,
+    /// Further settings, given the port on which it takes routes.
+    pub(super) more: &'a dyn Fn(i32) -> String,
 }
 
-async fn start_on(
-    port: i32,
-    program: &Path,
-    folder: &Folder,
-    children: &mut Children<'_>,
-) -> Result<i32> {
-    let settings = write_settings(folder, port)?;
-    let args = ["--config", &settings, "--ports_file_dir", "."];
-    let pid = children.start(Role::Nats, "nats", program, &args)?;
-    // The server writes this once it listens.
-    let ports_file = format!("{PROGRAM}_{pid}.ports");
-    let listening = async {
-        loop {
-            if let Some(port) = folder.read(&ports_file)?.as_deref().and_then(client_port) {
-                return folder.remove(&ports_file).map(|()| port);
+#[derive(Clone, Copy)]
+struct Ports {
+    client: u16,
+    routes: Option<u16>,
+}
+
+impl Launch<'_> {
+    /// Also gives its port for routes, if it has one. The clients' port of the last run is tried
+    /// first, so that those who were given that address find the cluster again.
+    pub(super) async fn start(&self, children: &mut Children<'_>) -> Result<(Server, Option<u16>)> {
+        let settings = self.folder.read(&self.file())?.unwrap_or_default();
+        let last_port = settings.lines().find_map(|line| line.strip_prefix("port: ")?.parse().ok());
+        let ports = match self.start_on(last_port.unwrap_or(ANY_PORT), children).await {
+            Err(_) if last_port.is_some() => {
+                children.kill(self.name).await;
+                self.start_on(ANY_PORT, children).await?
             }
-            sleep(Duration::from_millis(5)).await;
-        }
-    };
-    tokio::select! {
-        port = timeout(START_PATIENCE, listening) => {
-            port.with_context(|| format!("{PROGRAM} did not start to listen"))?
-        }
-        death = children.next_death() => Err(death.into_error()),
+            started => started?,
+        };
+        self.write_settings(ports.client.into(), ports.routes.map_or(ANY_PORT, i32::from))?;
+        let (url, region) =
+            (format!("nats://127.0.0.1:{}", ports.client), self.region.map(String::from));
+        Ok((Server { url, region, config: self.file() }, ports.routes))
     }
-}
 
-fn write_settings(folder: &Folder, port: i32) -> Result<String> {
-    folder
-        .write(SETTINGS_FILE, &format!("host: \"127.0.0.1\"\nport: {port}\ninclude \"{USERS}\"\n"))
+    async fn start_on(&self, port: i32, children: &mut Children<'_>) -> Result<Ports> {
+        let settings = self.write_settings(port, ANY_PORT)?;
+        let args = ["--config", &settings, "--ports_file_dir", "."];
+        let pid = children.start(Role::Nats, self.name, self.region, self.program, &args)?;
+        // The server writes this once it listens.
+        let ports_file = format!("{PROGRAM}_{pid}.ports");
+        let listening = async {
+            loop {
+                if let Some(ports) = self.folder.read(&ports_file)?.as_deref().and_then(ports_in) {
+                    return self.folder.remove(&ports_file).map(|()| ports);
+                }
+                sleep(Duration::from_millis(5)).await;
+            }
+        };
+        tokio::select! {
+            ports = timeout(START_PATIENCE, listening) => {
+                ports.with_context(|| format!("{PROGRAM} did not start to listen"))?
+            }
+            death = children.next_death() => Err(death.into_error()),
+        }
+    }
+
+    fn file(&self) -> String {
+        format!("{}.conf", self.name)
+    }
+
+    fn write_settings(&self, port: i32, route_port: i32) -> Result<String> {
+        let more = (self.more)(route_port);
+        let text = format!("host: \"127.0.0.1\"\nport: {port}\ninclude \"{USERS}\"\n{more}");
+        self.folder.write(&self.file(), &text)
+    }
 }
 
 /// `None` while the file is half written.
-fn client_port(ports_file: &str) -> Option<i32> {
+fn ports_in(file: &str) -> Option<Ports> {
     #[derive(Deserialize)]
-    struct Ports {
+    struct Urls {
         nats: Vec<String>,
+        #[serde(default)]
+        cluster: Vec<String>,
     }
-    let ports: Ports = serde_json::from_str(ports_file).ok()?;
-    ports.nats.first()?.rsplit(':').next()?.parse().ok()
+    let port = |urls: &[String]| urls.first()?.rsplit(':').next()?.parse::<u16>().ok();
+    let urls: Urls = serde_json::from_str(file).ok()?;
+    Some(Ports { client: port(&urls.nats)?, routes: port(&urls.cluster) })
 }

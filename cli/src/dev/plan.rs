@@ -3,7 +3,7 @@
 use std::fmt;
 
 use anyhow::{Context, Result, ensure};
-use godwit_artifacts::{Location, Store};
+use godwit_artifacts::{Location, Locations, Store};
 use godwit_bus::Identity;
 use godwit_events::NodeName;
 use godwit_events::limits::MAX_NODE_GPUS;
@@ -13,6 +13,8 @@ use toml::Table;
 
 use super::children::Role;
 use super::folder::Folder;
+use super::regions::Spread;
+use crate::access::placed;
 use crate::access::registry::Registry;
 use crate::daemon::{DEFAULT_GPU_MODEL, StoreFlags, gpu_model, place_name};
 use crate::failure::{Usage, usage};
@@ -28,7 +30,7 @@ pub(super) struct Shape {
     /// 1, 3 or 5 [default: 3]
     #[arg(long, value_name = "N", value_parser = coordinator_count)]
     coordinators: Option<u32>,
-    /// Simulate this many nodes [default: 2]
+    /// Simulate this many nodes [default: 2, or one in each of three regions]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(..=MAX_NODES))]
     nodes: Option<u32>,
     /// Simulate this many GPUs on each node [default: 8]
@@ -38,9 +40,12 @@ pub(super) struct Shape {
     /// Simulate GPUs of this model [default: h100-80gb]
     #[arg(long, value_name = "MODEL", value_parser = gpu_model)]
     gpu_model: Option<String>,
-    /// Deal the nodes out to these regions
+    /// Deal the nodes out to these regions. Three also get a NATS server, coordinator and store each
     #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = place_name)]
     regions: Option<Vec<String>>,
+    /// Add this round trip to the links between the three regions' NATS servers
+    #[arg(long, value_name = "TIME")]
+    region_delay: Option<Span>,
     /// Keep checkpoints, logs and history in this bucket or folder [default: store, in its folder]
     #[arg(long, value_name = "DIR|URL", value_parser = store)]
     store: Option<String>,
@@ -55,6 +60,9 @@ pub(super) struct Shape {
 /// Passed on to the coordinators, under the same keys.
 #[derive(Clone, Debug, Default, clap::Args, Serialize, Deserialize)]
 struct Tuning {
+    /// As for `godwit coordinator`: the region that the leader should be in
+    #[arg(long, value_name = "NAME", value_parser = placed::region)]
+    leader_region: Option<String>,
     /// As for `godwit coordinator`: how long a node may be silent
     #[arg(long, value_name = "TIME")]
     node_timeout: Option<Span>,
@@ -72,10 +80,13 @@ fn coordinator_count(text: &str) -> Result<u32, &'static str> {
 
 /// The daemons start in another folder.
 fn store(text: &str) -> Result<String> {
-    Ok(match text.parse()? {
-        Location::Folder(folder) => std::path::absolute(folder)?.display().to_string(),
-        bucket => bucket.to_string(),
-    })
+    let mut locations: Locations = text.parse()?;
+    for (_, location) in &mut locations.0 {
+        if let Location::Folder(folder) = location {
+            *folder = std::path::absolute(&folder)?;
+        }
+    }
+    Ok(locations.to_string())
 }
 
 /// A store that does not work is found now, and not by a cluster that never becomes ready.
@@ -102,6 +113,19 @@ impl Shape {
         Ok(saved.shape)
     }
 
+    fn spread(&self) -> Result<Option<Spread>> {
+        let regions = self.regions.as_deref().unwrap_or_default();
+        Spread::of(regions, self.coordinators.unwrap_or(3), self.region_delay)
+    }
+
+    fn store_in(&self, folder: &Folder) -> Result<String> {
+        match (&self.store, self.spread()?) {
+            (Some(store), _) => Ok(store.clone()),
+            (None, Some(spread)) => spread.stores(folder),
+            (None, None) => Ok(folder.store()),
+        }
+    }
+
     fn over(self, earlier: Self) -> Result<Self> {
         let mut merged = Table::try_from(earlier)?;
         merged.extend(Table::try_from(self)?);
@@ -125,6 +149,7 @@ pub(super) struct Plan {
     coordinators: u32,
     hardware: Hardware,
     regions: Vec<String>,
+    pub(super) spread: Option<Spread>,
     store: String,
     bucket: Table,
     tuning: Table,
@@ -144,20 +169,18 @@ impl Plan {
             ))
             .into());
         }
-        let formed_with =
-            earlier.coordinators.map(|_| earlier.store.clone().unwrap_or_else(|| folder.store()));
-        if let (Some(asked), Some(used)) = (&flags.store, formed_with)
-            && *asked != used
-        {
+        let formed_with = earlier.coordinators.map(|_| earlier.store_in(folder)).transpose()?;
+        let flag = if flags.store.is_some() { "--store" } else { "--regions" };
+        let mut shape = flags.over(earlier)?;
+        let (store, spread) = (shape.store_in(folder)?, shape.spread()?);
+        if let Some(used) = formed_with.filter(|used| *used != store) {
             return Err(usage(format!(
-                "--store: the cluster in {} keeps its data in {used}, and that cannot change; \
+                "{flag}: the cluster in {} keeps its data in {used}, and that cannot change; \
                  leave the flag out, or give a new --dir",
                 folder.root()
             )));
         }
-        let mut shape = flags.over(earlier)?;
         shape.store.iter().try_for_each(|store| try_store(store, &shape.bucket))?;
-        let store = shape.store.clone().unwrap_or_else(|| folder.store());
         let bucket = Table::try_from(&shape.bucket)?;
         let coordinators = *shape.coordinators.get_or_insert(3);
         let simulate = shape.nodes.is_some() || shape.gpus.is_some() || shape.gpu_model.is_some();
@@ -165,7 +188,7 @@ impl Plan {
         let hardware = match real {
             Some(gpus @ 1..) => Hardware::Real { gpus },
             _ => Hardware::Simulated {
-                nodes: shape.nodes.unwrap_or(2),
+                nodes: shape.nodes.unwrap_or(if spread.is_some() { 3 } else { 2 }),
                 gpus: shape.gpus.unwrap_or(8),
                 model: shape.gpu_model.clone().unwrap_or_else(|| DEFAULT_GPU_MODEL.into()),
             },
@@ -173,7 +196,7 @@ impl Plan {
         let regions = shape.regions.clone().unwrap_or_default();
         let tuning = Table::try_from(&shape.tuning)?;
         folder.write(SAVED_FILE, &toml::to_string(&Saved { version: SAVED_VERSION, shape })?)?;
-        Ok(Self { coordinators, hardware, regions, store, bucket, tuning })
+        Ok(Self { coordinators, hardware, regions, spread, store, bucket, tuning })
     }
 
     pub(super) fn nodes(&self) -> Vec<NodeName> {
@@ -203,8 +226,12 @@ impl Plan {
         shared.extend(self.tuning.clone());
         shared.insert("members".into(), members.clone().into());
         shared.insert("store".into(), self.store.clone().into());
-        for name in &members {
-            add(Role::Coordinator, name, folder.coordinator_data(name), shared.clone());
+        for (position, name) in members.iter().enumerate() {
+            let mut settings = shared.clone();
+            if let Some(region) = self.spread.as_ref().map(|spread| spread.region(position)) {
+                settings.extend(toml::toml! { region = region  network = "wan" });
+            }
+            add(Role::Coordinator, name, folder.coordinator_data(name), settings);
         }
 
         let mut regions = self.regions.iter().cycle();
@@ -241,6 +268,7 @@ impl fmt::Display for Plan {
                 "{} of {gpus} x {model}.\nThe GPUs are simulated. Jobs are real, and run as you.",
                 count(*nodes, "node"),
             ),
-        }
+        }?;
+        self.spread.iter().try_for_each(|spread| write!(f, "\n{}", spread.describe()))
     }
 }

@@ -33,9 +33,9 @@ pub(super) async fn set_up(member: &Member, duty: &Arc<Duty>) -> Result<Ready, E
 async fn fetch(member: &Member, duty: &Arc<Duty>) -> Result<Ready, ExitStatus> {
     let (folder, assignment) = (&member.folder, &duty.assignment);
     let store = member.node.store().await;
-    let (node, asked, objects) = (Arc::clone(&member.node), Arc::clone(duty), store.folder());
-    let pass =
-        blocking(move || node.runner.walls.admit(&asked.assignment, objects.as_deref())).await?;
+    let (node, asked, objects) =
+        (Arc::clone(&member.node), Arc::clone(duty), store.folders().await);
+    let pass = blocking(move || node.runner.walls.admit(&asked.assignment, &objects)).await?;
 
     let path = assignment.spec.checkpoint.as_ref().and_then(|terms| terms.path.as_ref());
     let fence = path.map_or(folder.fence(pass.user()), |path| Fence::new(path, pass.user()));

@@ -67,23 +67,23 @@ impl Walls {
             let uid = *config.job_uids.start();
             let stranger = User { uid, gid: uid };
             open_the_way(data, stranger)?;
-            walls.check_closed(stranger, None).map_err(anyhow::Error::msg)?;
+            walls.check_closed(stranger, &[]).map_err(anyhow::Error::msg)?;
             let uids = Uids::open(data.path().join("uids.json"), config.job_uids.clone());
             walls.uids = Some(Mutex::new(uids.context("cannot read uids.json")?));
         }
         Ok(walls)
     }
 
-    /// `store` is the folder of the cluster's objects, if they are in one. This blocks.
+    /// `stores` are the folders of the cluster's objects, if they are in any. This blocks.
     pub(crate) fn admit(
         &self,
         member: &Assignment,
-        store: Option<&Path>,
+        stores: &[PathBuf],
     ) -> Result<Pass, ExitStatus> {
         let refuse = |why: String| ExitStatus::CannotStart(clip(why));
         let account = self.account(member).map_err(refuse)?;
         if let Some(account) = &account {
-            self.check_closed(account.user, store).map_err(refuse)?;
+            self.check_closed(account.user, stores).map_err(refuse)?;
         }
         let folder = self.secrets.join(member.tenant.as_str());
         let secrets = Secrets::read(&folder, &member.spec.secrets).map_err(refuse)?;
@@ -111,8 +111,8 @@ impl Walls {
     }
 
     /// The kernel is asked, as that user, so that groups and ACLs count.
-    fn check_closed(&self, user: User, store: Option<&Path>) -> Result<(), String> {
-        let mut private = self.private.iter().map(PathBuf::as_path).chain(store);
+    fn check_closed(&self, user: User, stores: &[PathBuf]) -> Result<(), String> {
+        let mut private = self.private.iter().chain(stores);
         let open = user.act(|| Ok(private.find(|path| is_open(path))));
         match open.map_err(|error| format!("cannot become uid {}: {error}", user.uid))? {
             None => Ok(()),

@@ -2,7 +2,7 @@
 //! joins the cluster or touches the data folder, so a running agent is not disturbed.
 
 use anyhow::Result;
-use godwit_artifacts::{Location, Store};
+use godwit_artifacts::{Location, Locations, Store};
 use godwit_bus::{Bus, BusError};
 use godwit_events::agent::Probed;
 use godwit_events::api::{ApiError, Reply};
@@ -66,12 +66,18 @@ async fn store(agent: &Config, Probed { cluster, store, .. }: Probed, limit: Spa
     let (place, access) = (location.clone(), agent.store_access.clone());
     let try_it = async move {
         // Opening would create it, and so hide a mount that is missing.
-        if let Location::Folder(folder) = place.parse()? {
-            anyhow::ensure!(folder.is_dir(), "there is no such folder");
+        for (region, location) in place.parse::<Locations>()?.0 {
+            if let Location::Folder(folder) = location {
+                let whose = region.map(|region| format!(" for {region}")).unwrap_or_default();
+                anyhow::ensure!(folder.is_dir(), "there is no such folder{whose}");
+            }
         }
         let store = Store::open_with(&place, &access)?;
         store.check().await?;
-        let is_shared = store.cluster(cluster).is_marked().await?;
+        let mut is_shared = store.cluster(cluster).is_marked().await?;
+        for region in store.regions() {
+            is_shared &= store.cluster(cluster).only(&[region]).is_marked().await?;
+        }
         anyhow::ensure!(is_shared, "it is not the store that the coordinators use");
         anyhow::Ok(())
     };
