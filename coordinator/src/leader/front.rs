@@ -7,11 +7,11 @@ use anyhow::Context;
 use godwit_bus::Incoming;
 use godwit_events::agent::exec::Exec;
 use godwit_events::api::{
-    ApiError, ApplyTenants, Cancel, ClusterStatus, DrainNode, GetPolicy, ListCheckpoints, ListJobs,
-    ListNodes, ListTenants, Migrate, MissingBlobs, Operation, Plan, PreemptNode, PutBlob,
-    QuarantineGpu, ReadCheckpoint, ReadEvents, ReadLog, ReadTop, ReadUsage, ReleaseGpu, RemoveNode,
-    Replay, Resume, Save, Selection, SetPolicy, Status, Submit, Suspend, SuspendNow, UncordonNode,
-    Why,
+    ApiError, ApplyTenants, Cancel, ClusterStatus, DrainNode, GetPolicy, InspectJob,
+    ListCheckpoints, ListJobs, ListNodes, ListTenants, Migrate, MissingBlobs, Operation, Plan,
+    PreemptNode, PutBlob, QuarantineGpu, ReadCheckpoint, ReadEvents, ReadLog, ReadOverview,
+    ReadTop, ReadUsage, ReleaseGpu, RemoveNode, Replay, Resume, Save, SearchJobs, Selection,
+    SetPolicy, Status, Submit, Suspend, SuspendNow, UncordonNode, Why,
 };
 use godwit_events::limits::{MAX_KEY_BYTES, MAX_REQUEST_BYTES};
 use godwit_events::spec::JobSpec;
@@ -103,6 +103,9 @@ async fn route(
         Plan::NAME => return request.read::<Plan>(reads, caller).await,
         ReadEvents::NAME => return request.read::<ReadEvents>(reads, caller).await,
         Replay::NAME => return request.read::<Replay>(reads, caller).await,
+        ReadOverview::NAME => return request.read::<ReadOverview>(reads, caller).await,
+        SearchJobs::NAME => return request.read::<SearchJobs>(reads, caller).await,
+        InspectJob::NAME => return request.read::<InspectJob>(reads, caller).await,
         ReadLog::NAME => return request.read::<ReadLog>(reads, caller).await,
         Exec::NAME => return request.read::<Exec>(reads, caller).await,
         PutBlob::NAME => return request.read::<PutBlob>(reads, caller).await,

@@ -10,6 +10,7 @@ mod events;
 mod exec;
 mod jobs;
 mod logs;
+mod overview;
 mod planning;
 mod replay;
 mod tenants;

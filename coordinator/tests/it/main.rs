@@ -8,4 +8,5 @@ mod jobs;
 #[path = "../../../bus/tests/it/nats.rs"]
 mod nats;
 mod nodes;
+mod overview;
 mod replication;

@@ -11,7 +11,9 @@ mod group;
 mod history;
 mod job_view;
 mod jobs;
+mod overview;
 mod planning;
+mod search;
 mod tenants;
 mod usage;
 
@@ -41,7 +43,9 @@ pub use jobs::{
     Cancel, Controlled, Explanation, JobPage, ListJobs, Resume, Save, Selection, Status, Submit,
     Submitted, Suspend, SuspendNow, Unchanged, WaitReason, Why,
 };
+pub use overview::{Claim, NodeTile, Overview, Owner, ReadOverview, Waiting};
 pub use planning::{Displaced, Forecast, GetPolicy, Migrate, Migration, Plan, SetPolicy};
+pub use search::{Found, InspectJob, Inspection, JobRow, SearchJobs};
 pub use tenants::{ApplyTenants, ListTenants, TenantChanges, TenantList, TenantView};
 pub use usage::{
     Allocation, Allocations, Finding, FindingKind, JobLoad, ReadTop, ReadUsage, TopPage, Usage,

@@ -5,10 +5,13 @@ mod job;
 mod list;
 mod misfit;
 mod node;
+mod overview;
 mod parts;
 mod prospects;
+mod queue;
 mod receipt;
 mod remedy;
+mod search;
 mod tenants;
 mod why;
 

@@ -14,12 +14,17 @@ impl State {
 
     /// In order of name, with `node-2` before `node-10`.
     pub fn node_views(&self) -> Vec<NodeView> {
-        let mut nodes: Vec<_> = self.nodes.iter().collect();
+        let nodes = self.nodes_by_name().into_iter();
+        nodes.map(|(name, node)| self.describe_node(name, node)).collect()
+    }
+
+    pub(super) fn nodes_by_name(&self) -> Vec<(&NodeName, &Node)> {
+        let mut nodes: Vec<_> = self.nodes.iter().map(|(name, node)| (name, &**node)).collect();
         nodes.sort_by_key(|(name, _)| {
             let name = name.as_str();
             (name.trim_end_matches(|c: char| c.is_ascii_digit()), name.len(), name)
         });
-        nodes.into_iter().map(|(name, node)| self.describe_node(name, node)).collect()
+        nodes
     }
 
     pub(crate) fn find_node(&self, name: &NodeName) -> Result<&Node, ApiError> {
