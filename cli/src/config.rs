@@ -97,6 +97,11 @@ impl ClusterFlags {
         self.tenant.is_some() || variable("GODWIT_TENANT").is_some()
     }
 
+    pub(crate) fn names_absent_file(&self) -> bool {
+        let has_servers = self.nats.is_some() || variable("GODWIT_NATS").is_some();
+        !has_servers && self.named_path().is_some_and(|(path, _)| !path.exists())
+    }
+
     /// A file that the user named still gives the rest. Its password is for its own servers alone.
     fn with_servers(&self, nats: String) -> Result<ClientFile> {
         let file = self.named_path().map(|(path, _)| ClientFile::read(&path)).transpose()?;

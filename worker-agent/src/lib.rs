@@ -36,7 +36,7 @@ mod supervisor;
 mod text;
 mod walls;
 
-pub use checkpoints::NOT_A_CHECKPOINT;
+pub use checkpoints::{MARKED_TOO_SOON, NOT_A_CHECKPOINT, NOT_PROGRESS};
 pub use config::Config;
 pub use containers::{ContainerSettings, Engine};
 pub use devices::{GpuSettings, Simulated, check_simulated_model, real_gpu_count};

@@ -2,7 +2,8 @@
 //!
 //! | module | its job |
 //! |---|---|
-//! | `course` | runs a copy of the job, stops it and resumes it |
+//! | `course` | the steps: warn the job, resume it, kill it and resume it again |
+//! | `trial` | the copy of the job that takes them |
 //! | `story` | what the cluster's events say became of it |
 //! | `saving`, `resuming` | judge each half |
 //! | `report` | the findings, as words or JSON |
@@ -12,6 +13,7 @@ mod report;
 mod resuming;
 mod saving;
 mod story;
+mod trial;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -19,8 +21,8 @@ use std::process::ExitCode;
 use anyhow::Result;
 use godwit_events::units::Span;
 
-use self::course::{Course, Terms};
 use self::report::{Finding, Report, Verdict};
+use self::trial::{Terms, Trial};
 use crate::cluster::Cluster;
 use crate::config::ClusterFlags;
 use crate::daemon::StopSignals;
@@ -47,7 +49,7 @@ pub(super) struct Args {
     /// How long to let it run if its progress does not show that it is at work
     #[arg(long, value_name = "TIME", default_value = "2m")]
     warm_up: Span,
-    /// How long to wait for free GPUs, for a start, and for a save to be stored
+    /// How long to wait for free GPUs, for a start, for a first step after resuming, and for a save to be stored
     #[arg(long, value_name = "TIME", default_value = "15m")]
     timeout: Span,
     #[command(flatten)]
@@ -70,18 +72,18 @@ pub(super) async fn execute(args: Args) -> Result<ExitCode> {
         let Args { notice, warm_up, timeout, .. } = args;
         let cluster = Cluster::connect(&args.cluster).await?;
         let terms = Terms { checkpoint, notice, warm_up, timeout };
-        let mut course = Course::prepare(cluster, job, terms).await?;
+        let mut trial = Trial::prepare(cluster, job, terms).await?;
         // From here on a signal could strand a job, so it no longer ends the process.
         let mut signals = StopSignals::listen()?;
         let ran = tokio::select! {
-            ran = course.run(&mut report) => Some(ran),
+            ran = course::run(&mut trial, &mut report) => Some(ran),
             _ = signals.next() => None,
         };
         if ran.is_none() {
             show::remark("cancelling the drill; interrupt again to leave at once");
         }
         tokio::select! {
-            () = course.clear_up() => {}
+            () = trial.clear_up() => {}
             _ = signals.next() => {}
         }
         if ran.transpose()?.is_none() {

@@ -4,13 +4,14 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use godwit_events::agent::exec::Program;
+use godwit_events::api::MemberState;
 use godwit_events::{AttemptId, JobRef, Rank};
 
 use crate::cluster::Cluster;
 use crate::config::ClusterFlags;
 use crate::failure::usage;
 use crate::session::{Ending, Leaving, Remote, SessionFlags};
-use crate::show::jobs;
+use crate::show::{self, jobs, text};
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -52,6 +53,10 @@ pub(super) async fn execute(args: Args) -> Result<ExitCode> {
     if args.rank as usize >= attempt.members.len() {
         let last = attempt.members.len() - 1;
         return Err(usage(format!("--rank: the last rank of job {name} is {last}")));
+    }
+    if attempt.members[args.rank as usize].state == MemberState::Starting {
+        let why = job.reason.as_deref().unwrap_or("starting");
+        show::remark(format!("waiting for job {name}, which is {}", text::printable(why)));
     }
     let attempt = AttemptId { job: job.id, number: attempt.number };
     let (remote, program) =

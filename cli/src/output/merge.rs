@@ -7,7 +7,7 @@
 use std::collections::VecDeque;
 
 use anyhow::{Context, Result};
-use godwit_events::api::{LogChunk, LogEnd, ReadLog};
+use godwit_events::api::{JobView, LogChunk, LogEnd, ReadLog};
 use godwit_events::limits::{MAX_BLOB_BYTES, MAX_POLL};
 use godwit_events::output::{Frame, FrameReader};
 use godwit_events::units::Span;
@@ -41,18 +41,24 @@ enum Next {
 }
 
 /// Prints the ranks' output up to the present or, with `to_the_end`, until each has ended.
+/// Ranks that join `growing` meanwhile are read too.
 pub(super) async fn print(
     cluster: &Cluster,
     attempt: AttemptId,
     ranks: &[Rank],
     to_the_end: bool,
+    mut growing: Option<JobView>,
     printer: &mut Printer,
 ) -> Result<()> {
     let until = (!to_the_end).then(text::now);
     let mut readers: Vec<_> = ranks.iter().map(|&rank| Reader { rank, ..<_>::default() }).collect();
     // Tasks of their own, so that answers are taken in while the printer is held up.
-    let mut questions = JoinSet::new();
+    let (mut questions, mut news) = (JoinSet::new(), JoinSet::new());
     loop {
+        if let Some(known) = growing.take() {
+            let cluster = cluster.clone();
+            news.spawn(async move { cluster.news_of(&known).await });
+        }
         print_in_order(&mut readers, printer);
         for (position, reader) in readers.iter_mut().enumerate() {
             if let Some(request) = reader.question(attempt) {
@@ -61,7 +67,18 @@ pub(super) async fn print(
             }
         }
         printer.flush().await?;
-        let Some(answer) = questions.join_next().await else { return Ok(()) };
+        let answer = tokio::select! {
+            answer = questions.join_next() => answer,
+            Some(job) = news.join_next() => {
+                let job: JobView = job??;
+                let current = job.attempts.iter().find(|it| it.number == attempt.number);
+                let joined = current.iter().flat_map(|it| &it.members).skip(readers.len());
+                readers.extend(joined.map(|it| Reader { rank: it.rank, ..<_>::default() }));
+                growing = current.is_some_and(|it| it.ended_at.is_none()).then(|| job.clone());
+                continue;
+            }
+        };
+        let Some(answer) = answer else { return Ok(()) };
         let (position, chunk) = answer?;
         let reader = &mut readers[position];
         reader.take(chunk?, until).with_context(|| {

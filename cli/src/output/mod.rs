@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use godwit_events::api::{AttemptView, JobState, JobView, Why};
+use godwit_events::spec::Resize;
 use godwit_events::{AttemptId, JobId, Rank};
 pub(crate) use printer::Layout;
 use printer::Printer;
@@ -80,10 +81,12 @@ async fn print_attempts(cluster: &Cluster, mut job: JobView, request: &Request) 
             check_choice(&job, request)?;
         }
         let id = AttemptId { job: job.id, number: attempt.number };
-        printer.begin(id.number, ranks.len());
+        let may_grow = request.follow && request.rank.is_none() && job.spec.resize == Resize::Live;
+        printer.begin(id.number, ranks.len().max(if may_grow { 2 } else { 1 }));
         // An attempt that is over has an end to wait for, even if its last bytes are still in flight.
         let to_the_end = request.follow || attempt.ended_at.is_some();
-        merge::print(cluster, id, &ranks, to_the_end, &mut printer).await?;
+        let growing = may_grow.then(|| job.clone());
+        merge::print(cluster, id, &ranks, to_the_end, growing, &mut printer).await?;
         if request.attempt.is_some() {
             return Ok(job);
         }

@@ -3,7 +3,7 @@
 use godwit_events::api::{AttemptState, JobState};
 use serde_json::json;
 
-use crate::cluster::{Cluster, await_death};
+use crate::cluster::{Cluster, await_death, watch};
 
 /// Leaves room for a busy machine between the signs of work that these jobs give.
 const STALL_TIMEOUT: &str = "3s";
@@ -27,12 +27,18 @@ two lines"; cd bin; exit 0"#;
 
     let program = ["run", "--setup", "trap : EXIT; export A=1", "--", "printenv", "A"];
     assert_eq!(cluster.ok(&program), "1\n");
+
+    let greedy = "export CUDA_VISIBLE_DEVICES=0,1; unset GODWIT_ATTEMPT";
+    let names = ["CUDA_VISIBLE_DEVICES", "GODWIT_ATTEMPT"];
+    let ran = cluster.run(&[&["run", "--setup", greedy, "--", "printenv"], &names[..]].concat());
+    assert!(ran.stdout.starts_with("GPU-") && ran.stdout.ends_with("\n1\n"), "{ran:#?}");
+    ran.assert_error(0, &["may not change CUDA_VISIBLE_DEVICES", "may not change GODWIT_ATTEMPT"]);
 }
 
 #[test]
 fn a_failed_setup_is_the_jobs_failure_and_a_slow_one_can_be_cancelled() {
-    let cluster = Cluster::start("");
-    let setup = "[ $GODWIT_NODE_RANK = 0 ] || pip-instal torch\necho carried on";
+    let mut cluster = Cluster::start("");
+    let setup = "true\n[ $GODWIT_NODE_RANK = 0 ] || pip-instal torch\necho carried on";
     let job =
         cluster.submit(json!({"gpus": 16, "run_on": "first", "setup": setup, "run": "gate never"}));
     let reason = cluster.ends(&job, JobState::Failed).reason.unwrap();
@@ -40,12 +46,20 @@ fn a_failed_setup_is_the_jobs_failure_and_a_slow_one_can_be_cancelled() {
         reason.contains("rank 1") && reason.contains("setup exited with status 127"),
         "{reason}"
     );
-    assert!(cluster.ok(&["status", &job]).contains("pip-instal: command not found"));
+    let status = cluster.ok(&["status", &job]);
+    for words in ["pip-instal: command not found", "setup failed at line 2: pip-instal torch"] {
+        assert!(status.contains(words), "{status}");
+    }
     assert!(!cluster.ok(&["logs", &job, "--rank", "1"]).contains("carried on"));
 
     let setup = r#". "$SCRATCH/job.sh"; note pids $$; gate never"#;
     let job = cluster.submit(json!({"setup": setup, "run": "note ran", "checkpoint": true}));
     let pid = cluster.job_pids(1)[0];
+    for command in ["status", "why"] {
+        assert!(cluster.ok(&[command, &job]).contains("running its setup"));
+    }
+    cluster.spawn("exec", cluster.command(&["exec", &job, "--", "true"]));
+    watch("exec explains", || cluster.log("exec"), |log| log.contains("running its setup"));
     cluster.ok(&["cancel", &job]);
     cluster.ends(&job, JobState::Cancelled);
     await_death(pid);
@@ -62,7 +76,8 @@ fn a_gang_that_hangs_is_stopped_and_spends_a_retry() {
     let job = cluster.submit(json!({"gpus": 16, "stall_timeout": "1s", "retries": 1, "run": run}));
     let failed = cluster.ends(&job, JobState::Failed);
     assert_eq!((failed.failures, failed.interruptions), (2, 0));
-    assert!(failed.reason.as_ref().unwrap().contains("stall_timeout"), "{failed:#?}");
+    assert!(failed.reason.as_ref().unwrap().contains("neither printed nor saved"), "{failed:#?}");
+    assert!(failed.attempts[0].reason.as_ref().unwrap().contains("took no step"), "{failed:#?}");
     let events = cluster.ok(&["events", &job]);
     for words in ["has stopped taking steps", "has neither printed nor saved"] {
         assert!(events.contains(words), "{events}");

@@ -58,6 +58,9 @@ fn a_user_sees_the_cluster_and_is_not_faulted_for_being_no_node() {
     assert_eq!(checks.says("containers", "warning", "daemon is down").faults(), [""; 0]);
     let unconfigured = Checks::of(&cluster, &[], &[("GODWIT_CONFIG", "")]);
     assert_eq!(unconfigured.says("bus", "warning", "godwit dev").faults(), [""; 0]);
+    let astray = [("GODWIT_CONFIG", "absent.toml"), ("GODWIT_CONTAINER_ENGINE", "none")];
+    let checks = Checks::of(&cluster, &[], &astray);
+    checks.says("bus", "fault", "correct that path").says("containers", "skipped", "none");
 
     let store = cluster.dir().join("store");
     fs::rename(&store, cluster.dir().join("unmounted")).unwrap();

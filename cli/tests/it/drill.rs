@@ -15,6 +15,7 @@ const TRAINER: &str = r#". "$SCRATCH/job.sh"
         step=$((step + 1))
         eval "$REPORT"
         if [ -e "$GODWIT_CONTROL_DIR/stop" ]; then eval "$ON_STOP"; fi
+        if [ -e "$GODWIT_CONTROL_DIR/save" ]; then rm "$GODWIT_CONTROL_DIR/save"; eval "$ON_SAVE"; fi
         sleep 0.1
     done"#;
 
@@ -25,6 +26,7 @@ fn trainer(cluster: &Cluster, changes: &Value) -> String {
         "LOAD": "resumed",
         "REPORT": r#"echo "{\"step\": $step, \"total\": 99999}" >"$GODWIT_CONTROL_DIR/progress""#,
         "ON_STOP": "save $step; exit",
+        "ON_SAVE": "[ $GODWIT_NODE_RANK != 0 ] || save $step",
     }});
     for (key, value) in changes.as_object().unwrap() {
         let place = if job["env"].get(key).is_some() { &mut job["env"] } else { &mut job };
@@ -57,18 +59,18 @@ fn a_sound_gang_passes_for_a_plain_tenant_at_its_smallest_size() {
     let mut command = cluster.command(&["drill", &file, "--notice", "2m"]);
     let ran = Outcome::of(command.env("GODWIT_NATS", cluster.url_of("tenant", "vision")));
     assert_eq!(ran.code, Some(0), "{ran:#?}");
-    for words in ["passed", "to write and", "notice  2m", "came back at"] {
+    for words in ["passed", "to write and", "notice  2m", "came back at", "survived"] {
         assert!(ran.stdout.contains(words), "{ran:#?}");
     }
     let jobs: Vec<JobView> = cluster.json(&["ls", "--all", "--tenant", "vision"]);
     let [job] = &jobs[..] else { panic!("{jobs:#?}") };
     assert_eq!((&*job.name, job.state), ("drill-train", JobState::Cancelled));
-    assert_eq!(job.attempts.iter().map(|attempt| attempt.gpus).collect::<Vec<_>>(), [4, 4]);
+    assert_eq!(job.attempts.iter().map(|attempt| attempt.gpus).collect::<Vec<_>>(), [4, 4, 4]);
 }
 
 #[test]
 fn each_usual_fault_is_told_from_the_others() {
-    let cluster = Cluster::start("");
+    let cluster = Cluster::start("--nodes 3");
     let entry = "$GODWIT_CHECKPOINT_DIR/step-$step";
     let unmarked = format!("mkdir {entry}; : >{entry}/model.pt");
     let short = json!({"grace": "4s"});
@@ -97,6 +99,18 @@ fn each_usual_fault_is_told_from_the_others() {
         ),
         ("started_over", "came back", json!({"LOAD": "echo 0"})),
         ("crashed_resuming", "status 3", json!({"LOAD": "[ $GODWIT_ATTEMPT = 1 ] && echo 0"})),
+        (
+            "marked_too_soon",
+            "weights",
+            on_stop(&format!("mkdir {entry}; : >{entry}/DONE; sleep 1; : >{entry}/weights; exit")),
+        ),
+        ("hung_resuming", "no step", json!({"LOAD": "[ $GODWIT_ATTEMPT = 1 ] || gate no; echo 0"})),
+        ("exited_on_save", "of 99999", json!({"ON_SAVE": "save $step; exit"})),
+        (
+            "crashed_resuming",
+            "after it was killed",
+            json!({"LOAD": "mkdir $SCRATCH/lock && resumed", "ON_STOP": "save $step; rmdir $SCRATCH/lock; exit"}),
+        ),
         ("slower_than_notice", "1ms", json!({})),
     ];
     thread::scope(|scope| {
@@ -104,7 +118,9 @@ fn each_usual_fault_is_told_from_the_others() {
             let cluster = &cluster;
             scope.spawn(move || {
                 let notice = if *code == "slower_than_notice" { "1ms" } else { "1h" };
-                let (status, report) = drill(cluster, changes, &["--notice", notice]);
+                let timeout = if *code == "hung_resuming" { "20s" } else { "15m" };
+                let flags = ["--notice", notice, "--warm-up", timeout, "--timeout", timeout];
+                let (status, report) = drill(cluster, changes, &flags);
                 let findings = report["findings"].as_array().unwrap();
                 let faults: Vec<_> = findings.iter().filter(|f| f["verdict"] == "failed").collect();
                 assert_eq!((status, faults.len()), (Some(1), 1), "{code}: {report:#}");
@@ -123,6 +139,12 @@ fn it_says_that_it_cannot_tell_about_a_job_that_reports_no_progress() {
     assert_eq!((status, &report["verdict"]), (Some(0), &json!("unsure")), "{report:#}");
     assert_eq!((&report["carried_on"], report["save_s"].is_number()), (&Value::Null, true));
     assert_eq!(report["findings"][0]["code"], "no_progress");
+
+    let plain = json!({"REPORT": "echo step $step >$GODWIT_CONTROL_DIR/progress", "ON_SAVE": ":"});
+    let (status, report) = drill(&cluster, &plain, &["--warm-up", "4s"]);
+    let codes = report["findings"].as_array().unwrap().iter().map(|found| found["code"].as_str());
+    assert_eq!(Vec::from_iter(codes.flatten()), ["unreadable_progress", "ignored_save"]);
+    assert_eq!((status, &report["survived_kill"]), (Some(0), &json!(true)), "{report:#}");
 }
 
 #[test]

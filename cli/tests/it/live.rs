@@ -77,11 +77,13 @@ fn a_live_job_grows_sheds_nodes_and_takes_them_back_within_one_attempt() {
     let job = &cluster.submit(json!({
         "run": LAUNCHER, "run_on": "first", "resize": "live", "nodes": "1..3", "gpus_per_node": 1,
         "workdir": "code", "checkpoint": {"grace": "10m", "signal": "TERM"},
-        "setup": r#"[ $GODWIT_NODE_RANK != 2 ] || { . "$SCRATCH/job.sh"; note slow; gate set-up; }"#,
+        "setup": r#"[ $GODWIT_NODE_RANK != 2 ] || { . "$SCRATCH/job.sh"; note slow; gate set-up; echo late; }"#,
     }));
     lists(&cluster, &[0, 1]);
     let ((_, first), (noticed, leaver)) = (worker(&cluster, job, 0), worker(&cluster, job, 1));
 
+    cluster.spawn("follower", cluster.command(&["logs", "-f", job]));
+    watch("it follows", || cluster.log("follower"), |log| log.contains("hello"));
     cluster.ok(&["node", "uncordon", "node-3"]);
     cluster.notes("slow", 1);
     let discovered = ["exec", job, "--", "sh", "-c", "$GODWIT_DISCOVERY_SCRIPT"];
@@ -89,6 +91,7 @@ fn a_live_job_grows_sheds_nodes_and_takes_them_back_within_one_attempt() {
     cluster.open_gate("set-up");
     lists(&cluster, &[0, 1, 2]);
     let (lost, _) = worker(&cluster, job, 2);
+    watch("it follows the newcomer", || cluster.log("follower"), |log| log.contains("late"));
 
     // Its worker is neither signalled nor told to stop, and the node is freed as soon as it goes.
     cluster.ok(&["node", "preempt", &noticed, "--in", "1h"]);

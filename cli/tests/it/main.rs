@@ -7,6 +7,7 @@ mod checkpoints;
 mod comforts;
 mod commands;
 mod containers;
+mod cut_off;
 mod dev;
 mod doctor;
 mod drill;

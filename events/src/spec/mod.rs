@@ -33,6 +33,7 @@ pub use job::{JobSpec, OnDisconnect, Resize, Run, RunOn};
 pub use lease::Lease;
 pub use part::{GpuPart, Intensity, MigName};
 pub use placement::{Placement, Spot, Within};
+pub use rules::is_reserved_variable;
 pub use selector::Selector;
 use serde_json::Value;
 pub(crate) use yaml::{Dialect, Lines};

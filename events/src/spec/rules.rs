@@ -171,7 +171,12 @@ fn variable_name(field: &str, name: &str) -> Checked {
     let message = "names that start with GODWIT_ are set by Godwit; choose another";
     require(!name.starts_with("GODWIT_"), field, message)?;
     let message = "is set by Godwit to the GPUs that the job is given; ask for them with gpus";
-    require(name != "CUDA_VISIBLE_DEVICES" && !name.starts_with("CUDA_MPS_"), field, message)
+    require(!is_reserved_variable(name), field, message)
+}
+
+/// Whether only Godwit may set it for a job.
+pub fn is_reserved_variable(name: &str) -> bool {
+    name == "CUDA_VISIBLE_DEVICES" || name.starts_with("CUDA_MPS_") || name.starts_with("GODWIT_")
 }
 
 fn lease(spec: &JobSpec) -> Checked {

@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 use std::fs;
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use godwit_artifacts::Fence;
 use godwit_events::limits::MAX_ENTRY_BYTES;
@@ -101,8 +101,17 @@ pub(super) fn discard(
 }
 
 fn last_change(fence: &Fence, entry: &Path) -> io::Result<(i64, i64)> {
-    let mut latest = written(&fence.at(entry, |at| fs::symlink_metadata(at))?);
-    let mut folders = vec![entry.to_owned()];
+    let own = written(&fence.at(entry, |at| fs::symlink_metadata(at))?);
+    Ok(newest_inside(fence, entry, true)?.map_or(own, |(inside, _)| own.max(inside)))
+}
+
+/// What was written last, at any depth, and when.
+pub(super) fn newest_inside(
+    fence: &Fence,
+    entry: &Path,
+    with_folders: bool,
+) -> io::Result<Option<((i64, i64), PathBuf)>> {
+    let (mut newest, mut folders) = (None, vec![entry.to_owned()]);
     while let Some(folder) = folders.pop() {
         if folder.as_os_str().len() > libc::PATH_MAX as usize {
             return Err(ErrorKind::InvalidFilename.into());
@@ -110,14 +119,16 @@ fn last_change(fence: &Fence, entry: &Path) -> io::Result<(i64, i64)> {
         fence.inside(&folder, |held| {
             for item in fs::read_dir(held)? {
                 let item = item?;
-                let found = item.metadata()?;
-                latest = latest.max(written(&found));
-                folders.extend(found.is_dir().then(|| folder.join(item.file_name())));
+                let (found, path) = (item.metadata()?, folder.join(item.file_name()));
+                if with_folders || !found.is_dir() {
+                    newest = newest.take().max(Some((written(&found), path.clone())));
+                }
+                folders.extend(found.is_dir().then_some(path));
             }
             Ok(())
         })?;
     }
-    Ok(latest)
+    Ok(newest)
 }
 
 #[cfg(test)]

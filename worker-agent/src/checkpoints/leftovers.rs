@@ -9,6 +9,7 @@ use godwit_events::spec::CheckpointSpec;
 use godwit_events::{Exit, StopManner};
 
 use super::entries;
+use super::late_writes::{self, MARKED_TOO_SOON};
 use super::ledger::Needs;
 use super::terms::{Start, Terms};
 use crate::member::{Member, Wish, blocking};
@@ -28,17 +29,22 @@ pub(crate) async fn note_leftovers(member: &Member, exit: &Exit) {
     let terms = Terms::of(&folder, &duty, start);
     // The other nodes' shards need no marker, and nor do these if another node has written it.
     let needs_marker = assignment.rank == 0 || terms.needs == Needs::OwnMarker;
-    if !(exit.stopped && was_asked && needs_marker) {
-        return;
-    }
+    let was_to_save = exit.stopped && was_asked && needs_marker;
     let mut taken = assignment.kept_entries.clone();
     taken.extend(assignment.upload.as_ref().map(|upload| upload.entry.clone()));
     blocking(move || {
         // A later agent that comes this way again must not add to a log that has been stored.
-        if File::create_new(folder.agent().join("leftovers")).is_ok()
-            && let Ok(Some(what)) = newest_leftover(&terms, &taken, &spec)
-        {
+        if File::create_new(folder.agent().join("leftovers")).is_err() {
+            return;
+        }
+        if was_to_save && let Ok(Some(what)) = newest_leftover(&terms, &taken, &spec) {
             note_in(&folder.output(), &format!("{NOT_A_CHECKPOINT}{what}"));
+        }
+        // A preset knows its library's own order of writing.
+        if spec.preset.is_none()
+            && let Some(what) = late_writes::describe(&terms)
+        {
+            note_in(&folder.output(), &format!("{MARKED_TOO_SOON}{what}"));
         }
     })
     .await;

@@ -6,6 +6,7 @@
 
 mod completion;
 mod entries;
+mod late_writes;
 mod ledger;
 mod leftovers;
 mod progress;
@@ -17,16 +18,19 @@ use std::time::Duration;
 
 use godwit_artifacts::PartSource;
 use godwit_events::agent::{PartReport, PartResult, Upload};
-use godwit_events::{CheckpointId, Part, Progress};
+use godwit_events::{CheckpointId, Part};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 
 pub(crate) use self::completion::LIGHTNING_FILE;
 use self::entries::Marker;
 pub(crate) use self::entries::is_entry_name;
+pub use self::late_writes::MARKED_TOO_SOON;
 use self::ledger::{Claim, Ledger, Needs};
 pub use self::leftovers::NOT_A_CHECKPOINT;
 pub(crate) use self::leftovers::note_leftovers;
+pub use self::progress::NOT_PROGRESS;
+use self::progress::Readings;
 use self::terms::{Start, Terms};
 use crate::member::{Duty, Life, Member, Wish, blocking};
 use crate::records;
@@ -45,7 +49,7 @@ pub(crate) async fn watch(member: &Arc<Member>) {
         start: None,
         ledger: records::read(&member.folder.ledger()).ok().flatten().unwrap_or_default(),
         stored: Ledger::default(),
-        progress: None,
+        progress: Readings::default(),
         progress_due: Instant::now(),
         uploading: None,
         uploads: JoinSet::new(),
@@ -79,8 +83,7 @@ struct Watcher<'a> {
     ledger: Ledger,
     /// The ledger as it was last written.
     stored: Ledger,
-    /// The last that made sense.
-    progress: Option<Progress>,
+    progress: Readings,
     progress_due: Instant,
     uploading: Option<u32>,
     /// At most one. Replacing the set cancels it.
@@ -106,7 +109,10 @@ impl Watcher<'_> {
             (found, control.at("progress", |path| Ok(progress::read(path))).ok().flatten())
         })
         .await;
-        self.progress = progress.or(self.progress);
+        if let Some(remark) = self.progress.take(progress) {
+            let _ = Order::Note(remark).send(&member.folder);
+        }
+        let progress = self.progress.last;
         self.ledger.save_requests = self.ledger.save_requests.max(assignment.save_requests);
 
         let upload = assignment.upload.as_ref();
@@ -118,7 +124,7 @@ impl Watcher<'_> {
                 upload.inspect(|upload| self.take_part(upload, duty, &terms, &found, exited));
                 self.ledger.see_saves(assignment.saves_started, upload.is_some(), &found);
                 self.discard_spent(duty, &terms, &found);
-                let mark = self.ledger.offer(&found, self.progress.map(|progress| progress.step));
+                let mark = self.ledger.offer(&found, progress.map(|progress| progress.step));
                 // A shared folder needs one watcher, unless this member's last act was to write.
                 // A member that never started cannot vouch for what is there.
                 // An entry in an idle member's own folder is never stored, and would commit empty.
@@ -136,8 +142,8 @@ impl Watcher<'_> {
 
         let now = Instant::now();
         member.amend_report(|report| {
-            if report.progress != self.progress && (exited || now >= self.progress_due) {
-                (report.progress, self.progress_due) = (self.progress, now + PROGRESS_EVERY);
+            if report.progress != progress && (exited || now >= self.progress_due) {
+                (report.progress, self.progress_due) = (progress, now + PROGRESS_EVERY);
             }
             (report.mark, report.part) = (mark, self.ledger.part.clone());
             report.exit = life.exit.filter(|_| life.log_settled);

@@ -10,14 +10,44 @@ use serde_json::Value;
 
 const MAX_BYTES: u64 = 16 * 1024;
 
-/// `None` for anything but a whole, sensible file, such as one caught in the middle of a write.
-pub(super) fn read(path: &Path) -> Option<Progress> {
+/// A write is over long before this many looks in a row have caught it half done.
+const LOOKS_UNTIL_JUNK: u32 = 5;
+
+/// Starts the note in a job's output. `godwit drill` looks for it.
+pub const NOT_PROGRESS: &str = "not progress: ";
+
+/// What the looks so far have found.
+#[derive(Default)]
+pub(super) struct Readings {
+    /// The last that made sense.
+    pub(super) last: Option<Progress>,
+    senseless: u32,
+}
+
+impl Readings {
+    /// Returns a remark for the job, once, if it has only ever written what cannot be read.
+    pub(super) fn take(&mut self, contents: Option<Vec<u8>>) -> Option<String> {
+        let bytes = contents.filter(|bytes| !bytes.is_empty())?;
+        self.last = parse(&bytes).or(self.last);
+        self.senseless = self.senseless.saturating_add(self.last.is_none().into());
+        (self.senseless == LOOKS_UNTIL_JUNK && self.last.is_none()).then(|| {
+            let start = String::from_utf8_lossy(&bytes[..bytes.len().min(60)]);
+            format!(
+                r#"{NOT_PROGRESS}the progress file holds {:?}, not {{"step": N}}"#,
+                start.trim()
+            )
+        })
+    }
+}
+
+/// `None` for anything but a plain file.
+pub(super) fn read(path: &Path) -> Option<Vec<u8>> {
     let flags = libc::O_NONBLOCK | libc::O_NOFOLLOW;
     let file = File::options().read(true).custom_flags(flags).open(path).ok()?;
     file.metadata().ok().filter(|metadata| metadata.is_file())?;
     let mut bytes = Vec::new();
     file.take(MAX_BYTES).read_to_end(&mut bytes).ok()?;
-    parse(&bytes)
+    Some(bytes)
 }
 
 fn parse(bytes: &[u8]) -> Option<Progress> {
@@ -56,6 +86,6 @@ mod tests {
         let (fifo, link) = (folder.path().join("fifo"), folder.path().join("link"));
         rustix::fs::mkfifoat(rustix::fs::CWD, &fifo, rustix::fs::Mode::RWXU).unwrap();
         std::os::unix::fs::symlink("/dev/zero", &link).unwrap();
-        assert_eq!([read(&fifo), read(&link), read(folder.path())], [None; 3]);
+        assert_eq!([read(&fifo), read(&link), read(folder.path())], [None, None, None]);
     }
 }

@@ -10,7 +10,7 @@ use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::Command;
 
-use godwit_events::spec::Run;
+use godwit_events::spec::{Run, is_reserved_variable};
 use rustix::fs::{MemfdFlags, memfd_create};
 
 use super::protocol::{Launch, TAG_VARIABLE};
@@ -23,6 +23,8 @@ const VARIABLES_FD: RawFd = 100;
 /// Runs `$0` in the best shell that an image has.
 const PICK_SHELL: &str =
     r#"name=$1; shift; exec "$(command -v bash || echo /bin/sh)" -c "$0" "$name" "$@""#;
+/// Only bash can tell. The command is shown as written, so no secret's value is.
+const NAME_THE_LINE: &str = r#"[ -z "${BASH:-}" ] || trap 'case $- in *e*) echo "godwit: setup failed at line $LINENO: $BASH_COMMAND" >&2; esac' ERR"#;
 
 #[derive(Clone, Copy)]
 pub(super) enum Step<'a> {
@@ -161,11 +163,16 @@ fn wrap(
     step: Step,
     env: &[(&str, String)],
 ) -> (String, &'static str, Vec<String>) {
-    let keep = format!(r#"{{ set +x; }} 2>/dev/null; cd "$godwit_work"; export -p >|{variables}"#);
     let (name, action, args) = match step {
         // The script may exit early, or set a trap of its own.
         Step::Setup(script) => {
-            let run = r#"godwit_work=$PWD; set -e; eval "set --; $1""#;
+            let (remember, restore) = guard_reserved(launch);
+            let keep = format!(
+                r#"{{ set +x; }} 2>/dev/null; cd "$godwit_work"; {restore}export -p >|{variables}"#
+            );
+            let run = format!(
+                r#"godwit_work=$PWD; {remember}{NAME_THE_LINE}; set -e; eval "set --; $1""#
+            );
             ("setup", format!("trap '{keep}' EXIT; {run}; {keep}"), vec![script.into()])
         }
         Step::Script(script) => {
@@ -178,4 +185,16 @@ fn wrap(
     let exports = r#"export "$1"; shift; "#.repeat(env.len());
     let pairs = env.iter().map(|(name, value)| format!("{name}={value}"));
     (format!("{umask}. {variables}; {exports}{action}"), name, pairs.chain(args).collect())
+}
+
+/// Commands for before and after `setup`, which undo any change to what `env` may not set either.
+fn guard_reserved(launch: &Launch) -> (String, String) {
+    let names = launch.env.keys().filter(|name| is_reserved_variable(name));
+    let guard = |name: &String| {
+        let warn = format!(r#"echo "godwit: setup may not change {name}; it is put back" >&2"#);
+        let put_back = format!(r#"export {name}="$godwit_{name}""#);
+        let restore = format!(r#"[ "${{{name}-}}" = "$godwit_{name}" ] || {warn}; {put_back}; "#);
+        (format!("godwit_{name}=${{{name}-}}; "), restore)
+    };
+    names.map(guard).unzip()
 }

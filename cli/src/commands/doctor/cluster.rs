@@ -63,6 +63,10 @@ async fn connect(flags: &ClusterFlags, limit: Span) -> Result<Cluster, Finding> 
         Status::Fault
             .because(error)
             .remedy("use a file from `godwit access add`; give an agent's with --agent")
+    } else if flags.names_absent_file() {
+        Status::Fault
+            .because(error)
+            .remedy("correct that path, or start the cluster that writes it")
     } else {
         Status::Fault.because(error).remedy(REACH_NATS)
     })

@@ -60,14 +60,17 @@ pub(super) async fn cgroups(agent: Option<&Config>, limit: Span) -> Finding {
 
 pub(super) async fn containers(agent: Option<&Config>, limit: Span) -> Finding {
     const START: &str = "start the engine, and let the agent's user reach it";
-    let settings = agent.map(|agent| agent.containers.clone()).unwrap_or_default();
+    // The agents of `godwit dev` would heed it.
+    let engine = std::env::var("GODWIT_CONTAINER_ENGINE").ok();
+    let unconfigured = ContainerSettings { engine, ..Default::default() };
+    let settings = agent.map_or(unconfigured, |agent| agent.containers.clone());
     let named = settings.engine.as_deref().map(|name| name.trim().to_lowercase());
     let named = named.filter(|name| !matches!(name.as_str(), "" | "auto"));
     if named.as_deref() == Some("none") {
         return Status::Skipped.because("container_engine is none");
     }
     // Without the setting, the agent runs all the same and takes no job that has an image.
-    let bad = if named.is_some() { Status::Fault } else { Status::Warning };
+    let bad = if named.is_some() && agent.is_some() { Status::Fault } else { Status::Warning };
     let engines = move || match named {
         Some(_) => Engine::find(&settings).map(Vec::from_iter),
         None => Ok(installed_engines()),

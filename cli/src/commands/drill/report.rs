@@ -15,6 +15,8 @@ pub(super) struct Report {
     pub(super) job: Option<JobId>,
     /// `None` if that could not be told, or the drill did not get so far.
     pub(super) carried_on: Option<bool>,
+    /// Whether it ran on after a kill with no warning. `None` if the drill did not get so far.
+    pub(super) survived_kill: Option<bool>,
     pub(super) saved_step: Option<u64>,
     /// The first that it reported after resuming.
     pub(super) resumed_step: Option<u64>,
@@ -100,6 +102,10 @@ impl Report {
             ("grace", maybe(self.grace_s.map(seconds))),
             ("notice", maybe(save.map(|_| notice.unwrap_or(unknown.into())))),
             ("steps", maybe(steps)),
+            (
+                "kill",
+                maybe(self.survived_kill.map(|it| if it { "survived" } else { "not survived" })),
+            ),
         ]);
         for Finding { verdict, message, remedy, .. } in &self.findings {
             let label = if *verdict == Verdict::Failed { "fault" } else { "note" };

@@ -1,4 +1,4 @@
-//! Judging the first half of a drill: whether the job saved when it was warned, and in time.
+//! Judging whether the job saved when it was warned or asked, and in time.
 
 use godwit_events::spec::CheckpointSpec;
 use godwit_events::units::{ByteSize, Span};
@@ -50,24 +50,82 @@ pub(super) fn judge(
             report.saved_step = checkpoint.step;
             Ok(())
         }
-        Some((_, Err(why))) => Err(Finding::fault(
-            "unreadable_checkpoint",
-            format!("its checkpoint could not be stored: {why}"),
-            "leave an entry alone once it is marked, and keep in it only files that the job's \
-             user can read and links that stay inside it",
-        )),
+        Some((_, Err(why))) => Err(not_stored(why)),
         _ => Err(why_unsaved(run, terms, leftover, was_killed)),
     }
+}
+
+/// For a run that was asked to save and carry on when it had made this many saves.
+pub(super) fn judge_request(run: &Run, saves_before: usize) -> Result<(), Finding> {
+    match run.saves.get(saves_before).and_then(|save| save.end.as_ref()) {
+        Some(Err(why)) => Err(not_stored(why)),
+        _ if run.outcome.is_some() => check_killed(run),
+        _ => Ok(()),
+    }
+}
+
+/// Whether the run lasted until the drill killed it.
+pub(super) fn check_killed(run: &Run) -> Result<(), Finding> {
+    run.disturbance().map_or(Ok(()), Err)?;
+    let has_just_saved = run.saves.last().is_some_and(|save| {
+        run.exits.first().is_some_and(|(at, _)| at.since(save.written) < Span::from_secs(5))
+    });
+    match (&run.outcome, run.short_of_total()) {
+        (Some(AttemptOutcome::Succeeded), Some((step, total))) if has_just_saved => {
+            Err(Finding::fault(
+                "exited_on_save",
+                format!("when it was asked to save, it exited at step {step} of {total}"),
+                "when $GODWIT_CONTROL_DIR/save appears, save, delete that file and carry on",
+            ))
+        }
+        (Some(AttemptOutcome::Succeeded), _) => Err(Finding::advice(
+            "not_killed",
+            "it finished before it could be killed with no warning",
+            "give it more work",
+        )),
+        (Some(AttemptOutcome::Failed { .. }), _) => Err(Finding::fault(
+            "crashed_saving",
+            format!("when it was asked to save, it {}", run.failure().unwrap_or("failed".into())),
+            "mend the code that runs when $GODWIT_CONTROL_DIR/save appears",
+        )),
+        _ => Ok(()),
+    }
+}
+
+pub(super) fn ignored_request(waited: Span) -> Finding {
+    Finding::advice(
+        "ignored_save",
+        format!(
+            "it did not save within {waited} of being asked to, so a node that vanishes with no \
+             warning costs all its work since it last saved by itself"
+        ),
+        "save when $GODWIT_CONTROL_DIR/save appears, and delete that file; or, if it saves on a \
+         schedule of its own, set checkpoint.every: never",
+    )
+}
+
+pub(super) fn marked_too_soon(what: &str, terms: &CheckpointSpec) -> Finding {
+    Finding::fault(
+        "marked_too_soon",
+        format!("it marked its checkpoint complete before it was: {what}"),
+        format!("create {} last, once every rank has closed its files", terms.complete),
+    )
+}
+
+fn not_stored(why: &str) -> Finding {
+    Finding::fault(
+        "unreadable_checkpoint",
+        format!("its checkpoint could not be stored: {why}"),
+        "leave an entry alone once it is marked, and keep in it only files that the job's user can \
+         read and links that stay inside it",
+    )
 }
 
 /// When the drill warned it, and its deadline, if it then stopped as a job that is to run again.
 fn warning_of(run: &Run) -> Result<(Timestamp, Timestamp), Finding> {
     let suspended = StopReason::Interrupted(Interruption::Suspended);
     let stop = run.stop.as_ref().filter(|(_, order)| order.reason == suspended);
-    let unfinished = run.progress.last().and_then(|(_, progress)| {
-        Some((progress.step, progress.total.filter(|total| progress.step < *total)?))
-    });
-    match (&run.outcome, stop, unfinished) {
+    match (&run.outcome, stop, run.short_of_total()) {
         (Some(AttemptOutcome::Succeeded), Some(_), Some((step, total)))
             if run.exits.iter().any(|(_, exit)| exit.stopped) =>
         {

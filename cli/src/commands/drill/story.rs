@@ -84,6 +84,17 @@ impl Run {
         self.progress.last().map(|(_, progress)| progress.step)
     }
 
+    /// Its last step and its total, if it has steps left.
+    pub(super) fn short_of_total(&self) -> Option<(u64, u64)> {
+        let (_, Progress { step, total }) = *self.progress.last()?;
+        Some((step, total.filter(|total| step < *total)?))
+    }
+
+    /// The step of its last committed checkpoint.
+    pub(super) fn saved_step(&self) -> Option<u64> {
+        self.saves.iter().rev().find_map(|save| save.end.as_ref()?.as_ref().ok())?.1.step
+    }
+
     /// How its first member to fail ended, with the best clue to why.
     pub(super) fn failure(&self) -> Option<String> {
         let is_bad =
