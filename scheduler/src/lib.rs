@@ -47,3 +47,4 @@ pub use draft::{Action, Answer, Decided, Draft, Input};
 pub use replan::{Proposal, replan};
 pub use settings::Settings;
 pub use state::{CutOff, State};
+pub use view::{AttemptCourse, Cards, Census, JobCourse, TenantCensus, Want};

@@ -1,6 +1,8 @@
 //! The state as clients and agents see it.
 
 mod assignments;
+mod census;
+mod course;
 mod job;
 mod list;
 mod misfit;
@@ -14,6 +16,9 @@ mod remedy;
 mod search;
 mod tenants;
 mod why;
+
+pub use census::{Cards, Census, TenantCensus, Want};
+pub use course::{AttemptCourse, JobCourse};
 
 /// `1 GPU`, `2 GPUs`.
 fn counted(count: impl Into<u64>, noun: &str) -> String {

@@ -23,7 +23,7 @@ pub(super) fn receipt(job: &Job, now: Timestamp) -> Receipt {
     receipt
 }
 
-fn add_attempt(receipt: &mut Receipt, attempt: &Attempt, now: Timestamp) {
+pub(super) fn add_attempt(receipt: &mut Receipt, attempt: &Attempt, now: Timestamp) {
     let end = attempt.until(now);
     let working = attempt.working_since.or(attempt.started_at).unwrap_or(end).min(end);
     let may_save = attempt.stop.as_ref().is_some_and(|order| order.manner == StopManner::Save);
