@@ -6,6 +6,7 @@
 
 mod ledger;
 mod refill;
+mod search;
 
 use std::cmp::Reverse;
 

@@ -38,6 +38,7 @@ pub(crate) async fn prepare(cluster: &Cluster, job: &Job, key: Option<String>) -
         request: Some(Uuid::new_v4()),
         workdir,
         resume_from: None,
+        rerun_failed: false,
         traceparent: std::env::var("TRACEPARENT").ok(),
     })
 }

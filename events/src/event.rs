@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use crate::codec::Json;
+use crate::inbox::Receipt;
 use crate::policy::PolicySettings;
 use crate::spec::JobSpec;
 use crate::tenants::Tenants;
@@ -266,6 +267,18 @@ pub enum Event {
     LeasesExpired {
         job: JobId,
     },
+    /// The key stands for this job, and a repeat must have this fingerprint. Only a submission that
+    /// has more to it than a spec and one key needs this.
+    KeyClaimed {
+        job: JobId,
+        key: Key,
+        fingerprint: Digest,
+    },
+    /// A CloudEvent was accepted or rejected. `claim` stands for its sender, source and id.
+    RequestSettled {
+        claim: Digest,
+        receipt: Json<Receipt>,
+    },
 }
 
 impl Event {
@@ -275,6 +288,7 @@ impl Event {
             Self::JobSubmitted { job, .. }
             | Self::JobReleased { job }
             | Self::LeasesExpired { job }
+            | Self::KeyClaimed { job, .. }
             | Self::JobSeeded { job, .. }
             | Self::JobBackedOff { job, .. }
             | Self::JobSuspended { job }

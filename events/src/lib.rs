@@ -6,6 +6,8 @@
 //! | [`tenants`] | who may have how much | YAML or JSON in, JSON stored |
 //! | [`Event`] | a fact in the replicated log | bincode stored, JSON shown |
 //! | [`api`] | what clients ask coordinators, and the answers | JSON |
+//! | [`inbox`] | what other systems ask | CloudEvents |
+//! | [`feed`] | what other systems are told | CloudEvents |
 //! | [`agent`] | what agents and coordinators tell each other | JSON |
 //! | [`output`] | what a job printed | binary frames |
 //! | [`subjects`] | where on the bus each message goes | |
@@ -13,6 +15,8 @@
 pub mod agent;
 pub mod api;
 pub mod codec;
+pub mod feed;
+pub mod inbox;
 pub mod limits;
 pub mod output;
 pub mod policy;

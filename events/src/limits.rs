@@ -16,6 +16,8 @@ pub const MAX_JOB_GPUS: u32 = 65_536;
 pub const MAX_JOB_NODES: u32 = 4_096;
 pub const MAX_DEPENDENCIES: usize = 1_000;
 pub const MAX_KEY_BYTES: usize = 256;
+/// A CloudEvent's source, id, type or subject.
+pub const MAX_ATTRIBUTE_BYTES: usize = KIB;
 /// Jobs that are not finished, in the whole cluster.
 pub const MAX_UNFINISHED_JOBS: usize = 2_000_000;
 

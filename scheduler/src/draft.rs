@@ -7,20 +7,22 @@ use godwit_events::api::{
     ApiError, Controlled, Migrate, Migration, NodeView, QuarantineGpu, ReleaseGpu, Selection,
     SetPolicy, Submitted, TenantChanges,
 };
+use godwit_events::feed::FeedEvent;
 use godwit_events::policy::PolicySettings;
 use godwit_events::spec::JobSpec;
 use godwit_events::tenants::Tenants;
 use godwit_events::units::Span;
 use godwit_events::{
-    Actor, Batch, BatchId, Checkpoint, ClusterId, Deed, Digest, Event, JobId, Key, NodeName,
-    TenantName, Timestamp,
+    Actor, Batch, BatchId, ClusterId, Deed, Digest, Event, JobId, Key, NodeName, TenantName,
+    Timestamp,
 };
 use serde::Serialize;
 
-use crate::{CutOff, Proposal, Settings, State};
+use crate::{CutOff, Proposal, Requested, Settings, State, Submission};
 
 /// Something that the leader was asked or told.
 #[derive(Clone, Debug)]
+#[allow(clippy::large_enum_variant, reason = "a simulation sends millions of plain submissions")]
 pub enum Input {
     /// Does nothing if the cluster is already formed.
     FormCluster(ClusterId),
@@ -33,15 +35,10 @@ pub enum Input {
         /// As the submitter wrote it.
         traceparent: Option<String>,
     },
-    /// The same, for a job that is to start from this checkpoint, which names its origin.
-    SubmitFrom {
-        tenant: TenantName,
-        spec: JobSpec,
-        key: Option<Key>,
-        workdir: Option<Digest>,
-        traceparent: Option<String>,
-        from: Checkpoint,
-    },
+    /// The same, with all else that a submission can say.
+    SubmitWith(Box<Submission>),
+    /// Another system's CloudEvent, round the input that it stands for.
+    Requested(Box<Requested>),
     Control {
         tenant: TenantName,
         action: Action,
@@ -54,6 +51,12 @@ pub enum Input {
     Notice {
         node: NodeName,
         within: Span,
+    },
+    /// A notice that may have been long on its way.
+    Reclaim {
+        node: NodeName,
+        made_at: Timestamp,
+        deadline: Timestamp,
     },
     Uncordon(NodeName),
     RemoveNode(NodeName),
@@ -110,6 +113,7 @@ pub enum Answer {
     Policy(PolicySettings),
     Migration(Migration),
     Tenants(TenantChanges),
+    Event(Box<FeedEvent>),
 }
 
 /// Decisions on top of a state, all at one moment.
@@ -167,12 +171,13 @@ impl<'a> Draft<'a> {
         match input {
             Input::FormCluster(cluster) => self.form_cluster(cluster),
             Input::Submit { tenant, spec, key, workdir, traceparent } => {
-                let job = self.submit(tenant, spec, key, workdir, traceparent, None)?;
-                answer = Answer::Submitted(job);
+                let job = Submission { key, workdir, traceparent, ..Submission::new(tenant, spec) };
+                answer = Answer::Submitted(self.submit(job)?);
             }
-            Input::SubmitFrom { tenant, spec, key, workdir, traceparent, from } => {
-                let job = self.submit(tenant, spec, key, workdir, traceparent, Some(from))?;
-                answer = Answer::Submitted(job);
+            Input::SubmitWith(job) => answer = Answer::Submitted(self.submit(*job)?),
+            Input::Requested(it) => answer = Answer::Event(Box::new(self.settle_request(*it)?)),
+            Input::Reclaim { node: name, made_at, deadline } => {
+                answer = node(self.announce_reclaim(&name, made_at, deadline)?)
             }
             Input::Control { tenant, action, selection } => {
                 answer = Answer::Controlled(self.control(&tenant, action, &selection)?);
@@ -280,5 +285,6 @@ fn leaves_plan_standing(event: &Event) -> bool {
             | Event::CheckpointCommitted { .. }
             | Event::JobsForgotten { .. }
             | Event::KeysExpired { .. }
+            | Event::RequestSettled { .. }
     )
 }

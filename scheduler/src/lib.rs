@@ -43,6 +43,7 @@ mod shares;
 mod state;
 mod view;
 
+pub use decide::{Requested, Submission};
 pub use draft::{Action, Answer, Decided, Draft, Input};
 pub use replan::{Proposal, replan};
 pub use settings::Settings;

@@ -29,6 +29,9 @@ pub(super) struct Args {
     /// Makes it safe to submit twice: the same key gives the same job
     #[arg(long)]
     key: Option<String>,
+    /// If the key's job has failed or was cancelled, start another under the same key
+    #[arg(long, requires = "key")]
+    rerun_failed: bool,
     /// Print only the job's id
     #[arg(long, short, conflicts_with = "json")]
     quiet: bool,
@@ -47,6 +50,7 @@ pub(super) async fn execute(args: Args) -> Result<()> {
     let cluster = Cluster::connect(&args.cluster).await?;
     let mut request = submission::prepare(&cluster, &job, args.key).await?;
     request.resume_from = args.resume.resume_from;
+    request.rerun_failed = args.rerun_failed;
     let submitted = submission::send(&cluster, &request).await?;
     if args.quiet {
         return show::print(format!("{}\n", submitted.id));

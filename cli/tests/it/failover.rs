@@ -55,6 +55,7 @@ async fn each_of_1000_submissions_runs_once_although_the_leader_is_killed_among_
             request: Some(Uuid::new_v4()),
             workdir: None,
             resume_from: None,
+            rerun_failed: false,
             traceparent: None,
         };
         (client.call(&request).await.unwrap().id, format!("job-{number}"))

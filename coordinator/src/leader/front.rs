@@ -9,19 +9,23 @@ use godwit_events::agent::exec::Exec;
 use godwit_events::api::{
     ApiError, ApplyTenants, Cancel, ClusterStatus, DrainNode, GetPolicy, InspectJob,
     ListCheckpoints, ListJobs, ListNodes, ListTenants, Migrate, MissingBlobs, Operation, Plan,
-    PreemptNode, PutBlob, QuarantineGpu, ReadCheckpoint, ReadEvents, ReadLog, ReadOverview,
-    ReadTop, ReadUsage, ReleaseGpu, RemoveNode, Replay, Resume, Save, SearchJobs, Selection,
-    SetPolicy, Status, Submit, Suspend, SuspendNow, UncordonNode, Why,
+    PreemptNode, PutBlob, QuarantineGpu, ReadCheckpoint, ReadEvents, ReadFeed, ReadLog,
+    ReadOverview, ReadStreams, ReadTop, ReadUsage, ReleaseGpu, RemoveNode, Replay, Resume, Save,
+    SearchJobs, Selection, SendEvent, SetPolicy, Status, Submit, Suspend, SuspendNow, UncordonNode,
+    Why,
 };
+use godwit_events::inbox::RequestEvent;
 use godwit_events::limits::{MAX_KEY_BYTES, MAX_REQUEST_BYTES};
-use godwit_events::spec::JobSpec;
 use godwit_events::tenants::Tenants;
-use godwit_events::{Key, TenantName, subjects};
+use godwit_events::{TenantName, subjects};
 use godwit_scheduler::{Action, Input};
 
 use super::caller::parse;
+use super::cloudevents::understand;
 use super::release::Asker;
+use super::submission::{needs_store, submission};
 use super::{Caller, Office, Origin};
+use crate::now;
 use crate::reads::{Read, Reads};
 
 pub(super) async fn listen(office: Arc<Office>) -> anyhow::Result<Infallible> {
@@ -89,7 +93,6 @@ async fn route(
     caller: Caller,
 ) {
     let Origin { tenant, by } = request.origin.clone();
-    let mut resume_from = None;
     let input = match operation {
         Status::NAME => return request.read::<Status>(reads, caller).await,
         ListJobs::NAME => return request.read::<ListJobs>(reads, caller).await,
@@ -102,6 +105,8 @@ async fn route(
         ListTenants::NAME => return request.read::<ListTenants>(reads, caller).await,
         Plan::NAME => return request.read::<Plan>(reads, caller).await,
         ReadEvents::NAME => return request.read::<ReadEvents>(reads, caller).await,
+        ReadFeed::NAME => return request.read::<ReadFeed>(reads, caller).await,
+        ReadStreams::NAME => return request.read::<ReadStreams>(reads, caller).await,
         Replay::NAME => return request.read::<Replay>(reads, caller).await,
         ReadOverview::NAME => return request.read::<ReadOverview>(reads, caller).await,
         SearchJobs::NAME => return request.read::<SearchJobs>(reads, caller).await,
@@ -113,9 +118,10 @@ async fn route(
         ListCheckpoints::NAME => return request.read::<ListCheckpoints>(reads, caller).await,
         ReadCheckpoint::NAME => return request.read::<ReadCheckpoint>(reads, caller).await,
 
-        Submit::NAME => request.open().and_then(|mut request: Submit| {
-            resume_from = request.resume_from.take();
-            submission(tenant, request)
+        Submit::NAME => request.open().and_then(|request| submission(tenant, request)),
+        SendEvent::NAME => request.open().and_then(|SendEvent(event)| {
+            let requested = understand(&request.origin, RequestEvent::read(event)?, now());
+            Ok(Input::Requested(requested.into()))
         }),
         Cancel::NAME => {
             request.open().and_then(|Cancel(jobs)| control(tenant, Action::Cancel, jobs))
@@ -155,31 +161,28 @@ async fn route(
         Ok(input) => input,
         Err(error) => return caller.refuse(error).await,
     };
-    if resume_from.is_none() && !matches!(input, Input::Submit { workdir: Some(_), .. }) {
+    if !needs_store(&input) {
         return office.queue.push(input, bytes, Asker::Client(caller, by)).await;
     }
     // Looking in the store takes time, which other requests should not spend waiting.
     let office = office.clone();
-    let check_then_queue = async move |caller: Caller| match office.vet(input, resume_from).await {
+    let check_then_queue = async move |caller: Caller| match office.vet(input).await {
         Ok(input) => office.queue.push(input, bytes, Asker::Client(caller, by)).await,
         Err(error) => caller.refuse(error).await,
     };
     reads.run_beside(caller, check_then_queue).await;
 }
 
-fn submission(tenant: TenantName, request: Submit) -> Result<Input, ApiError> {
-    let Submit { spec, key, request, workdir, traceparent, .. } = request;
-    check_key(key.as_deref())?;
-    let key = key.map(Key::User).or(request.map(Key::Request));
-    Ok(Input::Submit { tenant, spec: JobSpec::from_value(spec)?, key, workdir, traceparent })
-}
-
-fn control(tenant: TenantName, action: Action, selection: Selection) -> Result<Input, ApiError> {
+pub(super) fn control(
+    tenant: TenantName,
+    action: Action,
+    selection: Selection,
+) -> Result<Input, ApiError> {
     check_key(selection.key.as_deref())?;
     Ok(Input::Control { tenant, action, selection })
 }
 
-fn check_key(key: Option<&str>) -> Result<(), ApiError> {
+pub(super) fn check_key(key: Option<&str>) -> Result<(), ApiError> {
     match key.map(str::len) {
         None | Some(1..=MAX_KEY_BYTES) => Ok(()),
         Some(bytes) => {

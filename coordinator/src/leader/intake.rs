@@ -16,7 +16,7 @@ use godwit_scheduler::{Decided, Draft, Input, Settings, State};
 use tokio::sync::mpsc::{self, Receiver, Sender};
 
 use super::release::{Answers, Asker, Round};
-use super::submission::check_still_kept;
+use super::submission::recheck_seed;
 use super::{Office, unavailable};
 use crate::now;
 
@@ -52,9 +52,11 @@ pub(super) fn queue() -> (Queue, Inputs) {
 impl Queue {
     /// Never waits for room.
     pub(super) async fn push(&self, input: Input, bytes: usize, asker: Asker) {
-        let lane = match input {
+        let lane = match &input {
+            Input::Requested(it) if matches!(it.input, Ok(Input::Reclaim { .. })) => &self.nodes,
             Input::Submit { .. }
-            | Input::SubmitFrom { .. }
+            | Input::SubmitWith(_)
+            | Input::Requested(_)
             | Input::Control { .. }
             | Input::Migrate { .. }
             | Input::Forget(_) => &self.jobs,
@@ -137,14 +139,10 @@ fn decide_round(
 ) -> (Decided, Answers) {
     let mut draft = Draft::new(tip, settings, now());
     let mut answers = Vec::new();
-    for Request { input, asker, .. } in requests {
+    for Request { mut input, asker, .. } in requests {
+        recheck_seed(draft.state(), &mut input);
         let answer = match (&asker, &input) {
-            (_, Input::SubmitFrom { from, .. })
-                if let Err(gone) = check_still_kept(draft.state(), from) =>
-            {
-                Err(gone)
-            }
-            (Asker::Client(_, by), _) => draft.decide_for(by.clone(), input),
+            (Asker::Client(_, by) | Asker::Relay(_, by), _) => draft.decide_for(by.clone(), input),
             (_, Input::Join { node, .. } | Input::Report { node, .. }) => {
                 draft.decide_for(Actor::Node(node.clone()), input)
             }

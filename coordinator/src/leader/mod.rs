@@ -6,7 +6,9 @@
 //! throws away all that was decided but not committed.
 
 mod caller;
+mod cloudevents;
 mod collection;
+pub(crate) mod feed;
 mod front;
 mod housekeeping;
 mod intake;

@@ -19,6 +19,7 @@ pub(crate) struct Office {
     pub(crate) cluster: ClusterId,
     pub(crate) store: ClusterStore,
     pub(crate) progress: LiveProgress,
+    pub(crate) streams: super::feed::Health,
     /// Holds all that was ever acknowledged, and nothing that might yet be undone.
     pub(super) committed: watch::Sender<State>,
     pub(super) queue: Queue,
@@ -40,6 +41,7 @@ impl Office {
             term,
             cluster,
             progress: LiveProgress::default(),
+            streams: Default::default(),
             committed: watch::Sender::new(state),
             queue,
             store_marked: watch::Sender::new(false),

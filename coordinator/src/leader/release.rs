@@ -23,6 +23,9 @@ pub(super) enum Asker {
     Nobody,
     Client(Caller, Actor),
     Joiner(Caller, NodeName),
+    /// A task that passes on a sender's CloudEvent. If it is turned away, this is dropped.
+    #[allow(dead_code)]
+    Relay(oneshot::Sender<Result<Answer, ApiError>>, Actor),
     /// One of the leader's own tasks.
     Task(oneshot::Sender<()>),
 }
@@ -76,6 +79,7 @@ pub(super) async fn release(
                 Asker::Joiner(caller, node) => {
                     caller.answer(answer.and_then(|_| welcome(&office, &state, &node))).await;
                 }
+                Asker::Relay(task, _) => drop(task.send(answer)),
                 Asker::Task(done) => drop(done.send(())),
                 Asker::Nobody => {}
             }

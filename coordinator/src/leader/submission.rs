@@ -2,35 +2,68 @@
 
 use std::path::Path;
 
-use godwit_events::api::{ApiError, CheckpointRef, KeptCheckpoints, Operation, PutBlob};
+use godwit_events::api::{ApiError, CheckpointRef, KeptCheckpoints, Operation, PutBlob, Submit};
 use godwit_events::spec::JobSpec;
-use godwit_events::{Checkpoint, Digest, JobRef, Origin, TenantName};
-use godwit_scheduler::{Input, State};
+use godwit_events::{Checkpoint, Digest, JobRef, Key, Origin, TenantName};
+use godwit_scheduler::{Input, State, Submission};
 
+use super::front::check_key;
 use super::{Office, unavailable};
 use crate::now;
 use crate::reads::internal;
 
 const FIELD: &str = "resume_from";
 
+pub(super) fn submission(tenant: TenantName, request: Submit) -> Result<Input, ApiError> {
+    let Submit { spec, key, rerun_failed, request, workdir, resume_from, traceparent } = request;
+    check_key(key.as_deref())?;
+    if rerun_failed && key.is_none() {
+        return Err(ApiError::invalid(
+            "rerun_failed",
+            "it is about a key's job, so give a key too",
+        ));
+    }
+    let request = request.map(Key::Request);
+    let key = key.map(Key::User).or(request.clone());
+    let plain = Submission::new(tenant, JobSpec::from_value(spec)?);
+    let job = Submission { key, rerun_failed, request, workdir, resume_from, traceparent, ..plain };
+    Ok(Input::SubmitWith(job.into()))
+}
+
+/// Whether [`Office::vet`] has anything to do.
+pub(super) fn needs_store(input: &Input) -> bool {
+    match input {
+        Input::SubmitWith(job) => job.workdir.is_some() || job.resume_from.is_some(),
+        Input::Requested(event) => event.input.as_ref().is_ok_and(needs_store),
+        _ => false,
+    }
+}
+
 impl Office {
-    /// Gives the input that is to be decided, once the store has all that it names.
-    pub(super) async fn vet(
-        &self,
-        input: Input,
-        from: Option<CheckpointRef>,
-    ) -> Result<Input, ApiError> {
-        let Input::Submit { tenant, spec, key, workdir, traceparent } = input else {
-            return Ok(input);
-        };
-        if let Some(workdir) = workdir {
-            self.check_uploaded(&tenant, workdir).await?;
+    /// Gives the input that is to be decided, once the store has been asked for all that it names.
+    pub(super) async fn vet(&self, mut input: Input) -> Result<Input, ApiError> {
+        match &mut input {
+            Input::SubmitWith(job) => self.vet_job(job).await?,
+            Input::Requested(event) => {
+                if let Ok(Input::SubmitWith(job)) = &mut event.input
+                    && let Err(refusal) = self.vet_job(job).await
+                {
+                    event.input = Err(refusal);
+                }
+            }
+            _ => {}
         }
-        let Some(from) = from else {
-            return Ok(Input::Submit { tenant, spec, key, workdir, traceparent });
-        };
-        let from = self.borrow(&tenant, &spec, from).await?;
-        Ok(Input::SubmitFrom { tenant, spec, key, workdir, traceparent, from })
+        Ok(input)
+    }
+
+    async fn vet_job(&self, job: &mut Submission) -> Result<(), ApiError> {
+        if let Some(workdir) = job.workdir {
+            self.check_uploaded(&job.tenant, workdir).await?;
+        }
+        if let Some(from) = job.resume_from.clone() {
+            job.seed = Some(self.borrow(&job.tenant, &job.spec, from).await);
+        }
+        Ok(())
     }
 
     async fn check_uploaded(&self, tenant: &TenantName, workdir: Digest) -> Result<(), ApiError> {
@@ -106,9 +139,21 @@ impl Office {
     }
 }
 
-/// A checkpoint may be collected as soon as nothing keeps it, so this must hold in the very state
-/// that a job is submitted in. What an archived job kept, it keeps for good.
-pub(super) fn check_still_kept(state: &State, checkpoint: &Checkpoint) -> Result<(), ApiError> {
+/// A checkpoint may be collected as soon as nothing keeps it, so it must still be kept in the very
+/// state that a job is submitted in.
+pub(super) fn recheck_seed(state: &State, input: &mut Input) {
+    match input {
+        Input::SubmitWith(job) => {
+            let recheck = |seed| check_still_kept(state, &seed).map(|()| seed);
+            job.seed = job.seed.take().map(|seed| seed.and_then(recheck));
+        }
+        Input::Requested(event) => event.input.iter_mut().for_each(|it| recheck_seed(state, it)),
+        _ => {}
+    }
+}
+
+/// What an archived job kept, it keeps for good.
+fn check_still_kept(state: &State, checkpoint: &Checkpoint) -> Result<(), ApiError> {
     let is_kept = |origin @ Origin { job, id }| {
         state.is_borrowed(origin)
             || state.tenant_of(job).is_none()

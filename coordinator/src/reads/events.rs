@@ -14,9 +14,9 @@ use tokio::time::Instant;
 use super::{Asked, PAGE_BYTES, Read, internal};
 
 /// A page ends, however empty, once it has passed over this many events.
-const MAX_SCANNED: u64 = 50_000;
+pub(super) const MAX_SCANNED: u64 = 50_000;
 /// Likewise once it has asked the store who owned this many forgotten jobs.
-const MAX_LOOKUPS: usize = 500;
+pub(super) const MAX_LOOKUPS: usize = 500;
 
 impl Read for ReadEvents {
     fn wait(&self) -> Span {
@@ -48,7 +48,7 @@ impl Read for ReadEvents {
 }
 
 /// The ids of a job and its tasks, and an event that is no later than their first.
-async fn family_of(
+pub(super) async fn family_of(
     asked: &Asked,
     state: &State,
     job: &JobRef,
@@ -130,6 +130,7 @@ impl Filter<'_> {
                 return Ok((!keys.is_empty()).then(|| part(Event::KeysExpired { keys })));
             }
             Event::KeyCancelled { tenant: owner, .. } => unfiltered && owner == tenant,
+            event @ Event::RequestSettled { .. } => unfiltered && event.tenant() == Some(tenant),
             Event::TenantsSet { tenants } if unfiltered => {
                 let tenants = kin_of(tenant, tenants).into();
                 return Ok(Some(part(Event::TenantsSet { tenants })));
@@ -159,7 +160,7 @@ impl Filter<'_> {
 }
 
 /// The tenant with its ancestors and descendants.
-fn kin_of(tenant: &TenantName, all: &Tenants) -> Tenants {
+pub(crate) fn kin_of(tenant: &TenantName, all: &Tenants) -> Tenants {
     let descends = |from, to| all.lineage(from).any(|(name, _)| name == to);
     let kin =
         all.tenants.iter().filter(|(other, _)| descends(tenant, *other) || descends(other, tenant));

@@ -8,6 +8,7 @@ mod checkpoints;
 mod cluster;
 mod events;
 mod exec;
+mod feed;
 mod jobs;
 mod logs;
 mod overview;
@@ -29,6 +30,7 @@ use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 
+pub(crate) use self::events::kin_of;
 use self::replay::Replays;
 use crate::leader::{Caller, Office, Origin, unavailable};
 

@@ -162,6 +162,7 @@ pub(crate) fn submission(spec: Value) -> Submit {
         request: Some(Uuid::new_v4()),
         workdir: None,
         resume_from: None,
+        rerun_failed: false,
         traceparent: None,
     }
 }

@@ -16,6 +16,10 @@ pub struct Submit {
     pub spec: serde_json::Value,
     /// Submitting the same key again returns the first job.
     pub key: Option<String>,
+    /// With `key`: if its job has failed or was cancelled, start another, which takes the key over.
+    /// Give `request` too, so that a repeat of this very request starts no third.
+    #[serde(default)]
+    pub rerun_failed: bool,
     /// Does the same for one client's retries when there is no `key`.
     #[schemars(with = "Option<String>")]
     pub request: Option<Uuid>,

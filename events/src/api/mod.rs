@@ -6,6 +6,7 @@
 mod checkpoints;
 mod cluster;
 mod error;
+mod feed;
 mod files;
 mod group;
 mod history;
@@ -29,6 +30,7 @@ pub use cluster::{
     UncordonNode,
 };
 pub use error::{ApiError, ErrorCode, Reply};
+pub use feed::{FeedPage, ReadFeed, ReadStreams, SendEvent, StreamsView};
 pub use files::{LogChunk, LogEnd, MissingBlobs, PutBlob, ReadLog};
 pub use group::{
     AddCoordinator, BackupChunk, Check, ReadBackup, RemoveCoordinator, TransferLeader, Verdict,

@@ -5,9 +5,9 @@
 
 use std::sync::Arc;
 
-use godwit_events::api::{ApiError, NodeView};
+use godwit_events::api::{ApiError, ErrorCode, NodeView};
 use godwit_events::units::Span;
-use godwit_events::{Event, Interruption, NodeName, StopReason};
+use godwit_events::{Event, Interruption, NodeName, StopReason, Timestamp};
 
 use crate::Draft;
 
@@ -42,6 +42,23 @@ impl Draft<'_> {
             self.evacuate(name);
         }
         self.state.node_view(name)
+    }
+
+    pub(crate) fn announce_reclaim(
+        &mut self,
+        name: &NodeName,
+        made_at: Timestamp,
+        deadline: Timestamp,
+    ) -> Result<NodeView, ApiError> {
+        let joined_at = self.state.find_node(name)?.joined_at;
+        if made_at < joined_at {
+            let why = format!(
+                "it was made at {made_at}, and so is about an earlier machine than the {name} that \
+                 joined at {joined_at}"
+            );
+            return Err(ApiError { code: ErrorCode::Conflict, ..ApiError::invalid("time", why) });
+        }
+        self.notice(name, deadline.since(self.now), None)
     }
 
     pub(crate) fn uncordon(&mut self, name: &NodeName) -> Result<NodeView, ApiError> {

@@ -1,5 +1,6 @@
 //! From inputs to events. Each file tells one story, as methods of [`crate::Draft`].
 
+mod attach;
 mod checkpoint;
 mod control;
 mod cordon;
@@ -10,6 +11,7 @@ mod live;
 mod membership;
 mod policy;
 mod report;
+mod request;
 mod settle;
 mod stall;
 mod stop;
@@ -17,3 +19,6 @@ mod submit;
 mod tenants;
 mod timers;
 mod warning;
+
+pub use request::Requested;
+pub use submit::Submission;

@@ -1,6 +1,6 @@
 //! A job is submitted.
 
-use godwit_events::api::{ApiError, ErrorCode, Submitted};
+use godwit_events::api::{ApiError, CheckpointRef, ErrorCode, Submitted};
 use godwit_events::limits::MAX_UNFINISHED_JOBS;
 use godwit_events::spec::{ArraySpec, JobSpec};
 use godwit_events::{
@@ -8,29 +8,55 @@ use godwit_events::{
 };
 
 use crate::Draft;
-use crate::state::fingerprint;
+
+/// All that a submission can say.
+#[derive(Clone, Debug)]
+pub struct Submission {
+    pub tenant: TenantName,
+    /// It has passed [`JobSpec::parse`] or [`JobSpec::from_value`].
+    pub spec: JobSpec,
+    pub key: Option<Key>,
+    /// If the key's job has come to nothing, another is to take the key over.
+    pub rerun_failed: bool,
+    /// With that, tells a client's own repeat from a new try.
+    pub request: Option<Key>,
+    pub workdir: Option<Digest>,
+    /// As the submitter wrote it.
+    pub traceparent: Option<String>,
+    /// As the submitter wrote it.
+    pub resume_from: Option<CheckpointRef>,
+    /// The checkpoint that this names, with its origin. A repeat needs none, so it is no error
+    /// for a repeat if the checkpoint has gone since.
+    pub seed: Option<Result<Checkpoint, ApiError>>,
+}
+
+impl Submission {
+    pub fn new(tenant: TenantName, spec: JobSpec) -> Self {
+        Self {
+            tenant,
+            spec,
+            key: None,
+            rerun_failed: false,
+            request: None,
+            workdir: None,
+            traceparent: None,
+            resume_from: None,
+            seed: None,
+        }
+    }
+}
 
 impl Draft<'_> {
-    pub(crate) fn submit(
-        &mut self,
-        tenant: TenantName,
-        spec: JobSpec,
-        key: Option<Key>,
-        workdir: Option<Digest>,
-        traceparent: Option<String>,
-        seed: Option<Checkpoint>,
-    ) -> Result<Submitted, ApiError> {
-        let tasks = spec.array.as_ref().map(ArraySpec::len);
-        let claim = key.as_ref().and_then(|key| self.state.keys.get(&tenant, key));
-        let cancelled_first = claim.is_some();
-        if let Some((id, first)) = claim.and_then(|claim| claim.job) {
-            if first != fingerprint(&spec) {
-                return Err(conflict(id));
-            }
-            // A client's own retry is, to its user, the first submission.
-            let existing = matches!(key, Some(Key::User(_)));
+    pub(crate) fn submit(&mut self, submission: Submission) -> Result<Submitted, ApiError> {
+        let tasks = submission.spec.array.as_ref().map(ArraySpec::len);
+        if let Some((id, existing)) = self.earlier_job(&submission)? {
             return Ok(Submitted { id, tasks, existing, warnings: self.warnings(id) });
         }
+        let claims = submission.further_claims(self.state.next_job_id());
+        let Submission { tenant, spec, key, workdir, traceparent, seed, .. } = submission;
+        let seed = seed.transpose()?;
+        let claim = key.as_ref().and_then(|key| self.state.keys.get(&tenant, key));
+        let cancelled_first = claim.is_some_and(|claim| claim.job.is_none());
         if self.state.index.unfinished.len() + tasks.unwrap_or(1) as usize > MAX_UNFINISHED_JOBS {
             return Err(ApiError::new(
                 ErrorCode::Conflict,
@@ -47,6 +73,7 @@ impl Draft<'_> {
         let (traceparent, complaint) = read_traceparent(traceparent);
         let spec = spec.into();
         self.emit(Event::JobSubmitted { job: id, tenant, spec, workdir, after, key, traceparent });
+        claims.into_iter().for_each(|claim| self.emit(claim));
         if let Some(seed) = seed {
             // No attempt has the number 0, so the job's own checkpoints all come after it.
             let checkpoint = Checkpoint { id: CheckpointId { attempt: 0, save: 1 }, ..seed };
@@ -94,15 +121,5 @@ fn read_traceparent(text: Option<String>) -> (Option<TraceParent>, Option<String
     match text.filter(|text| !text.trim().is_empty()).map(|text| text.parse()).transpose() {
         Ok(parent) => (parent, None),
         Err(why) => (None, Some(format!("its traceparent {why}, and was ignored"))),
-    }
-}
-
-fn conflict(first: JobId) -> ApiError {
-    ApiError {
-        code: ErrorCode::Conflict,
-        field: Some("key".into()),
-        message: format!(
-            "job {first} was submitted with this key and a different spec; use a new key"
-        ),
     }
 }

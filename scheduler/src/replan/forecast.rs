@@ -20,7 +20,7 @@ impl State {
         now: Timestamp,
     ) -> Result<Forecast, ApiError> {
         let mut draft = Draft::new(self.clone(), settings, now);
-        let submitted = draft.submit(tenant.clone(), spec, None, None, None, None)?.id;
+        let submitted = draft.submit(crate::Submission::new(tenant.clone(), spec))?.id;
         draft.plan();
         let (state, now) = (draft.state(), draft.now);
         let job = state.runnables(submitted).next().unwrap_or(state.job(submitted));

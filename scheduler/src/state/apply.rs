@@ -13,6 +13,7 @@ use godwit_events::{
 use super::cards::{Lodger, Lodging};
 use super::index::Change;
 use super::job::Tasks;
+use super::receipts::Filed;
 use super::{Cordon, Gate, Job, Node, Role, State, fingerprint};
 
 impl State {
@@ -162,6 +163,15 @@ impl State {
             Event::KeyCancelled { tenant, key } => {
                 self.keys.claim((tenant.clone(), key.clone()), None, now);
             }
+            Event::KeyClaimed { job, key, fingerprint } => {
+                if let Some(tenant) = self.tenant_of(*job).cloned() {
+                    self.keys.claim((tenant, key.clone()), Some((*job, *fingerprint)), now);
+                }
+            }
+            Event::RequestSettled { claim, receipt } => {
+                let filed = Filed { seq: self.head.seq, at: now, receipt: receipt.clone() };
+                self.receipts.file(*claim, filed);
+            }
             Event::KeysExpired { keys } => keys.iter().for_each(|key| self.keys.remove(key)),
             Event::HoldPlaced { job, hold } => self.set_hold(*job, Some(hold.clone())),
             Event::HoldReleased { job } => self.set_hold(*job, None),
@@ -249,7 +259,7 @@ impl State {
                 self.index.specs.release(&job.spec);
             }
             if let Some(key) = &job.key {
-                self.keys.orphan((job.tenant.clone(), key.clone()), self.time);
+                self.keys.orphan((job.tenant.clone(), key.clone()), &job, self.time);
             }
         }
     }

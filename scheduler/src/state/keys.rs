@@ -1,10 +1,13 @@
 //! Idempotency keys. They outlive their jobs, so that a late repeat never runs a job twice.
 
+use godwit_events::api::JobState;
 use godwit_events::spec::JobSpec;
 use godwit_events::units::Span;
 use godwit_events::{Digest, JobId, Key, TenantName, Timestamp, codec};
 use imbl::{OrdMap, OrdSet};
 use serde::{Deserialize, Serialize};
+
+use super::Job;
 
 /// How long a user's key is kept after its job has left live state.
 const USER_KEY_LIFE: Span = Span::from_secs(30 * 24 * 3600);
@@ -19,6 +22,8 @@ type Scoped = (TenantName, Key);
 pub(crate) struct Claim {
     /// The job, and the fingerprint of its spec. Absent if a cancel came first.
     pub job: Option<(JobId, Digest)>,
+    /// The job did not succeed. Set when it leaves live state.
+    pub came_to_nothing: bool,
     /// Since when nothing but late repeats has needed the key.
     idle_since: Option<Timestamp>,
 }
@@ -48,13 +53,17 @@ impl Keys {
 
     pub(super) fn claim(&mut self, key: Scoped, job: Option<(JobId, Digest)>, now: Timestamp) {
         let follows_job = job.is_some() && matches!(key.1, Key::User(_));
-        self.insert(key, Claim { job, idle_since: (!follows_job).then_some(now) });
+        let idle_since = (!follows_job).then_some(now);
+        self.insert(key, Claim { job, came_to_nothing: false, idle_since });
     }
 
-    /// The key's job has left live state.
-    pub(super) fn orphan(&mut self, key: Scoped, now: Timestamp) {
-        if let Some(Claim { job, idle_since: None }) = self.claims.get(&key).cloned() {
-            self.insert(key, Claim { job, idle_since: Some(now) });
+    /// A job has left live state. Its key may have passed to a later job.
+    pub(super) fn orphan(&mut self, key: Scoped, gone: &Job, now: Timestamp) {
+        if let Some(Claim { job, idle_since: None, .. }) = self.claims.get(&key).cloned()
+            && job.is_some_and(|(id, _)| id == gone.id)
+        {
+            let came_to_nothing = gone.state() != JobState::Succeeded;
+            self.insert(key, Claim { job, came_to_nothing, idle_since: Some(now) });
         }
     }
 

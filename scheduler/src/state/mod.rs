@@ -17,6 +17,7 @@ mod leases;
 mod ledger;
 mod node;
 mod pools;
+mod receipts;
 mod snapshot;
 mod specs;
 
@@ -53,6 +54,7 @@ pub struct State {
     pub(crate) jobs: OrdMap<JobId, Arc<Job>>,
     pub(crate) nodes: OrdMap<NodeName, Arc<Node>>,
     pub(crate) keys: Keys,
+    pub(crate) receipts: receipts::Receipts,
     policy: Arc<PolicySettings>,
     pub(crate) tenants: Arc<Tenants>,
     accounts: OrdMap<TenantName, accounts::Account>,

@@ -8,7 +8,7 @@ use godwit_events::codec::{self, DecodeError, Json};
 use godwit_events::policy::PolicySettings;
 use godwit_events::spec::JobSpec;
 use godwit_events::tenants::Tenants;
-use godwit_events::{BatchId, ClusterId, Key, NodeName, TenantName, Timestamp};
+use godwit_events::{BatchId, ClusterId, Digest, Key, NodeName, TenantName, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::accounts::Account;
@@ -16,6 +16,7 @@ use super::index::Change;
 use super::keys::Claim;
 use super::kinds::{Kind, KindKey};
 use super::pools::Pool;
+use super::receipts::Filed;
 use super::{Job, Node, State};
 use crate::packing::Mix;
 
@@ -37,6 +38,7 @@ struct Records<'a> {
     /// Each with the position of its spec. An array comes just before its tasks.
     jobs: Vec<(usize, Cow<'a, Job>)>,
     keys: Vec<((TenantName, Key), Claim)>,
+    receipts: Vec<(Digest, Filed)>,
     policy: Json<PolicySettings>,
     tenants: Json<Tenants>,
     kinds: Vec<(KindKey, Arc<Kind>)>,
@@ -68,6 +70,7 @@ impl State {
             specs,
             jobs,
             keys: self.keys.iter().map(|(key, claim)| (key.clone(), claim.clone())).collect(),
+            receipts: self.receipts.to_vec(),
             policy: Json(Arc::clone(&self.policy)),
             tenants: Json(Arc::clone(&self.tenants)),
             kinds: self.kinds.clone().into_iter().collect(),
@@ -109,6 +112,7 @@ impl State {
             current.into_iter().for_each(|attempt| state.mark_members(Change::Add, attempt));
         }
         keys.into_iter().for_each(|(key, claim)| state.keys.insert(key, claim));
+        records.receipts.into_iter().for_each(|(claim, it)| state.receipts.insert(claim, it));
         state.check_ownership().map_err(damaged)?;
         Ok(state)
     }

@@ -14,6 +14,7 @@ mod queue;
 mod receipt;
 mod remedy;
 mod search;
+mod tag;
 mod tenants;
 mod why;
 

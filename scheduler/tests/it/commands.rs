@@ -9,7 +9,7 @@
 //! | `cut NODE`, `silent NODE`, `hear NODE` | its link breaks; its lease runs out too; it is back |
 //! | `leases-over` | the leader has waited out the members that are cut off |
 //! | `quirk NODE slow-start\|slow-upload\|failing-upload\|none` | how the agent behaves from now |
-//! | `submit NAME [key=] [request=1] [from=JOB] {gpus: 4}` | the map is a job file, less `name` and `run` |
+//! | `submit NAME [key=] [rerun] [request=1] [from=JOB] {gpus: 4}` | the map is a job file, less `name` and `run` |
 //! | `cancel\|suspend\|suspend-now\|resume\|ask-to-save [JOB...] [label=a=b] [key=]` | as a user would |
 //! | `tenant NAME` | who the user is from now |
 //! | `exit JOB [rank=] [code=\|fault=\|damaged=\|unstartable=\|overran=\|neighbour=] [finished] [tail=]` | processes end |
@@ -31,14 +31,14 @@
 //! `containers`, `cpus=`, `memory=`, `address=`, `nvlink=4` (GPUs to an island) and `mig=switch|on|1g.10gb@0,...`.
 
 use godwit_events::agent::{Join, Report, Warning};
-use godwit_events::api::{ApiError, ErrorCode, Selection};
+use godwit_events::api::{ApiError, CheckpointRef, ErrorCode, Selection};
 use godwit_events::spec::{self, JobSpec};
 use godwit_events::units::Span;
 use godwit_events::{
     Checkpoint, ExitStatus, FirstError, Incarnation, JobId, Key, NodeInfo, NodeName, Origin,
     Progress, Rank, Stall,
 };
-use godwit_scheduler::{Action, Answer, Draft, Input, State};
+use godwit_scheduler::{Action, Answer, Draft, Input, State, Submission};
 use uuid::Uuid;
 
 use crate::agent::{Agent, Member, hardware, quirk};
@@ -177,21 +177,20 @@ impl Cluster {
 
     fn submit(&mut self, words: &mut Words) -> Said {
         let request = words.option("request").map(|n| Key::Request(Uuid::from_u128(n)));
-        let key = words.option("key").map(Key::User).or(request);
-        let from =
-            words.option("from").map(|job| self.state.resolve(&self.tenant, &job)).transpose()?;
+        let key = words.option("key").map(Key::User).or(request.clone());
+        let rerun_failed = words.flag("rerun");
+        let resume_from: Option<CheckpointRef> = words.option("from");
+        let from = resume_from.as_ref().map(|from| self.state.resolve(&self.tenant, &from.job));
+        let from = from.transpose()?;
         let from = from.and_then(|job| {
             let last = self.state.kept_checkpoints(job).last()?;
             Some(Checkpoint { origin: Some(Origin { job, id: last.id }), ..last.clone() })
         });
         let spec = job_file(words);
         let (tenant, known) = (self.tenant.clone(), self.state.head().seq);
-        let input = match from {
-            Some(from) => {
-                Input::SubmitFrom { tenant, spec, key, workdir: None, traceparent: None, from }
-            }
-            None => Input::Submit { tenant, spec, key, workdir: None, traceparent: None },
-        };
+        let (seed, plain) = (from.map(Ok), Submission::new(tenant, spec));
+        let job = Submission { key, rerun_failed, request, resume_from, seed, ..plain };
+        let input = Input::SubmitWith(job.into());
         let Answer::Submitted(job) = self.step(Some(input))? else { panic!("another answer") };
         let is_repeat = self.state.submitted_seq(job.id).is_none_or(|seq| seq <= known);
         let repeat = is_repeat.then(|| format!("job {}, existing: {}", job.id, job.existing));

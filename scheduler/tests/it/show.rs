@@ -66,6 +66,8 @@ impl Narrator {
                 format!("forgot {}", joined(jobs.iter().map(|job| &self.0[job])))
             }
             Event::KeyCancelled { key, .. } => format!("{} cancelled", key_name(key)),
+            Event::KeyClaimed { key, .. } => format!("claims {}", key_name(key)),
+            Event::RequestSettled { receipt, .. } => format!("{} settled", receipt.request.id),
             Event::KeysExpired { keys } => {
                 format!("{} expired", joined(keys.iter().map(|(_, key)| key_name(key))))
             }

@@ -1,0 +1,45 @@
+//! Who is told of which events, and how much.
+
+use godwit_events::feed::{FeedEvent, JobTag, Timeline};
+use godwit_events::{Actor, Event, Record, TenantName};
+
+use crate::reads::kin_of;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Audience {
+    Admins,
+    Tenant(TenantName),
+}
+
+impl Audience {
+    /// `tag` is that of the event's job.
+    pub(crate) fn tell(
+        &self,
+        timeline: Timeline,
+        record: Record<'_>,
+        tag: Option<&JobTag>,
+    ) -> Option<FeedEvent> {
+        let Self::Tenant(tenant) = self else { return Some(FeedEvent::new(timeline, record, tag)) };
+        let is_its_business = match tag.map(|tag| &tag.tenant).or(record.event.tenant()) {
+            Some(owner) => owner == tenant,
+            None => is_public(record.event),
+        };
+        let by = record.by.filter(|by| !matches!(by, Actor::Tenant(other) if other != tenant));
+        is_its_business.then(|| match record.event {
+            Event::TenantsSet { tenants } => {
+                let event = &Event::TenantsSet { tenants: kin_of(tenant, tenants).into() };
+                FeedEvent::new(timeline, Record { by, event, ..record }, tag)
+            }
+            _ => FeedEvent::new(timeline, Record { by, ..record }, tag),
+        })
+    }
+}
+
+/// A kind of event that is nobody's own is hidden from tenants until it is listed here.
+fn is_public(event: &Event) -> bool {
+    let is_about_cluster = matches!(
+        event,
+        Event::ClusterFormed { .. } | Event::PolicySet { .. } | Event::TenantsSet { .. }
+    );
+    is_about_cluster || (event.node().is_some() && event.job().is_none())
+}
