@@ -70,6 +70,8 @@ pub struct StoreAccess {
     pub instance_credentials: Option<Cloud>,
     /// Where that service is, if not at its usual address.
     pub metadata_url: Option<String>,
+    /// Only a daemon that allows chaos has one.
+    pub outage: Option<crate::Outage>,
     variables: BTreeMap<String, String>,
     file: Option<PathBuf>,
 }

@@ -128,6 +128,10 @@ impl Site {
                 (Arc::new(quick.clone().with_fsync(true)), Arc::new(quick))
             }
         };
+        let [durable, quick] = [durable, quick].map(|store| match &access.outage {
+            Some(outage) => outage.over(store),
+            None => store,
+        });
         Ok(Self { region, durable, quick, location: location.into(), health: Health::default() })
     }
 

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use godwit_events::{AdminName, NodeName, TenantName};
+use godwit_events::{AdminName, NodeName, TenantName, subjects};
 
 /// What a login stands for. Its text, such as `tenant.vision`, is the user name on NATS.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -41,9 +41,23 @@ impl Identity {
                 ],
             ),
         };
+        let (to_hooks, as_hook) = self.hook_subjects();
         Permissions {
-            publish,
-            subscribe: [subscribe, vec![format!("{}.>", self.inbox())]].concat(),
+            publish: [publish, to_hooks].concat(),
+            subscribe: [subscribe, as_hook, vec![format!("{}.>", self.inbox())]].concat(),
+        }
+    }
+
+    /// What it publishes and subscribes to for the sake of fault hooks. Only admins give orders.
+    fn hook_subjects(&self) -> (Vec<String>, Vec<String>) {
+        match self {
+            Self::Tenant(_) => (vec![], vec![]),
+            Self::Admin(name) => (vec![subjects::chaos(name.as_str(), "*", "*")], vec![]),
+            Self::Node(name) => (
+                vec![format!("_INBOX.admin.*.*.*.{name}")],
+                vec![subjects::chaos("*", "agent", name.as_str())],
+            ),
+            Self::Coordinator => (vec![], vec![subjects::chaos("*", "coordinator", "*")]),
         }
     }
 

@@ -11,6 +11,7 @@ mod identity;
 mod listener;
 mod nearest;
 mod parts;
+mod relayed;
 mod requests;
 mod retry;
 mod sender;

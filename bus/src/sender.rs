@@ -9,7 +9,7 @@ use crate::Identity;
 pub(crate) struct Sender<'a> {
     /// As [`Identity::inbox`] gives it, but also for a name that will be refused as invalid.
     pub(crate) inbox: String,
-    /// An agent may publish only on those of the coordinators' reply subjects that end in its name.
+    /// An agent may publish only on those of others' reply subjects that end in its name.
     pub(crate) asked_node: Option<&'a str>,
 }
 
@@ -20,6 +20,11 @@ impl<'a> Sender<'a> {
             Some(("api", tenant)) => (format!("_INBOX.tenant.{tenant}"), None),
             Some((role @ ("admin" | "node"), name)) => (format!("_INBOX.{role}.{name}"), None),
             Some(("agent", node)) => (Identity::Coordinator.inbox(), Some(node)),
+            Some(("chaos", admin)) => {
+                let daemon = tokens.next().zip(tokens.next());
+                let node = daemon.filter(|(role, _)| *role == "agent").map(|(_, node)| node);
+                (format!("_INBOX.admin.{admin}"), node)
+            }
             Some(("raft", _)) => (Identity::Coordinator.inbox(), None),
             _ => ("_INBOX.other".into(), None),
         };
@@ -59,6 +64,8 @@ mod tests {
             (subjects::api(&tenant, "why"), "tenant.a"),
             (subjects::admin(&"ab".parse().unwrap(), &tenant, "why"), "admin.ab"),
             (subjects::from_node(&node, subjects::JOIN), "node.a"),
+            (subjects::chaos("ab", "agent", "a"), "admin.ab"),
+            (subjects::chaos("a", "coordinator", "a"), "admin.a"),
             (subjects::commands(&node), "coordinator"),
             (subjects::output(&node), "coordinator"),
             (subjects::from_node(&node, subjects::EXEC), "node.a"),

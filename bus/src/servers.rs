@@ -15,6 +15,8 @@ use crate::{Authority, Identity, Transport};
 #[derive(Clone)]
 pub struct Servers {
     pub(crate) addresses: Vec<ServerAddr>,
+    /// Set if `addresses` are only relays to these.
+    pub(crate) behind_relays: Option<Vec<ServerAddr>>,
     pub(crate) regions: Regions,
     authority: Option<Authority>,
     pub(crate) transport: Option<Arc<dyn Transport>>,
@@ -25,6 +27,7 @@ impl Servers {
     pub fn through(transport: Arc<dyn Transport>) -> Self {
         Self {
             addresses: Vec::new(),
+            behind_relays: None,
             regions: Regions::default(),
             authority: None,
             transport: Some(transport),
@@ -33,7 +36,7 @@ impl Servers {
 
     /// Whether every server is on this machine.
     pub fn are_loopback(&self) -> bool {
-        self.addresses.iter().map(|server| server.host().trim_matches(['[', ']'])).all(|host| {
+        self.named().iter().map(|server| server.host().trim_matches(['[', ']'])).all(|host| {
             host.eq_ignore_ascii_case("localhost")
                 || host.parse::<std::net::IpAddr>().is_ok_and(|ip| ip.is_loopback())
         })
@@ -60,6 +63,7 @@ impl Servers {
             Some((token, None)) => ConnectOptions::with_token(token),
             None => ConnectOptions::new(),
         };
+        let options = self.keep_to_relays(options, self.authority.is_some());
         match &self.authority {
             Some(authority) => options.add_root_certificates(authority.path()),
             None => options,
@@ -69,7 +73,7 @@ impl Servers {
     /// A user and password, or a token alone.
     fn credentials(&self) -> Option<(String, Option<String>)> {
         let unescape = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
-        let first = self.addresses.first()?;
+        let first = self.named().first()?;
         Some((unescape(first.username()?), first.password().map(unescape)))
     }
 }
@@ -95,7 +99,13 @@ impl FromStr for Servers {
             }
             servers.push(server);
         }
-        Ok(Self { addresses: servers, regions, authority: None, transport: None })
+        Ok(Self {
+            addresses: servers,
+            behind_relays: None,
+            regions,
+            authority: None,
+            transport: None,
+        })
     }
 }
 
@@ -105,7 +115,7 @@ impl fmt::Display for Servers {
             ipv6 if ipv6.contains(':') => format!("{}://[{ipv6}]:{}", s.scheme(), s.port()),
             host => format!("{}://{host}:{}", s.scheme(), s.port()),
         };
-        f.write_str(&self.addresses.iter().map(show).collect::<Vec<_>>().join(", "))
+        f.write_str(&self.named().iter().map(show).collect::<Vec<_>>().join(", "))
     }
 }
 

@@ -92,6 +92,11 @@ impl ClusterFlags {
         })
     }
 
+    /// Whether any flag says which cluster to use, or as whom.
+    pub(crate) fn names_cluster(&self) -> bool {
+        self.nats.is_some() || self.config.is_some() || self.tenant.is_some()
+    }
+
     /// Whether a flag or a variable chose the tenant.
     pub(crate) fn names_tenant(&self) -> bool {
         self.tenant.is_some() || variable("GODWIT_TENANT").is_some()

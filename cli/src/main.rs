@@ -31,7 +31,9 @@ use std::process::ExitCode;
 use clap::Parser;
 
 fn main() -> ExitCode {
-    if let Some(status) = godwit_worker_agent::supervise_if_asked() {
+    if let Some(status) =
+        godwit_worker_agent::supervise_if_asked().or_else(daemon::sit_out_if_asked)
+    {
         return status;
     }
     commands::Cli::parse().execute().unwrap_or_else(|error| failure::report(&error))

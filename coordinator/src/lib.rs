@@ -12,6 +12,7 @@
 //! | `leader` | the leader | turn inputs into batches, and let nothing out before they commit |
 //! | `reads` | the leader | answer questions from committed state |
 
+mod clock;
 mod config;
 mod history;
 mod leader;
@@ -21,14 +22,13 @@ mod witness;
 
 use std::pin::pin;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::SystemTime;
 
 use anyhow::Context;
 use godwit_artifacts::Store;
 use godwit_bus::Bus;
-use godwit_events::Timestamp;
 pub use godwit_scheduler::Settings;
 
+pub use crate::clock::{now, shift_clock};
 pub use crate::config::{Config, Network};
 use crate::history::History;
 use crate::raft::{Disk, Member};
@@ -80,10 +80,6 @@ pub async fn run(config: Config, shutdown: impl Future<Output = ()>) -> anyhow::
             coordinator.config.data_dir.display()
         )
     })
-}
-
-fn now() -> Timestamp {
-    SystemTime::now().into()
 }
 
 /// Every value behind a mutex here is whole between statements, so a panic cannot spoil one.

@@ -105,6 +105,11 @@ pub fn raft_leader() -> String {
     "godwit.v1.raft.~leader".into()
 }
 
+/// An admin's word to the fault hook of one daemon, whose `role` is `coordinator` or `agent`.
+pub fn chaos(admin: &str, role: &str, daemon: &str) -> String {
+    format!("godwit.v1.chaos.{admin}.{role}.{daemon}")
+}
+
 fn last_two(subject: &str) -> (&str, &str) {
     let mut tokens = subject.rsplit('.');
     let last = tokens.next().unwrap_or_default();

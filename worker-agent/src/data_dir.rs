@@ -91,6 +91,17 @@ pub(crate) fn attempts_in(data_dir: &Path) -> PathBuf {
     data_dir.join("attempts")
 }
 
+/// Does to a data folder what the loss of its machine would: the jobs die at once, and the next
+/// agent is a new incarnation that knows nothing of them. The agent must not be running.
+pub fn forget_machine(data_dir: &Path) -> anyhow::Result<()> {
+    crate::stop_jobs(data_dir, Duration::ZERO)?;
+    let remove = || {
+        fs::remove_file(data_dir.join("node.json"))?;
+        fs::remove_dir_all(attempts_in(data_dir))
+    };
+    remove().with_context(|| format!("cannot empty {}", data_dir.display()))
+}
+
 /// Needs no lock.
 pub(crate) fn membership_in(data_dir: &Path) -> Option<Membership> {
     records::read::<Identity>(&data_dir.join("node.json")).ok()??.membership

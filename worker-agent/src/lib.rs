@@ -39,6 +39,7 @@ mod walls;
 pub use checkpoints::{MARKED_TOO_SOON, NOT_A_CHECKPOINT, NOT_PROGRESS};
 pub use config::Config;
 pub use containers::{ContainerSettings, Engine};
+pub use data_dir::forget_machine;
 pub use devices::{GpuSettings, Simulated, check_simulated_model, real_gpu_count};
 pub use link::run;
 pub use notices::{MetadataAddress, NoticeSettings, Provider};

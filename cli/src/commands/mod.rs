@@ -1,6 +1,7 @@
 //! The command line. Each client command is a file with its `Args` and an `execute`.
 
 mod access;
+mod chaos;
 mod checkpoints;
 mod cluster;
 mod completions;
@@ -125,6 +126,9 @@ enum Command {
     /// Try policies in a simulation: on made-up jobs, public traces or this cluster's past
     #[command(subcommand)]
     Sim(sim::Command),
+    /// Break a cluster on purpose, and check that it keeps its promises
+    #[command(subcommand)]
+    Chaos(chaos::Command),
     /// Start a whole cluster on this machine
     Dev(dev::DevArgs),
     /// Write the configuration of a production cluster
@@ -184,6 +188,7 @@ impl Cli {
             Command::Events(args) => online(events::execute(args)),
             Command::Replay(args) => online(replay::execute(args)),
             Command::Sim(command) => sim::execute(command),
+            Command::Chaos(command) => online(chaos::execute(command)),
             Command::Dev(args) => dev::run(args).map(Termination::report),
             Command::Coordinator(args) => daemon::coordinator(args).map(Termination::report),
             Command::Agent(args) => daemon::agent(args).map(Termination::report),

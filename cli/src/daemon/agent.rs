@@ -14,6 +14,7 @@ use godwit_worker_agent::{Config, ContainerSettings, Simulated};
 
 use super::common::Common;
 use super::gpus::GpuFlags;
+use super::hooks::{self, Hooks};
 use super::layers::{Layered, Settings};
 use super::logging::LogLevel;
 use super::notices::NoticeFlags;
@@ -131,8 +132,11 @@ fn holds_login(word: &str) -> bool {
 }
 
 pub(crate) fn agent(args: AgentArgs) -> Result<()> {
-    let (config, log_level) = configure(&args)?;
-    super::serve(log_level, |shutdown| godwit_worker_agent::run(config, shutdown))
+    let (mut config, log_level, allow_chaos) = configure(&args)?;
+    let hooks = allow_chaos.then(|| Hooks::of_agent(&mut config)).transpose()?;
+    super::serve(log_level, |shutdown| {
+        hooks::around(hooks, godwit_worker_agent::run(config, shutdown))
+    })
 }
 
 /// What an agent would make of this settings file and of this process's variables.
@@ -140,7 +144,8 @@ pub(crate) fn agent_config(file: &Path) -> Result<Config> {
     Ok(configure(&AgentArgs::of_file(file)?)?.0)
 }
 
-fn configure(args: &AgentArgs) -> Result<(Config, LogLevel)> {
+/// The last is whether it allows chaos.
+fn configure(args: &AgentArgs) -> Result<(Config, LogLevel, bool)> {
     let settings = args.resolve()?;
     let simulate = match (settings.simulate_gpus, settings.gpu_model) {
         (Some(gpus), model) => {
@@ -192,5 +197,5 @@ fn configure(args: &AgentArgs) -> Result<(Config, LogLevel)> {
         secrets_dir: settings.secrets_dir,
         private_files,
     };
-    Ok((config, settings.common.log_level))
+    Ok((config, settings.common.log_level, settings.common.allow_chaos))
 }

@@ -3,6 +3,8 @@
 use std::path::PathBuf;
 use std::str::FromStr;
 
+use clap::ArgAction;
+use clap::builder::BoolishValueParser;
 use godwit_bus::{Authority, Identity, Servers};
 use godwit_events::limits::MAX_NAME_BYTES;
 use godwit_events::{CoordinatorName, InvalidName, NodeName};
@@ -46,6 +48,11 @@ pub(super) struct Common<N: Name> {
     pub(super) data_dir: PathBuf,
     #[command(flatten)]
     pub(super) bucket: StoreFlags,
+    /// Let admins break this daemon with `godwit chaos`. For staging only
+    #[arg(long, env = "GODWIT_ALLOW_CHAOS", value_name = "BOOL", action = ArgAction::Set)]
+    #[arg(num_args = 0..=1, default_missing_value = "true", default_value_t = false)]
+    #[arg(value_parser = BoolishValueParser::new())]
+    pub(super) allow_chaos: bool,
     /// off, error, warn, info, debug or trace, with any exceptions: info,openraft=debug
     #[arg(long, env = "GODWIT_LOG_LEVEL", value_name = "LEVEL", default_value = "info")]
     pub(super) log_level: LogLevel,

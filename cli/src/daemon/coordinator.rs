@@ -9,6 +9,7 @@ use godwit_events::units::{ByteSize, Span};
 use godwit_events::{CoordinatorName, InvalidName};
 
 use super::common::{Common, DEFAULT_NATS};
+use super::hooks::{self, Hooks};
 use super::layers::{Layered, Settings};
 use super::{place_name, store_location};
 use crate::failure::usage;
@@ -113,6 +114,10 @@ pub(crate) fn coordinator(args: CoordinatorArgs) -> Result<()> {
     config.scheduling.max_finished_jobs = settings.max_finished_jobs;
     config.scheduling.max_retry_backoff = settings.max_retry_backoff;
     config.scheduling.fault_cooldown = settings.fault_cooldown;
-    let config = config.checked().map_err(usage)?;
-    super::serve(settings.common.log_level, |shutdown| godwit_coordinator::run(config, shutdown))
+    let mut config = config.checked().map_err(usage)?;
+    let hooks =
+        settings.common.allow_chaos.then(|| Hooks::of_coordinator(&mut config)).transpose()?;
+    super::serve(settings.common.log_level, |shutdown| {
+        hooks::around(hooks, godwit_coordinator::run(config, shutdown))
+    })
 }

@@ -4,6 +4,7 @@ mod agent;
 mod common;
 mod coordinator;
 mod gpus;
+mod hooks;
 mod layers;
 mod logging;
 mod notices;
@@ -17,6 +18,7 @@ use anyhow::{Context, Result};
 
 pub(crate) use agent::{AgentArgs, DEFAULT_GPU_MODEL, agent, agent_config, gpu_model, place_name};
 pub(crate) use coordinator::{CoordinatorArgs, coordinator};
+pub(crate) use hooks::sit_out_if_asked;
 pub(crate) use signals::StopSignals;
 pub(crate) use store::{StoreFlags, store_location};
 

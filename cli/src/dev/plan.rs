@@ -49,6 +49,10 @@ pub(super) struct Shape {
     /// Keep checkpoints, logs and history in this bucket or folder [default: store, in its folder]
     #[arg(long, value_name = "DIR|URL", value_parser = store)]
     store: Option<String>,
+    /// Start the daemons with --allow-chaos, for `godwit chaos run --staging`. Not remembered
+    #[arg(long)]
+    #[serde(skip)]
+    allow_chaos: bool,
     #[command(flatten)]
     #[serde(flatten)]
     bucket: StoreFlags,
@@ -153,6 +157,7 @@ pub(super) struct Plan {
     store: String,
     bucket: Table,
     tuning: Table,
+    allow_chaos: bool,
 }
 
 impl Plan {
@@ -171,6 +176,7 @@ impl Plan {
         }
         let formed_with = earlier.coordinators.map(|_| earlier.store_in(folder)).transpose()?;
         let flag = if flags.store.is_some() { "--store" } else { "--regions" };
+        let allow_chaos = flags.allow_chaos;
         let mut shape = flags.over(earlier)?;
         let (store, spread) = (shape.store_in(folder)?, shape.spread()?);
         if let Some(used) = formed_with.filter(|used| *used != store) {
@@ -196,7 +202,7 @@ impl Plan {
         let regions = shape.regions.clone().unwrap_or_default();
         let tuning = Table::try_from(&shape.tuning)?;
         folder.write(SAVED_FILE, &toml::to_string(&Saved { version: SAVED_VERSION, shape })?)?;
-        Ok(Self { coordinators, hardware, regions, spread, store, bucket, tuning })
+        Ok(Self { coordinators, hardware, regions, spread, store, bucket, tuning, allow_chaos })
     }
 
     pub(super) fn nodes(&self) -> Vec<NodeName> {
@@ -217,6 +223,7 @@ impl Plan {
         let mut add = |role, name: &str, data_dir: String, more: Table| {
             let mut settings = toml::toml! { name = name  data_dir = data_dir };
             settings.extend(self.bucket.clone());
+            settings.extend(self.allow_chaos.then(|| ("allow_chaos".to_owned(), true.into())));
             settings.extend(more);
             daemons.push((role, name.to_owned(), settings));
         };

@@ -59,7 +59,7 @@ fn letters(key: &str) -> impl Iterator<Item = char> {
     key.chars().filter(|c| !matches!(c, '_' | '-' | ' ')).map(|c| c.to_ascii_lowercase())
 }
 
-pub(crate) fn same_key(one: &str, other: &str) -> bool {
+pub fn same_key(one: &str, other: &str) -> bool {
     letters(one).eq(letters(other))
 }
 
@@ -70,7 +70,7 @@ fn likeness(typed: &str, known: &str) -> f64 {
 }
 
 /// The known key that `typed` may be a slip for.
-pub(crate) fn nearest(typed: &str, known: &[&'static str]) -> Option<&'static str> {
+pub fn nearest(typed: &str, known: &[&'static str]) -> Option<&'static str> {
     let scored = known.iter().map(|known| (likeness(typed, known), *known));
     let nearest = scored.max_by(|a, b| a.0.total_cmp(&b.0));
     nearest.filter(|(likeness, _)| *likeness >= ALIKE).map(|(_, known)| known)

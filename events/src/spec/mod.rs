@@ -17,6 +17,7 @@ mod keyword;
 mod lease;
 mod part;
 mod placement;
+pub mod reading;
 mod rules;
 mod secrets;
 mod selector;

@@ -20,21 +20,21 @@ const MAX_KEY_BYTES: usize = 256;
 const MAX_PATH_BYTES: usize = 640;
 
 /// What sets one kind of file apart from another, as far as reading it goes.
-pub(crate) struct Dialect {
-    pub(crate) name: &'static str,
-    pub(crate) max_bytes: usize,
-    pub(crate) if_too_large: &'static str,
-    pub(crate) if_empty: &'static str,
+pub struct Dialect {
+    pub name: &'static str,
+    pub max_bytes: usize,
+    pub if_too_large: &'static str,
+    pub if_empty: &'static str,
     /// The advice for a file of several YAML documents.
-    pub(crate) if_several: &'static str,
-    pub(crate) not_a_mapping: &'static str,
+    pub if_several: &'static str,
+    pub not_a_mapping: &'static str,
     /// The spelling to keep of a key in the mapping at a path.
-    pub(crate) standard: fn(&str, String) -> String,
+    pub standard: fn(&str, String) -> String,
 }
 
 /// The line of each field, by its path.
 #[derive(Default)]
-pub(crate) struct Lines(HashMap<String, usize>);
+pub struct Lines(HashMap<String, usize>);
 
 impl Lines {
     /// Adds the line of the error's field, or of the nearest field around it.
@@ -52,7 +52,7 @@ impl Lines {
 
 impl Dialect {
     /// Reads the one mapping that a file holds.
-    pub(crate) fn read(&self, file: &[u8]) -> Result<(Value, Lines), SpecError> {
+    pub fn read(&self, file: &[u8]) -> Result<(Value, Lines), SpecError> {
         let text = source::decode(file, self)?;
         read_text(&text, self).map_err(|error| source::explain(&text, error))
     }

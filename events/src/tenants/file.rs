@@ -1,15 +1,14 @@
 //! The tenant file: the whole tree, as an admin writes it. It is read as strictly as a job file.
 
-mod field;
 mod quota;
 mod terms;
 mod tree;
 
 use serde_json::Value;
 
-use self::field::Field;
 use super::Tenants;
 use crate::limits::MAX_REQUEST_BYTES;
+use crate::spec::reading::Field;
 use crate::spec::{Dialect, Lines, SpecError, keys};
 use crate::units::Span;
 

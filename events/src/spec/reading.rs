@@ -1,4 +1,4 @@
-//! A value in the tenant file that knows where it was written.
+//! Reading other kinds of file as strictly as a job file.
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
@@ -6,21 +6,24 @@ use std::str::FromStr;
 
 use serde_json::Value;
 
-use crate::spec::{Lines, SpecError, child_path, keys};
+pub use super::keys::{nearest, same_key};
+pub use super::yaml::{Dialect, Lines};
+use super::{SpecError, child_path, keys};
 
-pub(super) struct Field<'a> {
-    pub(super) value: &'a Value,
+/// A value that knows where it was written.
+pub struct Field<'a> {
+    pub value: &'a Value,
     /// Its keys are spelt as the file spells them.
-    pub(super) path: String,
+    pub(crate) path: String,
     lines: &'a Lines,
 }
 
 impl<'a> Field<'a> {
-    pub(super) fn root(value: &'a Value, lines: &'a Lines) -> Self {
+    pub fn root(value: &'a Value, lines: &'a Lines) -> Self {
         Self { value, path: String::new(), lines }
     }
 
-    pub(super) fn refuse(&self, message: impl Display) -> SpecError {
+    pub fn refuse(&self, message: impl Display) -> SpecError {
         // Where a path is too long to show, its end says the most.
         const SHOWN: usize = 90;
         let shown = match self.path.char_indices().nth_back(SHOWN) {
@@ -31,26 +34,35 @@ impl<'a> Field<'a> {
     }
 
     /// Reads it with one of the job file's readers.
-    pub(super) fn read<T>(
+    pub(crate) fn read<T>(
         &self,
         reader: impl FnOnce(&'a Value) -> serde_json::Result<T>,
     ) -> Result<T, SpecError> {
         reader(self.value).map_err(|error| self.refuse(error))
     }
 
-    pub(super) fn parse<T: FromStr<Err: Display>>(&self) -> Result<T, SpecError> {
+    pub fn parse<T: FromStr<Err: Display>>(&self) -> Result<T, SpecError> {
         self.read(crate::units::text::parsed)
     }
 
     /// None, unless it is a mapping.
-    pub(super) fn entries(&self) -> impl Iterator<Item = (&'a str, Self)> {
+    pub fn entries(&self) -> impl Iterator<Item = (&'a str, Self)> {
         self.value.as_object().into_iter().flatten().map(|(key, value)| {
             (key.as_str(), Self { value, path: child_path(&self.path, key), lines: self.lines })
         })
     }
 
+    /// None, unless it is a list.
+    pub fn items(&self) -> impl Iterator<Item = Self> {
+        self.value.as_array().into_iter().flatten().enumerate().map(|(index, value)| Self {
+            value,
+            path: format!("{}[{index}]", self.path),
+            lines: self.lines,
+        })
+    }
+
     /// Its entries by the standard spelling of their keys, less the blank ones.
-    pub(super) fn section(
+    pub fn section(
         &self,
         known: &[&'static str],
         advice: impl Fn(&str) -> String,
