@@ -63,6 +63,8 @@ _nats-server:
     @scripts/install-tool.sh nats-server
 
 _environments:
+    @scripts/install-tool.sh prometheus
+    @scripts/install-tool.sh promtool
     @scripts/install-env.sh s3
     @scripts/install-env.sh pytorch
     @scripts/install-env.sh clients

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Usage: install-tool.sh just|nats-server|ruff|mypy
+# Usage: install-tool.sh just|nats-server|prometheus|promtool|ruff|mypy
 #
 # Makes a tool available in .tools/bin. Each tool has a list of routes, cheapest first. A route
 # sets `found` to a binary, and the first binary that runs and is new enough is linked.
@@ -11,8 +11,9 @@ JUST_MINIMUM=1.21.0
 JUST_PINNED=1.48.1
 NATS_MINIMUM=2.10.0
 NATS_PINNED=2.10.27
-NATS_DEBIAN_SUITE=trixie
+DEBIAN_SUITE=trixie
 NATS_RELEASES_URL=${NATS_RELEASES_URL:-https://github.com/nats-io/nats-server/releases/download}
+PROMETHEUS_MINIMUM=2.42.0
 RUFF_PINNED=0.17.8
 MYPY_PINNED=2.5.0
 
@@ -78,8 +79,8 @@ from_newer_debian() {
     mirror=$(apt-get indextargets --no-release-info --format '$(RELEASE) $(REPO_URI)' |
         awk -v codename="$codename" '$1 == codename || $1 ~ /^(old)*stable$/ { print $2 }' | sed -n 1p)
     [[ -n $mirror ]] && mkdir -p "$apt"/{parts,lists/partial,cache} || return 1
-    say "unpacking $tool from Debian $NATS_DEBIAN_SUITE"
-    echo "deb [signed-by=$keyring target=Packages] $mirror $NATS_DEBIAN_SUITE main" >"$apt/sources.list"
+    say "unpacking $tool from Debian $DEBIAN_SUITE"
+    echo "deb [signed-by=$keyring target=Packages] $mirror $DEBIAN_SUITE main" >"$apt/sources.list"
     cat >"$apt/config" <<CONFIG
 Dir::Etc::SourceList "$apt/sources.list";
 Dir::Etc::SourceParts "$apt/parts";
@@ -128,13 +129,18 @@ case $tool in
         routes=(from_path from_system_packages from_newer_debian from_nats_release)
         advice="put nats-server $minimum or later on PATH, or set NATS_RELEASES_URL to a mirror"
         ;;
+    prometheus | promtool)
+        minimum=$PROMETHEUS_MINIMUM
+        routes=(from_path from_system_packages from_newer_debian)
+        advice="put $tool $minimum or later on PATH"
+        ;;
     ruff | mypy)
         # Exact, because each release of a linter finds different things.
         if [[ $tool == ruff ]]; then exactly=$RUFF_PINNED; else exactly=$MYPY_PINNED; fi
         routes=(from_path from_pip)
         advice="install Python 3 with its venv module, or put $tool $exactly on PATH"
         ;;
-    *) fail "usage: install-tool.sh just|nats-server|ruff|mypy" ;;
+    *) fail "usage: install-tool.sh just|nats-server|prometheus|promtool|ruff|mypy" ;;
 esac
 
 link=$tools/bin/$tool
