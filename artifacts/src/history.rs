@@ -4,6 +4,8 @@
 //! archive, and segments may overlap or repeat with no coordination. A keyframe is the whole state
 //! at one event, which spares a replay the events before it. Each object ends in its checksum.
 
+mod coordinators;
+mod epochs;
 mod ledger;
 mod refill;
 mod search;
@@ -15,6 +17,8 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use godwit_events::api::{Allocations, JobView, Moment};
 use godwit_events::{Batch, Checkpoint, JobId, Seq, TenantName, Timestamp, codec};
 
+pub use self::coordinators::Coordinators;
+pub use self::epochs::Epoch;
 use crate::error::Result;
 use crate::replicas::Replicas;
 use crate::tasks::blocking;
@@ -52,13 +56,13 @@ impl History {
             )));
         }
         let Some((first, last)) = span(batches) else { return Ok(()) };
-        self.put(&name(EVENTS, first, last), codec::encode(batches)).await
+        self.put_newest(EVENTS, first, last, codec::encode(batches)).await
     }
 
     /// Every event up to this one is in the archive. It stops at a hole, so that a replica which
     /// still has those events fills it.
     pub async fn archived_through(&self) -> Result<Seq> {
-        let segments = self.list(EVENTS).await?;
+        let segments = self.list_lineal(EVENTS).await?;
         Ok(segments.into_iter().fold(0, |through: Seq, (first, last)| {
             if first <= through.saturating_add(1) { through.max(last) } else { through }
         }))
@@ -71,13 +75,13 @@ impl History {
 
     /// `bytes` carry their own format version.
     pub async fn put_keyframe(&self, seq: Seq, time: Timestamp, bytes: Vec<u8>) -> Result<()> {
-        self.put(&name(KEYFRAMES, seq, time.0), bytes).await
+        self.put_newest(KEYFRAMES, seq, time.0, bytes).await
     }
 
     /// The newest keyframe at or before a moment. A damaged one is passed over, because an older
     /// one and more events give the same state.
     pub async fn keyframe(&self, moment: Moment) -> Result<Option<Keyframe>> {
-        for (seq, millis) in self.list(KEYFRAMES).await?.into_iter().rev() {
+        for (seq, millis) in self.list_lineal(KEYFRAMES).await?.into_iter().rev() {
             let time = Timestamp(millis);
             let too_new = match moment {
                 Moment::Seq(limit) => seq > limit,
@@ -86,7 +90,7 @@ impl History {
             if too_new {
                 continue;
             }
-            match self.get(&name(KEYFRAMES, seq, millis)).await {
+            match self.get_lineal(KEYFRAMES, seq, millis).await {
                 Ok(Some(bytes)) => return Ok(Some(Keyframe { seq, time, bytes: bytes.into() })),
                 Ok(None) | Err(StoreError::Damaged(_)) => {}
                 Err(error) => return Err(error),
@@ -128,8 +132,17 @@ impl History {
     }
 
     async fn segment(&self, first: Seq, last: Seq) -> Result<Vec<Batch>> {
+        self.decode_segment(self.get_lineal(EVENTS, first, last).await, first, last).await
+    }
+
+    async fn decode_segment(
+        &self,
+        read: Result<Option<Bytes>>,
+        first: Seq,
+        last: Seq,
+    ) -> Result<Vec<Batch>> {
         let name = name(EVENTS, first, last);
-        let Some(bytes) = self.get(&name).await? else {
+        let Some(bytes) = read? else {
             return Err(self.objects.missing(name).await);
         };
         blocking(move || match codec::decode::<Vec<Batch>>(&bytes) {
@@ -211,7 +224,7 @@ impl HistoryReader {
     /// A later call sees segments that were added since.
     pub async fn next(&mut self) -> Result<Option<Vec<Batch>>> {
         if self.holders().is_empty() {
-            self.segments = self.history.list(EVENTS).await?;
+            self.segments = self.history.list_lineal(EVENTS).await?;
         }
         let mut damage = None;
         for (first, last) in self.holders() {

@@ -6,7 +6,7 @@
 //! | `logs/TENANT/JOB/ATTEMPT/RANK/` | one member's output: [`Logs`] | no |
 //! | `checkpoints/TENANT/JOB/EPOCH-ATTEMPT-SAVE/` | each member's part: [`Checkpoints`] | yes |
 //! | `blobs/TENANT/DIGEST` | pieces of packed folders: [`Workdirs`] | yes |
-//! | `events/`, `keyframes/`, `jobs/TENANT/`, `usage/` | the past: [`History`] | yes |
+//! | `events/`, `keyframes/`, `epochs/`, `jobs/TENANT/`, `usage/` | the past: [`History`] | yes |
 //!
 //! Keys are made of numbers, digests and checked names. A user's file name is never part of one.
 //!
@@ -33,11 +33,11 @@ mod versioned;
 mod workdirs;
 
 pub use access::{Cloud, StoreAccess, is_store_variable};
-pub use checkpoints::{CheckpointSource, Checkpoints, PartSource, download};
+pub use checkpoints::{CheckpointSource, Checkpoints, PartSource, Scrutiny, download};
 pub use error::StoreError;
 pub use fence::{Fence, HeldFolder};
 pub use health::Condition;
-pub use history::{History, HistoryReader, Keyframe};
+pub use history::{Coordinators, Epoch, History, HistoryReader, Keyframe};
 pub use location::Location;
 pub use logs::{LogShipper, Logs, StoredOutput};
 pub use outage::Outage;

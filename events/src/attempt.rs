@@ -126,6 +126,8 @@ pub enum Interruption {
     NeighbourOverran {
         job: JobId,
     },
+    /// The cluster went back to a backup, and could not tell what had become of the attempt.
+    Restored,
 }
 
 impl Interruption {
@@ -141,6 +143,7 @@ impl Interruption {
             Self::Preempted { .. } => "preempted",
             Self::Resized { .. } => "resized",
             Self::Migrated => "migrated",
+            Self::Restored => "restored",
             Self::GpuFault { .. } => "gpu_fault",
             Self::NeighbourOverran { .. } => "neighbour_overran",
         }
@@ -161,6 +164,7 @@ impl fmt::Display for Interruption {
             Self::Preempted { by: Some(job) } => write!(f, "preempted for job {job}"),
             Self::Preempted { by: None } => f.write_str("preempted"),
             Self::Resized { from, to } => write!(f, "resized from {from} to {to} GPUs"),
+            Self::Restored => f.write_str("the cluster was restored"),
             Self::Migrated => f.write_str("moved to other GPUs"),
             Self::GpuFault { node, gpu, detail } => {
                 write!(f, "GPU {gpu} of {node} was quarantined: {detail}")

@@ -279,6 +279,19 @@ pub enum Event {
         claim: Digest,
         receipt: Json<Receipt>,
     },
+    /// The cluster carries on from this state, and whatever had followed it is undone. New jobs
+    /// have ids above `last_job`, and the unfinished ones count attempts and saves on from
+    /// `counts_from`, so that no number is used twice.
+    ClusterRestored {
+        epoch: u32,
+        last_job: JobId,
+        counts_from: u32,
+    },
+    /// A restore found newer checkpoints in the store. They replace those that the job kept.
+    CheckpointsFound {
+        job: JobId,
+        checkpoints: Vec<Checkpoint>,
+    },
 }
 
 impl Event {
@@ -298,6 +311,7 @@ impl Event {
             | Self::HoldPlaced { job, .. }
             | Self::HoldReleased { job }
             | Self::CheckpointCommitted { job, .. }
+            | Self::CheckpointsFound { job, .. }
             | Self::CheckpointDamaged { job, .. } => Some(*job),
             other => other.attempt().map(|attempt| attempt.job),
         }

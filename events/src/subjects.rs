@@ -110,6 +110,16 @@ pub fn chaos(admin: &str, role: &str, daemon: &str) -> String {
     format!("godwit.v1.chaos.{admin}.{role}.{daemon}")
 }
 
+/// Where each coordinator tells all the others that it is there. No name has an `@`.
+pub fn all_coordinators() -> String {
+    "godwit.v1.raft.@all".into()
+}
+
+/// Answered by every coordinator that has, or had, a group.
+pub fn formed_coordinators() -> String {
+    "godwit.v1.raft.@formed".into()
+}
+
 fn last_two(subject: &str) -> (&str, &str) {
     let mut tokens = subject.rsplit('.');
     let last = tokens.next().unwrap_or_default();

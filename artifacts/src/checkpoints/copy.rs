@@ -77,7 +77,7 @@ async fn copy_part(
     to.put(&keys.manifest(rank), json).await
 }
 
-async fn fetch(from: &Replicas, name: String) -> Result<Bytes> {
+pub(super) async fn fetch(from: &Replicas, name: String) -> Result<Bytes> {
     match from.get(&name).await? {
         Some(bytes) => Ok(bytes),
         None => Err(from.missing(name).await),
@@ -85,14 +85,14 @@ async fn fetch(from: &Replicas, name: String) -> Result<Bytes> {
 }
 
 /// Follows a part's bytes through its files.
-struct Checker {
+pub(super) struct Checker {
     /// Each with the bytes that are yet to come, and its digest.
     files: VecDeque<(PathBuf, u64, Digest)>,
     hasher: Box<blake3::Hasher>,
 }
 
 impl Checker {
-    fn of(manifest: Manifest) -> Self {
+    pub(super) fn of(manifest: Manifest) -> Self {
         let files = manifest.items.into_iter().filter_map(|item| match item.content {
             Content::File { size: size @ 1.., blake3, .. } => Some((item.path.0, size, blake3)),
             _ => None,
@@ -100,7 +100,7 @@ impl Checker {
         Self { files: files.collect(), hasher: Box::default() }
     }
 
-    fn take(&mut self, mut bytes: &[u8]) -> Result<()> {
+    pub(super) fn take(&mut self, mut bytes: &[u8]) -> Result<()> {
         while let Some((path, left, saved)) = self.files.front_mut().filter(|_| !bytes.is_empty()) {
             let own;
             (own, bytes) = bytes.split_at((*left).min(bytes.len() as u64) as usize);

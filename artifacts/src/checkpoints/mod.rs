@@ -16,11 +16,13 @@ mod manifest;
 mod pieces;
 mod restore;
 mod upload;
+mod verify;
 
 use godwit_events::{Checkpoint, CheckpointId, JobId, Origin, Rank, TenantName};
 
 pub use self::download::{CheckpointSource, download};
 pub use self::upload::PartSource;
+pub use self::verify::Scrutiny;
 use crate::StoreError;
 use crate::error::Result;
 use crate::replicas::{Replicas, nowhere};

@@ -56,7 +56,8 @@ impl History {
             let sheets = self.list(&prefix).await?.into_iter().filter(|(end, _)| *end > since.0);
             names.extend(sheets.map(|(end, mark)| name(&prefix, end, mark)));
         }
-        let sheets = stream::iter(names).map(|name| self.sheet(name)).buffer_unordered(AT_ONCE);
+        // In order, so that of a job that ran again after a restore, the later sheet counts.
+        let sheets = stream::iter(names).map(|name| self.sheet(name)).buffered(AT_ONCE);
         let jobs = sheets.try_concat().await?.into_iter().filter(|job| ids.contains(&job.job));
         let jobs: BTreeMap<_, _> = jobs.map(|job| (job.job, job)).collect();
         Ok((jobs.into_values().collect(), covered))

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use super::epochs::EPOCHS;
 use super::ledger::LEDGER;
 use super::{EVENTS, History, JOBS, KEYFRAMES, seal};
 use crate::StoreError;
@@ -11,7 +12,7 @@ impl History {
     /// Brings each store that works up to the others. Returns how many objects that took.
     pub async fn refill(&self) -> Result<usize> {
         let mut copied = 0;
-        for prefix in [EVENTS, KEYFRAMES, JOBS, LEDGER] {
+        for prefix in [EPOCHS, EVENTS, KEYFRAMES, JOBS, LEDGER] {
             let mut holdings = Vec::new();
             for replica in self.objects.0.iter() {
                 if replica.is_up().await {

@@ -9,7 +9,7 @@ use crate::error::Result;
 impl History {
     /// The first archived event. It is 1, unless old segments have been deleted.
     pub async fn oldest_event(&self) -> Result<Option<Seq>> {
-        Ok(self.list(EVENTS).await?.first().map(|(first, _)| *first))
+        Ok(self.list_lineal(EVENTS).await?.first().map(|(first, _)| *first))
     }
 
     /// As [`Self::job`], at the price of a look among each tenant's jobs.

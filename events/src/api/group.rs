@@ -7,7 +7,7 @@ use super::operation;
 use crate::codec::base64_text;
 use crate::limits::MAX_POLL;
 use crate::units::Span;
-use crate::{ClusterId, CoordinatorName, Seq};
+use crate::{ClusterId, CoordinatorName, Digest, Seq};
 
 /// Gives a name a place in the group. Its coordinator votes once it runs and has caught up.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -71,6 +71,14 @@ pub struct Verification {
     /// The worst of the checks' verdicts.
     pub verdict: Verdict,
     pub checks: Vec<Check>,
+    pub replicas: Vec<ReplicaDigest>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ReplicaDigest {
+    pub name: CoordinatorName,
+    /// Of its whole state at the audited entry, as it worked it out itself. Absent if it is silent.
+    pub digest: Option<Digest>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -33,8 +33,8 @@ pub use error::{ApiError, ErrorCode, Reply};
 pub use feed::{FeedPage, ReadFeed, ReadStreams, SendEvent, StreamsView};
 pub use files::{LogChunk, LogEnd, MissingBlobs, PutBlob, ReadLog};
 pub use group::{
-    AddCoordinator, BackupChunk, Check, ReadBackup, RemoveCoordinator, TransferLeader, Verdict,
-    Verification, Verify,
+    AddCoordinator, BackupChunk, Check, ReadBackup, RemoveCoordinator, ReplicaDigest,
+    TransferLeader, Verdict, Verification, Verify,
 };
 pub use history::{EventPage, EventView, Moment, ReadEvents, Replay, Replayed};
 pub use job_view::{

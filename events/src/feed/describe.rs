@@ -150,6 +150,9 @@ fn fact(event: &Event) -> Fact {
             from_job: checkpoint.origin.map(|origin| origin.job),
             saved: (&checkpoint).into(),
         },
+        Event::CheckpointsFound { checkpoints, .. } => {
+            Fact::JobCheckpointFound { saved: checkpoints.last().map(Into::into) }
+        }
         Event::JobReleased { .. } => Fact::JobReleased {},
         Event::JobBackedOff { until, .. } => Fact::JobBackedOff { until },
         Event::HoldPlaced { hold, .. } => {
@@ -246,6 +249,7 @@ fn fact(event: &Event) -> Fact {
         Event::KeyClaimed { key, .. } => Fact::KeyClaimed { key: users_key(key) },
         Event::KeyCancelled { key, .. } => Fact::KeyCancelled { key: users_key(key) },
         Event::ClusterFormed { epoch, .. } => Fact::ClusterFormed { epoch },
+        Event::ClusterRestored { epoch, .. } => Fact::ClusterRestored { epoch },
         Event::PolicySet { policy } => Fact::PolicySet { policy: policy.name.to_string() },
         Event::TenantsSet { tenants } => {
             Fact::TenantsSet { tenants: tenants.tenants.keys().map(ToString::to_string).collect() }

@@ -35,6 +35,8 @@ facts! {
         from_job: Option<JobId>,
         #[serde(flatten)] saved: CheckpointInfo,
     }
+    /// A restore found that it had saved since the backup. This is its newest checkpoint now.
+    "godwit.v1.job.checkpoint_found" JobCheckpointFound { saved: Option<CheckpointInfo> }
     /// Its dependencies are met, its backoff is over, or its array has room for it.
     "godwit.v1.job.released" JobReleased {}
     /// It waits before its next attempt.
@@ -194,6 +196,8 @@ facts! {
 
     /// The first event.
     "godwit.v1.cluster.formed" ClusterFormed { epoch: u32 }
+    /// The cluster went back to the event before, and whatever had followed that is undone.
+    "godwit.v1.cluster.restored" ClusterRestored { epoch: u32 }
     /// The scheduling policy, or one of its settings, has changed.
     "godwit.v1.cluster.policy_set" PolicySet { policy: String }
     /// The tenants or their terms have changed.

@@ -123,6 +123,8 @@ fn events() -> Vec<(Event, String)> {
         LeasesExpired: r#"{"leases_expired": {"job": 300}}"# => "32fb2c01",
         KeyClaimed: r#"{"key_claimed": {"job": 300, "key": {"user": "k"}, "fingerprint": DIGEST}}"# => "33fb2c0100016bd1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1",
         RequestSettled: r#"{"request_settled": {"claim": DIGEST, "receipt": {"by": {"tenant": "t"}, "request": {"source": "s", "id": "i", "type": "t"}, "content": DIGEST, "kept_until": TIME, "outcome": {"Ok": {"jobs": [300]}}}}}"# => "34d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1fb14017b226279223a7b2274656e616e74223a2274227d2c2272657175657374223a7b22736f75726365223a2273222c226964223a2269222c2274797065223a2274227d2c22636f6e74656e74223a2264316431643164316431643164316431643164316431643164316431643164316431643164316431643164316431643164316431643164316431643164316431222c227472616365706172656e74223a6e756c6c2c226b6570745f756e74696c223a22323033302d30312d33315431343a32303a30302e3030375a222c226f7574636f6d65223a7b224f6b223a7b226a6f6273223a5b3330305d2c226e6f6465223a6e756c6c2c226368616e676564223a66616c73652c227761726e696e6773223a5b5d7d7d7d",
+        ClusterRestored: r#"{"cluster_restored": {"epoch": 2, "last_job": 300, "counts_from": 9}}"# => "3502fb2c0109",
+        CheckpointsFound: r#"{"checkpoints_found": {"job": 300, "checkpoints": []}}"# => "36fb2c0100",
     })
     .into()
 }

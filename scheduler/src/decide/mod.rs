@@ -12,6 +12,7 @@ mod membership;
 mod policy;
 mod report;
 mod request;
+mod restore;
 mod settle;
 mod stall;
 mod stop;

@@ -39,6 +39,9 @@ impl State {
             Event::ClusterFormed { cluster, epoch } => {
                 (self.cluster, self.epoch) = (Some(*cluster), *epoch);
             }
+            Event::ClusterRestored { epoch, last_job, counts_from } => {
+                self.begin_epoch(*epoch, *last_job, *counts_from);
+            }
 
             Event::NodeJoined { node, incarnation, info } => {
                 self.join(node, *incarnation, info);
@@ -122,6 +125,7 @@ impl State {
                     cut_off: None,
                     hold: None,
                     attempts: Vec::new(),
+                    attempts_after: 0,
                     checkpoints: Vec::new(),
                     abandoned_save: None,
                     finished: None,
@@ -175,6 +179,9 @@ impl State {
             Event::KeysExpired { keys } => keys.iter().for_each(|key| self.keys.remove(key)),
             Event::HoldPlaced { job, hold } => self.set_hold(*job, Some(hold.clone())),
             Event::HoldReleased { job } => self.set_hold(*job, None),
+            Event::CheckpointsFound { job, checkpoints } => {
+                self.edit_job(*job, |job| job.checkpoints.clone_from(checkpoints));
+            }
             Event::CheckpointDamaged { job, checkpoint, .. } => {
                 self.edit_job(*job, |job| job.checkpoints.retain(|kept| kept.id != *checkpoint));
             }

@@ -43,6 +43,8 @@ pub(crate) struct Job {
     pub hold: Option<Hold>,
     /// Oldest first. Only the last can be live.
     pub attempts: Vec<Arc<Attempt>>,
+    /// No new attempt has a number up to this, which a past epoch may have used.
+    pub attempts_after: u32,
     /// Oldest first.
     pub checkpoints: Vec<Checkpoint>,
     /// Why its newest save was abandoned, until a later one commits.
@@ -136,7 +138,8 @@ impl Job {
     }
 
     pub(crate) fn next_attempt(&self) -> AttemptId {
-        AttemptId { job: self.id, number: self.attempts.len() as u32 + 1 }
+        let last = self.attempts.last().map_or(0, |last| last.id.number);
+        AttemptId { job: self.id, number: last.max(self.attempts_after) + 1 }
     }
 
     /// It waits in the queue: it is ready, and no place is chosen for it.
