@@ -21,7 +21,7 @@ quick *args:
 # Check formatting, lints and types
 lint:
     cargo fmt --all --check
-    cargo clippy --locked --workspace --all-targets -- -D warnings
+    cargo clippy --locked --workspace --all-targets --features godwit-fuzz/libfuzzer -- -D warnings
     scripts/python.sh check
 
 # Format Rust and Python
@@ -48,6 +48,10 @@ store-speed *args: _nats-server
     scripts/install-env.sh s3
     cargo build --locked --release --package godwit
     python3 scripts/store_speed.py "$(scripts/target-dir.sh)/release/godwit" "$@"
+
+# Fuzz the decoders and parsers: [SECONDS [TARGET...]], 30 s for each by default
+fuzz *args:
+    scripts/fuzz.sh "$@"
 
 # Write a release archive and its checksum to dist/
 dist:
