@@ -40,6 +40,7 @@ pub struct Config {
     /// The least growth of the log that is worth a snapshot.
     pub snapshot_bytes: ByteSize,
     pub scheduling: Settings,
+    pub telemetry: godwit_telemetry::Settings,
     /// Only a simulation has one.
     pub witness: Option<Arc<dyn Witness>>,
 }
@@ -60,6 +61,7 @@ impl Config {
             node_timeout: Span::from_secs(10),
             snapshot_bytes: ByteSize(16 << 20),
             scheduling: Settings::default(),
+            telemetry: godwit_telemetry::Settings::default(),
             witness: None,
         }
     }

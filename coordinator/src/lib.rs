@@ -11,6 +11,7 @@
 //! | `history` | every member | keep every applied batch, in memory and then in the store |
 //! | `leader` | the leader | turn inputs into batches, and let nothing out before they commit |
 //! | `reads` | the leader | answer questions from committed state |
+//! | `telemetry` | every member | show its health, and on the leader the cluster's |
 
 mod clock;
 mod config;
@@ -18,6 +19,7 @@ mod history;
 mod leader;
 mod raft;
 mod reads;
+mod telemetry;
 mod witness;
 
 use std::pin::pin;
@@ -32,6 +34,7 @@ pub use crate::clock::{now, shift_clock};
 pub use crate::config::{Config, Network};
 use crate::history::History;
 use crate::raft::{Disk, Member};
+use crate::telemetry::Telemetry;
 pub use crate::witness::Witness;
 
 /// What outlasts any one spell as leader.
@@ -42,11 +45,13 @@ struct Coordinator {
     store: Store,
     history: History,
     member: Member,
+    telemetry: Telemetry,
 }
 
 /// Runs a coordinator until `shutdown` completes, or until it can no longer keep its log.
 pub async fn run(config: Config, shutdown: impl Future<Output = ()>) -> anyhow::Result<()> {
     let config = config.checked()?;
+    let telemetry = Telemetry::start(&config)?;
     let store =
         Store::open_with(&config.store, &config.store_access).context("cannot open the store")?;
     let history = History::new(store.clone());
@@ -60,8 +65,11 @@ pub async fn run(config: Config, shutdown: impl Future<Output = ()>) -> anyhow::
         buses = async { (connect("api").await, connect("raft").await) } => buses,
         () = &mut shutdown => return Ok(()),
     };
+    telemetry.daemon.watch_bus("api", bus.link());
+    telemetry.daemon.watch_bus("raft", raft_bus.link());
     let member = Member::start(&config, disk, raft_bus).await?;
-    let coordinator = Arc::new(Coordinator { config, bus, store, history, member });
+    let coordinator = Arc::new(Coordinator { config, bus, store, history, member, telemetry });
+    Telemetry::show(&coordinator);
 
     let outcome = tokio::select! {
         never = leader::lead_whenever_elected(&coordinator) => match never {},
@@ -72,6 +80,7 @@ pub async fn run(config: Config, shutdown: impl Future<Output = ()>) -> anyhow::
         coordinator.member.hand_over().await;
     }
     coordinator.member.stop().await;
+    coordinator.telemetry.daemon.tracer.flush().await;
     outcome.with_context(|| {
         format!(
             "coordinator {} stopped because it cannot keep its log in {}; it acknowledged nothing \

@@ -137,7 +137,7 @@ impl Endpoint {
         self.subject().ok_or("it is starting, or waiting for NATS")?.readiness().await
     }
 
-    async fn render(self: Arc<Self>) -> io::Result<Vec<u8>> {
+    async fn render(self: Arc<Self>) -> anyhow::Result<String> {
         let gauges = Gauges::new();
         let measure = async {
             if let Some(subject) = self.subject() {

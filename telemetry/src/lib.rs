@@ -3,6 +3,7 @@
 //! | module | its job |
 //! |---|---|
 //! | `metrics` | counters and histograms that last, and gauges that are read at each scrape |
+//! | `exposition` | writes them as Prometheus reads them |
 //! | `endpoint` | serves `/metrics`, `/healthz` and `/readyz` |
 //! | `process` | the metrics that every daemon has |
 //! | `traces` | names spans, and exports them over OTLP |
@@ -10,6 +11,7 @@
 //! Nothing here is global, and with the default [`Settings`] nothing opens a socket or starts a task.
 
 mod endpoint;
+mod exposition;
 mod metrics;
 mod process;
 mod traces;

@@ -1,16 +1,16 @@
-//! Instruments, on OpenTelemetry's SDK, and their rendering for Prometheus.
+//! Instruments, on OpenTelemetry's SDK.
 //!
 //! The SDK keeps 2,000 series of each metric, and sums any more into one that is labelled
 //! `otel_metric_overflow`. So no input can make a scrape grow without bound.
 
-use std::io;
 use std::time::Duration;
 
 use opentelemetry::KeyValue;
 use opentelemetry::metrics::{self as otel, Meter, MeterProvider};
-use opentelemetry_prometheus_text_exporter::PrometheusExporter;
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::metrics::SdkMeterProvider;
+
+use crate::exposition::Reader;
 
 const MAX_LABEL_CHARS: usize = 253;
 
@@ -30,27 +30,24 @@ pub mod buckets {
 
 pub type Labels<'a> = &'a [(&'static str, &'a str)];
 
-/// The exporter escapes in Rust's way, and one escape that Prometheus does not know spoils a scrape.
 fn attributes(labels: Labels) -> Vec<KeyValue> {
-    let plain = |c: char| if c.is_ascii() && !c.is_ascii_control() { c } else { '?' };
-    let value = |text: &str| text.chars().take(MAX_LABEL_CHARS).map(plain).collect::<String>();
+    let value = |text: &str| text.chars().take(MAX_LABEL_CHARS).collect::<String>();
     labels.iter().map(|(name, text)| KeyValue::new(*name, value(text))).collect()
 }
 
 #[derive(Clone)]
 struct Registry {
     meter: Meter,
-    exporter: PrometheusExporter,
+    reader: Reader,
     _provider: SdkMeterProvider,
 }
 
 impl Registry {
     fn new() -> Self {
-        let exporter = PrometheusExporter::builder().without_scope_info().without_target_info();
-        let exporter = exporter.build();
+        let reader = Reader::default();
         let provider = SdkMeterProvider::builder().with_resource(Resource::builder_empty().build());
-        let provider = provider.with_reader(exporter.clone()).build();
-        Self { meter: provider.meter("godwit"), exporter, _provider: provider }
+        let provider = provider.with_reader(reader.clone()).build();
+        Self { meter: provider.meter("godwit"), reader, _provider: provider }
     }
 }
 
@@ -80,9 +77,9 @@ impl Metrics {
     }
 
     /// Both these and `gauges`, in Prometheus's text format.
-    pub(crate) fn render(&self, gauges: &Gauges) -> io::Result<Vec<u8>> {
-        let mut text = Vec::new();
-        self.0.iter().chain([&gauges.0]).try_for_each(|all| all.exporter.export(&mut text))?;
+    pub(crate) fn render(&self, gauges: &Gauges) -> anyhow::Result<String> {
+        let mut text = String::new();
+        self.0.iter().chain([&gauges.0]).try_for_each(|all| all.reader.write(&mut text))?;
         Ok(text)
     }
 }
@@ -147,14 +144,14 @@ mod tests {
     use super::*;
 
     fn rendered(gauges: &Gauges) -> String {
-        String::from_utf8(Metrics::new(false).render(gauges).unwrap()).unwrap()
+        Metrics::new(false).render(gauges).unwrap()
     }
 
     #[test]
     fn a_label_stays_text() {
         let gauges = Gauges::new();
-        gauges.gauge("g", "").add(1, &[("model", "a\"} 9\n\\\u{200b}")]);
-        assert!(rendered(&gauges).contains(r#"g{model="a\"} 9?\\?"} 1"#), "{}", rendered(&gauges));
+        gauges.gauge("g", "").add(1, &[("model", "a\"} 9\n\\é")]);
+        assert!(rendered(&gauges).contains(r#"g{model="a\"} 9\n\\é"} 1"#), "{}", rendered(&gauges));
     }
 
     #[test]

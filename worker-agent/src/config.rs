@@ -44,6 +44,7 @@ pub struct Config {
     pub secrets_dir: Option<PathBuf>,
     /// Files that hold the agent's credentials. No job starts as a user who can read one.
     pub private_files: Vec<PathBuf>,
+    pub telemetry: godwit_telemetry::Settings,
 }
 
 impl Config {
@@ -74,6 +75,7 @@ impl Config {
             job_uids: Self::JOB_UIDS,
             secrets_dir: None,
             private_files: Vec::new(),
+            telemetry: godwit_telemetry::Settings::default(),
         }
     }
 }

@@ -13,6 +13,7 @@
 //! | `exec` | runs more commands inside a job, for its tenant or its launcher |
 //! | `walls` | gives each job a user, and its secrets |
 //! | `devices` | describes the node, hands out its GPUs and watches them |
+//! | `telemetry` | shows the node's health and its GPUs' use |
 //! | `checkup` | answers `godwit doctor` |
 //!
 //! The agent holds nothing that matters in memory alone. It may be killed at any moment, and the
@@ -33,6 +34,7 @@ mod records;
 mod roster;
 mod runner;
 mod supervisor;
+mod telemetry;
 mod text;
 mod walls;
 

@@ -1,6 +1,7 @@
 //! The agent's line to the leader. Members carry on by themselves whenever it is down.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
@@ -20,6 +21,7 @@ use crate::member::Node;
 use crate::notices::{self, Listeners};
 use crate::roster::Roster;
 use crate::runner::Runner;
+use crate::telemetry::Telemetry;
 use crate::{Config, devices};
 
 /// Each assignment holds a spec, a gang and a checkpoint.
@@ -36,11 +38,19 @@ pub async fn run(config: Config, shutdown: impl Future<Output = ()>) -> anyhow::
     let config = &config;
     let unusable = || format!("cannot use the data folder {}", config.data_dir.display());
     let data = DataDir::open(&config.data_dir).await.with_context(unusable)?;
+    let telemetry = Telemetry::start(config)?;
     let gpus = Gpus::open(config, &config.data_dir.canonicalize()?, data.incarnation().boot)?;
     let mut info = devices::describe(config, &gpus)?;
     let runner = Runner::new(config, &data)?;
     info.containers = runner.has_engine();
-    let node = Arc::new(Node::new(config.name.clone(), data.attempts(), runner, Arc::clone(&gpus)));
+    let node = Arc::new(Node::new(
+        config.name.clone(),
+        data.attempts(),
+        runner,
+        Arc::clone(&gpus),
+        telemetry,
+    ));
+    Telemetry::show(&node);
     // If this fails, it is tried again on joining.
     if let Some(Ok(store)) = data.membership().map(|known| open_store(config, known)) {
         node.store.send_replace(Some(store));
@@ -52,16 +62,20 @@ pub async fn run(config: Config, shutdown: impl Future<Output = ()>) -> anyhow::
         shutdown.await;
         notices::see_out_a_shutdown(&config.notices, &board, &attempts).await;
     };
+    let tracer = node.telemetry.daemon.tracer.clone();
     let link = async {
         let bus = Bus::connect_patiently(&config.servers, &format!("agent {}", config.name)).await;
+        node.telemetry.daemon.watch_bus("api", bus.link());
         Link { config, info, data, node, roster, bus }.follow_leader().await
     };
-    tokio::select! {
+    let ended = tokio::select! {
         ended = link => ended,
         never = gpus.tend() => match never {},
         error = listeners.failure() => Err(error),
         () = farewell => Ok(()),
-    }
+    };
+    tracer.flush().await;
+    ended
 }
 
 struct Link<'a> {
@@ -83,7 +97,9 @@ impl Link<'_> {
         loop {
             let welcome = self.join().await?;
             self.settle_in(&welcome).await?;
+            self.node.telemetry.set_joined(Some(self.bus.link()));
             self.follow(welcome, &mut commands, &mut readers).await?;
+            self.node.telemetry.set_joined(None);
         }
     }
 
@@ -196,6 +212,7 @@ impl Link<'_> {
         }
         let stamp = set.stamp;
         self.node.gpus.note_quarantined(&set.quarantined);
+        self.node.telemetry.members.store(set.assignments.len() as u32, Ordering::Relaxed);
         self.roster.apply(set);
         Ok(stamp)
     }

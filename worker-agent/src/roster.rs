@@ -18,6 +18,7 @@ use crate::folder::{Folder, remove_tree};
 use crate::member::{Duty, Intent, Member, Node};
 use crate::records;
 use crate::supervisor::protocol::Order;
+use crate::telemetry::tell;
 
 pub(crate) struct Roster {
     node: Arc<Node>,
@@ -53,7 +54,7 @@ impl Roster {
     fn adopt_one(&mut self, intent: Intent, folder: Folder) {
         let seat = intent.seat();
         let unwanted = folder.dropped().exists() || self.current.contains_key(&seat);
-        tracing::info!("adopting attempt {}", intent.attempt);
+        tell!(info, intent, "adopting attempt {}", intent.attempt);
         let member = Member::new(Arc::clone(&self.node), intent, folder);
         if unwanted {
             self.dismiss(Arc::clone(&member));

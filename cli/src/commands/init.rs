@@ -4,6 +4,7 @@ mod regions;
 
 use std::fs;
 use std::io;
+use std::net::{IpAddr, SocketAddr};
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
@@ -22,6 +23,9 @@ use crate::daemon::StoreFlags;
 use crate::dev::quoted;
 use crate::failure::usage;
 use crate::show;
+
+const COORDINATOR_METRICS_PORT: u16 = 9470;
+const AGENT_METRICS_PORT: u16 = 9471;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -68,6 +72,9 @@ pub(super) struct Args {
     #[arg(long, value_name = "DIR", default_value = "/var/lib/godwit")]
     #[arg(value_parser = on_every_machine)]
     data_dir: String,
+    /// Where each daemon serves its metrics and health: 0.0.0.0 lets other machines in
+    #[arg(long, value_name = "IP", default_value = "127.0.0.1")]
+    metrics_address: IpAddr,
     #[command(flatten)]
     tls: Brought,
 }
@@ -110,6 +117,8 @@ pub(super) fn execute(mut args: Args) -> Result<()> {
     registry.site = Site { ca: certificates.ca, servers, agent, regions };
     let bucket = toml::Table::try_from(&args.bucket)?;
     registry.site.agent.extend(bucket.clone());
+    let metrics = |port| SocketAddr::new(args.metrics_address, port).to_string();
+    registry.site.agent.insert("metrics_listen".into(), metrics(AGENT_METRICS_PORT).into());
     let admins = args.admins.iter().cloned().map(Identity::Admin);
     let tenants = args.tenants.iter().cloned().map(Identity::Tenant);
     for identity in admins.chain(tenants).chain(args.nodes.iter().map(login)) {
@@ -124,6 +133,7 @@ pub(super) fn execute(mut args: Args) -> Result<()> {
         let mut settings =
             toml::toml! { name = name  members = members  data_dir = own_dir  store = store };
         settings.extend(bucket.clone());
+        settings.insert("metrics_listen".into(), metrics(COORDINATOR_METRICS_PORT).into());
         if let Some(region) = region.as_deref() {
             settings.extend(toml::toml! { region = region  network = "wan" });
         }

@@ -16,7 +16,7 @@ use super::common::Common;
 use super::gpus::GpuFlags;
 use super::hooks::{self, Hooks};
 use super::layers::{Layered, Settings};
-use super::logging::LogLevel;
+use super::logging::Log;
 use super::notices::NoticeFlags;
 use crate::failure::usage;
 
@@ -132,11 +132,9 @@ fn holds_login(word: &str) -> bool {
 }
 
 pub(crate) fn agent(args: AgentArgs) -> Result<()> {
-    let (mut config, log_level, allow_chaos) = configure(&args)?;
+    let (mut config, log, allow_chaos) = configure(&args)?;
     let hooks = allow_chaos.then(|| Hooks::of_agent(&mut config)).transpose()?;
-    super::serve(log_level, |shutdown| {
-        hooks::around(hooks, godwit_worker_agent::run(config, shutdown))
-    })
+    super::serve(log, |shutdown| hooks::around(hooks, godwit_worker_agent::run(config, shutdown)))
 }
 
 /// What an agent would make of this settings file and of this process's variables.
@@ -145,7 +143,7 @@ pub(crate) fn agent_config(file: &Path) -> Result<Config> {
 }
 
 /// The last is whether it allows chaos.
-fn configure(args: &AgentArgs) -> Result<(Config, LogLevel, bool)> {
+fn configure(args: &AgentArgs) -> Result<(Config, Log, bool)> {
     let settings = args.resolve()?;
     let simulate = match (settings.simulate_gpus, settings.gpu_model) {
         (Some(gpus), model) => {
@@ -158,6 +156,7 @@ fn configure(args: &AgentArgs) -> Result<(Config, LogLevel, bool)> {
         }
     };
     let name = settings.common.name()?;
+    let log = settings.common.log("node", name.as_str());
     let servers = settings.common.servers()?.near(&settings.region);
     let has_walls = !settings.jobs_as_agent && rustix::process::geteuid().is_root();
     if has_walls && std::env::args_os().any(|word| holds_login(&word.to_string_lossy())) {
@@ -196,6 +195,7 @@ fn configure(args: &AgentArgs) -> Result<(Config, LogLevel, bool)> {
         job_uids: settings.job_uids.unwrap_or(Config::JOB_UIDS),
         secrets_dir: settings.secrets_dir,
         private_files,
+        telemetry: settings.common.telemetry.settings()?,
     };
-    Ok((config, settings.common.log_level, settings.common.allow_chaos))
+    Ok((config, log, settings.common.allow_chaos))
 }

@@ -10,7 +10,9 @@ use godwit_events::limits::MAX_NAME_BYTES;
 use godwit_events::{CoordinatorName, InvalidName, NodeName};
 
 use super::StoreFlags;
-use super::logging::LogLevel;
+use super::json_log::JsonLines;
+use super::logging::{Log, LogFormat, LogLevel};
+use super::telemetry::TelemetryFlags;
 use crate::failure::usage;
 
 /// Where a nats-server listens when it is given no settings.
@@ -55,13 +57,24 @@ pub(super) struct Common<N: Name> {
     pub(super) allow_chaos: bool,
     /// off, error, warn, info, debug or trace, with any exceptions: info,openraft=debug
     #[arg(long, env = "GODWIT_LOG_LEVEL", value_name = "LEVEL", default_value = "info")]
-    pub(super) log_level: LogLevel,
+    log_level: LogLevel,
+    /// text, or json for one object a line
+    #[arg(long, env = "GODWIT_LOG_FORMAT", value_name = "FORMAT", default_value = "text")]
+    log_format: LogFormat,
+    #[command(flatten)]
+    pub(super) telemetry: TelemetryFlags,
 }
 
 impl<N: Name> Common<N> {
     pub(super) fn name(&self) -> Result<N, InvalidName> {
         let of_host = || valid_name(&rustix::system::uname().nodename().to_string_lossy()).parse();
         self.name.clone().map_or_else(of_host, Ok)
+    }
+
+    /// Each line of JSON has the daemon's name in this field.
+    pub(super) fn log(&self, field: &'static str, name: &str) -> Log {
+        let json = JsonLines(field, name.into());
+        Log { level: self.log_level.clone(), format: self.log_format, json }
     }
 
     pub(super) fn servers(&self) -> anyhow::Result<Servers> {

@@ -97,6 +97,7 @@ fn defaults() -> Config {
 pub(crate) fn coordinator(args: CoordinatorArgs) -> Result<()> {
     let settings = args.resolve()?;
     let name = settings.common.name()?;
+    let log = settings.common.log("coordinator", name.as_str());
     let servers = settings.common.servers()?.near(&settings.region);
     let mut config = Config::new(name, servers, settings.common.data_dir, settings.store);
     if !settings.members.is_empty() {
@@ -105,6 +106,7 @@ pub(crate) fn coordinator(args: CoordinatorArgs) -> Result<()> {
     config.store_access = settings.common.bucket.access()?;
     config.region = settings.region;
     config.leader_region = settings.leader_region;
+    config.telemetry = settings.common.telemetry.settings()?;
     config.network = settings.network;
     config.node_timeout = settings.node_timeout;
     config.snapshot_bytes = settings.snapshot_bytes;
@@ -117,7 +119,5 @@ pub(crate) fn coordinator(args: CoordinatorArgs) -> Result<()> {
     let mut config = config.checked().map_err(usage)?;
     let hooks =
         settings.common.allow_chaos.then(|| Hooks::of_coordinator(&mut config)).transpose()?;
-    super::serve(settings.common.log_level, |shutdown| {
-        hooks::around(hooks, godwit_coordinator::run(config, shutdown))
-    })
+    super::serve(log, |shutdown| hooks::around(hooks, godwit_coordinator::run(config, shutdown)))
 }

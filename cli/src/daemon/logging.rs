@@ -4,8 +4,10 @@ use std::io;
 use std::str::FromStr;
 
 use tracing_subscriber::filter::{LevelFilter, Targets};
-use tracing_subscriber::layer::SubscriberExt;
+use tracing_subscriber::layer::{Layer, SubscriberExt};
 use tracing_subscriber::util::SubscriberInitExt;
+
+use super::json_log::JsonLines;
 
 /// Libraries that report every retry and lost message, which Godwit sums up in its own words.
 const CHATTY: [&str; 2] = ["openraft", "async_nats"];
@@ -38,12 +40,40 @@ impl FromStr for LogLevel {
     }
 }
 
-pub(super) fn start(LogLevel(targets): LogLevel) {
+#[derive(Clone, Copy, Debug)]
+pub(super) enum LogFormat {
+    Text,
+    Json,
+}
+
+impl FromStr for LogFormat {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text.trim().to_ascii_lowercase().as_str() {
+            "text" => Ok(Self::Text),
+            "json" => Ok(Self::Json),
+            _ => Err("use text or json"),
+        }
+    }
+}
+
+pub(super) struct Log {
+    pub(super) level: LogLevel,
+    pub(super) format: LogFormat,
+    pub(super) json: JsonLines,
+}
+
+pub(super) fn start(Log { level: LogLevel(targets), format, json }: Log) {
     let lines = tracing_subscriber::fmt::layer()
         .with_writer(io::stderr)
         .with_ansi(console::colors_enabled_stderr())
         // Reporting a failed write to the same full disk or closed pipe would panic.
         .log_internal_errors(false);
+    let lines = match format {
+        LogFormat::Text => lines.boxed(),
+        LogFormat::Json => lines.event_format(json).boxed(),
+    };
     tracing_subscriber::registry().with(lines).with(targets).init();
 }
 

@@ -5,11 +5,13 @@ mod common;
 mod coordinator;
 mod gpus;
 mod hooks;
+mod json_log;
 mod layers;
 mod logging;
 mod notices;
 mod signals;
 mod store;
+mod telemetry;
 
 use std::pin::Pin;
 use std::time::Duration;
@@ -28,7 +30,7 @@ const LAST_IO: Duration = Duration::from_secs(1);
 type Shutdown = Pin<Box<dyn Future<Output = ()> + Send>>;
 
 /// Runs a daemon until it fails, or has wound up after a signal.
-fn serve<F>(log: logging::LogLevel, run: impl FnOnce(Shutdown) -> F) -> Result<()>
+fn serve<F>(log: logging::Log, run: impl FnOnce(Shutdown) -> F) -> Result<()>
 where
     F: Future<Output = Result<()>>,
 {

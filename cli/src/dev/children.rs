@@ -165,7 +165,8 @@ impl<'a> Children<'a> {
 
 /// Variables beat a settings file, and those of the user's shell are meant for other clusters.
 fn forget_settings(command: &mut Command) {
-    const PASSED_ON: [&str; 2] = ["GODWIT_LOG_LEVEL", "GODWIT_CONTAINER_ENGINE"];
+    const PASSED_ON: [&str; 3] =
+        ["GODWIT_LOG_LEVEL", "GODWIT_LOG_FORMAT", "GODWIT_CONTAINER_ENGINE"];
     for (name, _) in std::env::vars_os() {
         if name.as_encoded_bytes().starts_with(b"GODWIT_") && !PASSED_ON.iter().any(|v| name == *v)
         {

@@ -8,6 +8,7 @@ mod folder;
 mod logins;
 mod nats;
 mod plan;
+mod prometheus;
 mod ready;
 mod regions;
 mod relay;
@@ -108,7 +109,9 @@ async fn start(
     logins::move_to(&mut registry, folder, servers)?;
     let cluster = ready::Watch::open(&registry).await?;
     let godwit = std::env::current_exe().context("cannot find the godwit executable")?;
-    for (role, name, settings) in plan.daemons(folder, &registry) {
+    prometheus::prepare(folder)?;
+    for (role, name, mut settings) in plan.daemons(folder, &registry) {
+        settings.extend(prometheus::settings_of(&name, folder));
         let file = folder.write(&format!("{name}.toml"), &settings.to_string())?;
         let region = settings.get("region").and_then(toml::Value::as_str);
         children.start(role, &name, region, &godwit, &[role.as_str(), "--config", &file])?;

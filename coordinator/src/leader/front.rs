@@ -49,6 +49,7 @@ pub(super) async fn listen(office: Arc<Office>) -> anyhow::Result<Infallible> {
         match identify(&incoming.subject) {
             Ok((origin, operation)) => {
                 let request = Request { origin, incoming: &incoming };
+                let caller = caller.timed(office.coordinator.telemetry.timings.request(operation));
                 route(&office, &mut reads, operation, request, caller).await;
             }
             Err(error) => caller.refuse(error).await,

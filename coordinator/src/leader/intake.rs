@@ -14,6 +14,7 @@ use anyhow::Context;
 use godwit_events::Actor;
 use godwit_scheduler::{Decided, Draft, Input, Settings, State};
 use tokio::sync::mpsc::{self, Receiver, Sender};
+use tokio::time::Instant;
 
 use super::release::{Answers, Asker, Round};
 use super::submission::recheck_seed;
@@ -50,6 +51,11 @@ pub(super) fn queue() -> (Queue, Inputs) {
 }
 
 impl Queue {
+    pub(super) fn lengths(&self) -> [(&'static str, usize); 2] {
+        let lanes = [("nodes", &self.nodes), ("jobs", &self.jobs)];
+        lanes.map(|(name, lane)| (name, LANE_LENGTH - lane.capacity()))
+    }
+
     /// Never waits for room.
     pub(super) async fn push(&self, input: Input, bytes: usize, asker: Asker) {
         let lane = match &input {
@@ -115,10 +121,13 @@ pub(super) async fn decide(
         inputs.take_waiting(&mut requests);
 
         // A long plan must not hold up the threads that carry Raft's heartbeats.
-        let coordinator = office.coordinator.clone();
+        let (coordinator, began) = (office.coordinator.clone(), Instant::now());
         let work = move || decide_round(tip, &coordinator.config.scheduling, author, requests);
         let (Decided { state, batch, changed_nodes }, answers) =
             tokio::task::spawn_blocking(work).await.context("the scheduler failed")?;
+
+        let decided_at = Instant::now();
+        office.coordinator.telemetry.timings.decide.time(decided_at - began, &[]);
 
         tip = state.clone();
         patience = tip.next_deadline().map(|at| at.since(now()).as_duration());
@@ -127,7 +136,7 @@ pub(super) async fn decide(
             None if answers.is_empty() => continue,
             None => None,
         };
-        slot.send(Round { proposed, state, changed_nodes, answers });
+        slot.send(Round { proposed, state, changed_nodes, answers, decided_at });
     }
 }
 

@@ -38,7 +38,7 @@ pub(crate) use self::caller::{Caller, unavailable};
 pub(crate) use self::office::Office;
 pub(crate) use self::origin::Origin;
 use crate::raft::Term;
-use crate::{Coordinator, now};
+use crate::{Coordinator, now, telemetry};
 
 /// Batches that may await their commit at once. Inputs that arrive meanwhile share the next one.
 const ROUNDS_IN_FLIGHT: usize = 3;
@@ -91,6 +91,8 @@ async fn serve(
     tasks.spawn(nodes::listen(office.clone()));
     tasks.spawn(renewals::keep_leases(office.clone()));
     tasks.spawn(front::listen(office.clone()));
+    tasks.spawn(telemetry::answer_members(office.clone()));
+    coordinator.telemetry.took_office(&office);
     tracing::info!("serving cluster {cluster} from event {}", office.state().head().seq);
     *served = true;
 

@@ -64,9 +64,15 @@ impl Office {
         self.state()
     }
 
+    /// How many inputs wait in each lane.
+    pub(crate) fn waiting(&self) -> [(&'static str, usize); 2] {
+        self.queue.lengths()
+    }
+
     /// Sends a node its whole set, taken from a state that is committed.
     pub(super) async fn assign(&self, committed: &State, node: &NodeName) {
         if let Some(set) = committed.assignments(node, now()) {
+            let set = self.coordinator.telemetry.traced(set, committed);
             self.command(node, &Command::Assign(set)).await;
         }
     }

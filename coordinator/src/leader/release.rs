@@ -9,14 +9,16 @@ use std::sync::Arc;
 use anyhow::bail;
 use godwit_events::agent::Welcome;
 use godwit_events::api::ApiError;
-use godwit_events::{Actor, Batch, Event, NodeName};
+use godwit_events::{Actor, Batch, NodeName};
 use godwit_scheduler::{Answer, State};
 use tokio::sync::{mpsc, oneshot};
+use tokio::time::Instant;
 
 use super::collection::Settled;
 use super::{Caller, Office, unavailable};
 use crate::now;
 use crate::raft::Commit;
+use crate::telemetry::Telemetry;
 
 /// Who waits for the outcome of an input.
 pub(super) enum Asker {
@@ -47,6 +49,7 @@ pub(super) struct Round {
     pub(super) state: State,
     pub(super) changed_nodes: Vec<NodeName>,
     pub(super) answers: Answers,
+    pub(super) decided_at: Instant,
 }
 
 pub(super) async fn release(
@@ -54,18 +57,21 @@ pub(super) async fn release(
     mut rounds: mpsc::Receiver<Round>,
     to_collect: mpsc::UnboundedSender<Settled>,
 ) -> anyhow::Result<Infallible> {
-    while let Some(Round { proposed, state, changed_nodes, answers }) = rounds.recv().await {
+    while let Some(round) = rounds.recv().await {
+        let Round { proposed, state, changed_nodes, answers, decided_at } = round;
+        let mut committed = None;
         match proposed {
             Some((commit, batch)) => {
                 commit.applied().await?;
+                office.coordinator.telemetry.timings.commit.time(decided_at.elapsed(), &[]);
                 // Before any answer, so that a caller's next read sees what it did.
                 office.committed.send_replace(state.clone());
                 for event in &batch.events {
-                    log(event);
                     if let Some(settled) = Settled::by(event, &state) {
                         to_collect.send(settled)?;
                     }
                 }
+                committed = Some(batch);
             }
             None => office.coordinator.member.confirm(office.term).await?,
         }
@@ -84,31 +90,19 @@ pub(super) async fn release(
                 Asker::Nobody => {}
             }
         }
+        if let Some(batch) = committed {
+            Telemetry::committed(&office.coordinator, batch, state);
+        }
     }
     bail!("the deciding loop has ended")
 }
 
 fn welcome(office: &Office, state: &State, node: &NodeName) -> Result<Welcome, ApiError> {
-    let assignments = state.assignments(node, now());
+    let traced = |set| office.coordinator.telemetry.traced(set, state);
+    let assignments = state.assignments(node, now()).map(traced);
     Ok(Welcome {
         store: office.coordinator.store.location(),
         heartbeat: office.coordinator.config.heartbeat(),
         assignments: assignments.ok_or_else(|| unavailable("the node was just removed"))?,
     })
-}
-
-fn log(event: &Event) {
-    match event {
-        Event::NodeJoined { node, info, .. } => {
-            tracing::info!("{node} joined with {} GPUs", info.gpus.len());
-        }
-        Event::NodeLost { node } => tracing::warn!("{node} is lost"),
-        Event::NodeReturned { node } => tracing::info!("{node} is back"),
-        Event::NodeNoticed { node, deadline, .. } => {
-            tracing::info!("{node} will be reclaimed at {deadline}");
-        }
-        Event::NodeRemoved { node } => tracing::info!("{node} was removed"),
-        Event::PolicySet { policy } => tracing::info!("the policy is set to {}", policy.name),
-        _ => {}
-    }
 }

@@ -25,11 +25,14 @@ const REST_FACTOR: u32 = 9;
 
 pub(super) async fn keep_replanning(office: Arc<Office>) -> anyhow::Result<Infallible> {
     let mut committed = office.committed.subscribe();
+    let timings = &office.coordinator.telemetry.timings;
     loop {
         let state = committed.borrow_and_update().clone();
         let (policy, started) = (state.policy().clone(), Instant::now());
         let interval = policy.interval.as_duration();
-        let proposal = propose(state, replan).await;
+        let proposal = propose(state.clone(), replan).await;
+        timings.policy_ran(&state, started.elapsed(), proposal.is_none());
+        drop(state);
         // A state that made it panic is likely to do so again.
         let rest = if proposal.is_some() { started.elapsed() * REST_FACTOR } else { interval };
 
@@ -39,6 +42,7 @@ pub(super) async fn keep_replanning(office: Arc<Office>) -> anyhow::Result<Infal
             // If the queue was full, the next run proposes it again.
             let _ = decided.await;
         }
+        timings.replan.time(started.elapsed(), &[]);
         let early = async {
             sleep(rest).await;
             pressing_change(&mut committed, &policy).await;

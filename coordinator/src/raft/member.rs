@@ -29,7 +29,7 @@ use crate::Config;
 pub(crate) type Term = u64;
 
 pub(crate) struct Member {
-    raft: Raft,
+    pub(super) raft: Raft,
     _tasks: JoinSet<()>,
 }
 
@@ -106,10 +106,7 @@ impl Member {
     /// The state that results from everything now in the log.
     pub(crate) async fn settled_state(&self) -> anyhow::Result<State> {
         self.raft.write_blank().await?;
-        let state = self.raft.with_state_machine(|machine| {
-            Box::pin(std::future::ready(machine.application().state().clone()))
-        });
-        Ok(state.await?)
+        self.applied_state().await
     }
 
     /// Queues a batch behind those proposed before it, without waiting for any of them.

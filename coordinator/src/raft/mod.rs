@@ -4,6 +4,7 @@
 
 mod compaction;
 mod disk;
+mod extent;
 mod member;
 mod peer;
 mod replica;
@@ -21,6 +22,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::disk::Disk;
+pub(crate) use self::extent::Extent;
 pub(crate) use self::member::{Commit, Member, Term};
 use self::replica::Replica;
 use crate::Network;

@@ -36,6 +36,7 @@ use crate::member::{Duty, Life, Member, Wish, blocking};
 use crate::records;
 use crate::supervisor::control::Control;
 use crate::supervisor::protocol::Order;
+use crate::telemetry::Step;
 use crate::text::clip;
 
 const LOOK_EVERY: Duration = Duration::from_millis(100);
@@ -177,7 +178,9 @@ impl Watcher<'_> {
                 let (member, duty) = (Arc::clone(self.member), Arc::clone(duty));
                 let (upload, terms) = (upload.clone(), terms.clone());
                 self.uploads.spawn(async move {
-                    let result = upload_part(&member, &duty, &upload, terms, marker).await;
+                    let work = upload_part(&member, &duty, &upload, terms, marker);
+                    let step = Step::Upload(upload.save);
+                    let result = member.node.telemetry.step(step, &duty.assignment, work).await;
                     (upload, result)
                 });
             }

@@ -13,6 +13,7 @@
 mod claim;
 mod discover;
 mod driver;
+mod gauges;
 mod gpus;
 mod health;
 mod hold;

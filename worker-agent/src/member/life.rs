@@ -17,6 +17,7 @@ use crate::records;
 use crate::runner::{self, Running, Surroundings};
 use crate::supervisor::note_in;
 use crate::supervisor::protocol::{Fate, Order, bare_exit};
+use crate::telemetry::{Step, tell};
 use crate::text::clip;
 
 pub(super) async fn live(member: &Member) {
@@ -27,7 +28,7 @@ pub(super) async fn live(member: &Member) {
     if fate.started {
         mark_started(member);
     }
-    tracing::info!("attempt {} {}", member.intent.attempt, exit.status);
+    tell!(info, member.intent, "attempt {} {}", member.intent.attempt, exit.status);
     // One that never ran may have had no folder to record that in.
     let is_whole = fate.exit.is_some() || exit.status == ExitStatus::NotRun;
     member.life.send_modify(|life| (life.exit, life.output_is_whole) = (Some(exit), is_whole));
@@ -57,7 +58,7 @@ async fn run(member: &Member) -> Result<Exit, ExitStatus> {
     let Ready { pass, resume_from } = tokio::select! {
         biased;
         () = stop_ordered(member) => return Err(ExitStatus::NotRun),
-        ready = set_up(member, &duty) => ready?,
+        ready = node.telemetry.step(Step::SetUp, assignment, set_up(member, &duty)) => ready?,
     };
     let (own, asked) = (folder.clone(), Arc::clone(&duty));
     let prepare =

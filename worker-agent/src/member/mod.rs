@@ -19,7 +19,9 @@ use godwit_artifacts::{ClusterStore, StoreError};
 use godwit_bus::Retry;
 use godwit_events::agent::{Assignment, MemberReport, Stamp};
 use godwit_events::spec::RunOn;
-use godwit_events::{AttemptId, Exit, Incarnation, NodeName, Portion, Rank, TenantName};
+use godwit_events::{
+    AttemptId, Exit, Incarnation, NodeName, Portion, Rank, TenantName, TraceParent,
+};
 use serde::{Deserialize, Serialize};
 use tokio::sync::{Notify, watch};
 use tokio::time::Instant;
@@ -29,6 +31,7 @@ use crate::devices::{Gpus, contend};
 use crate::folder::{Folder, remove_tree};
 use crate::notices;
 use crate::runner::Runner;
+use crate::telemetry::{Telemetry, tell};
 
 /// What all of a node's members share.
 pub(crate) struct Node {
@@ -42,13 +45,20 @@ pub(crate) struct Node {
     pub(crate) changed: Notify,
     pub(crate) notices: notices::Board,
     pub(crate) line: crate::exec::Line,
+    pub(crate) telemetry: Telemetry,
 }
 
 impl Node {
-    pub(crate) fn new(name: NodeName, attempts: PathBuf, runner: Runner, gpus: Arc<Gpus>) -> Self {
+    pub(crate) fn new(
+        name: NodeName,
+        attempts: PathBuf,
+        runner: Runner,
+        gpus: Arc<Gpus>,
+        telemetry: Telemetry,
+    ) -> Self {
         let (store, changed) = (watch::Sender::new(None), Notify::new());
         let (notices, line) = Default::default();
-        Self { name, attempts, runner, gpus, store, changed, notices, line }
+        Self { name, attempts, runner, gpus, store, changed, notices, line, telemetry }
     }
 
     pub(crate) async fn store(&self) -> ClusterStore {
@@ -65,12 +75,15 @@ pub(crate) struct Intent {
     gpus: Vec<String>,
     portion: Option<Portion>,
     pub(crate) on_notice: notices::Response,
+    pub(crate) traceparent: Option<TraceParent>,
 }
 
 impl Intent {
     pub(crate) fn of(assignment: &Assignment) -> Self {
-        let Assignment { attempt, tenant, rank, gpus, portion, .. } = assignment.clone();
-        Self { attempt, tenant, rank, gpus, portion, on_notice: notices::Response::of(assignment) }
+        let Assignment { attempt, tenant, rank, gpus, portion, traceparent, .. } =
+            assignment.clone();
+        let on_notice = notices::Response::of(assignment);
+        Self { attempt, tenant, rank, gpus, portion, on_notice, traceparent }
     }
 
     /// A node that rejoins a live job has a new rank in the same attempt.
@@ -216,7 +229,10 @@ impl Member {
         let mut retry = store_retry();
         loop {
             match call().await {
-                Err(error) if error.is_transient() => self.warn(&error),
+                Err(error) if error.is_transient() => {
+                    self.node.telemetry.store_errors.add(1, &[]);
+                    self.warn(&error);
+                }
                 settled => return settled,
             }
             retry.pause().await;
@@ -224,7 +240,7 @@ impl Member {
     }
 
     pub(crate) fn warn(&self, trouble: &dyn std::fmt::Display) {
-        tracing::warn!("attempt {}: {trouble}", self.intent.attempt);
+        tell!(warn, self.intent, "attempt {}: {trouble}", self.intent.attempt);
     }
 }
 

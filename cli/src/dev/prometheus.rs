@@ -1,0 +1,32 @@
+//! What Prometheus needs to scrape a development cluster.
+//!
+//! Each daemon takes a free port and writes its own target file, so no port is raced for, and one
+//! that is started again by hand is found again.
+
+use std::fs;
+
+use anyhow::Result;
+use toml::Table;
+
+use super::folder::Folder;
+
+const TARGETS: &str = "targets";
+const SETTINGS: &str = "\
+global:
+  scrape_interval: 5s
+scrape_configs:
+  - job_name: godwit
+    file_sd_configs:
+      - files: [targets/*.json]
+";
+
+pub(super) fn prepare(folder: &Folder) -> Result<()> {
+    // The last run may have had more nodes.
+    let _ = fs::remove_dir_all(format!("{}/{TARGETS}", folder.root()));
+    folder.write("prometheus.yml", SETTINGS).map(drop)
+}
+
+pub(super) fn settings_of(daemon: &str, folder: &Folder) -> Table {
+    let file = format!("{}/{TARGETS}/{daemon}.json", folder.root());
+    toml::toml! { metrics_listen = "127.0.0.1:0"  metrics_target_file = file }
+}
