@@ -2,13 +2,14 @@
 
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use godwit_artifacts::StoreAccess;
 use godwit_bus::Servers;
 use godwit_events::NodeName;
 use godwit_events::units::{ByteSize, Cpus};
 
-use crate::{ContainerSettings, GpuSettings, NoticeSettings, Simulated};
+use crate::{ContainerSettings, GpuSettings, NoticeSettings, Simulated, StandIn};
 
 #[derive(Clone, Debug)]
 pub struct Config {
@@ -45,6 +46,8 @@ pub struct Config {
     /// Files that hold the agent's credentials. No job starts as a user who can read one.
     pub private_files: Vec<PathBuf>,
     pub telemetry: godwit_telemetry::Settings,
+    /// Only a simulation has one. No job's command is then run.
+    pub stand_in: Option<Arc<dyn StandIn>>,
 }
 
 impl Config {
@@ -76,6 +79,7 @@ impl Config {
             secrets_dir: None,
             private_files: Vec::new(),
             telemetry: godwit_telemetry::Settings::default(),
+            stand_in: None,
         }
     }
 }

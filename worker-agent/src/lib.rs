@@ -9,6 +9,7 @@
 //! | `notices` | hears that the machine is about to go, and stops its jobs |
 //! | `runner` | starts, adopts and stops supervisors |
 //! | `supervisor` | a process for each attempt, which owns the job and outlives the agent |
+//! | `stand_in` | lets a simulation take the supervisors' place |
 //! | `containers` | finds the engine, and says what to ask of it for a job |
 //! | `exec` | runs more commands inside a job, for its tenant or its launcher |
 //! | `walls` | gives each job a user, and its secrets |
@@ -33,6 +34,7 @@ mod notices;
 mod records;
 mod roster;
 mod runner;
+mod stand_in;
 mod supervisor;
 mod telemetry;
 mod text;
@@ -46,4 +48,5 @@ pub use devices::{GpuSettings, Simulated, check_simulated_model, real_gpu_count}
 pub use link::run;
 pub use notices::{MetadataAddress, NoticeSettings, Provider};
 pub use runner::stop_jobs;
+pub use stand_in::{Post, StandIn};
 pub use supervisor::supervise_if_asked;

@@ -9,6 +9,7 @@ use std::io::{self, ErrorKind};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
@@ -27,7 +28,7 @@ use crate::supervisor::limits::Controllers;
 use crate::supervisor::protocol::{Fate, Launch, Order, TAG_VARIABLE, bare_exit};
 use crate::supervisor::{self, RANK_VARIABLES, cgroup, container, processes};
 use crate::walls::{Pass, Walls};
-use crate::{Config, records};
+use crate::{Config, Post, StandIn, records};
 
 /// Between looks at processes that have been killed and are not our children.
 const LOOK_AGAIN: Duration = Duration::from_millis(10);
@@ -39,6 +40,7 @@ pub(crate) struct Runner {
     pub(crate) containers: Containers,
     controllers: Controllers,
     boot: Uuid,
+    stand_in: Option<Arc<dyn StandIn>>,
 }
 
 /// What a command runs in.
@@ -103,7 +105,8 @@ impl Runner {
             tracing::warn!("jobs have no {missing} limits on this node: {why}");
         }
         let containers = Containers::new(config)?;
-        Ok(Self { walls, containers, controllers, boot: data.incarnation().boot })
+        let (boot, stand_in) = (data.incarnation().boot, config.stand_in.clone());
+        Ok(Self { walls, containers, controllers, boot, stand_in })
     }
 
     pub(crate) fn has_engine(&self) -> bool {
@@ -144,6 +147,10 @@ impl Runner {
         // Only now, when no agent will ever set this folder up again.
         if launch.user.is_some() {
             folder.open_to_the_job()?;
+        }
+        if let Some(stand_in) = &self.stand_in {
+            stand_in.supervise(Post::new(folder.clone(), launch, orders, news));
+            return Ok(running);
         }
 
         // This path names the running binary even after an upgrade has replaced its file.

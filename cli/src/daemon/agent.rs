@@ -196,6 +196,7 @@ fn configure(args: &AgentArgs) -> Result<(Config, Log, bool)> {
         secrets_dir: settings.secrets_dir,
         private_files,
         telemetry: settings.common.telemetry.settings()?,
+        stand_in: None,
     };
     Ok((config, log, settings.common.allow_chaos))
 }
