@@ -42,9 +42,11 @@ impl Identity {
             ),
         };
         let (to_hooks, as_hook) = self.hook_subjects();
+        let events = crate::streams::rights::of(self);
         Permissions {
-            publish: [publish, to_hooks].concat(),
-            subscribe: [subscribe, as_hook, vec![format!("{}.>", self.inbox())]].concat(),
+            publish: [publish, events.publish, to_hooks].concat(),
+            subscribe: [subscribe, events.subscribe, as_hook, vec![format!("{}.>", self.inbox())]]
+                .concat(),
         }
     }
 

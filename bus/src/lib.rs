@@ -3,6 +3,7 @@
 //! [`Bus`] is a connection that carries messages of any size. [`Client`] asks the leader typed
 //! questions over it, and keeps asking through a change of leader. [`Identity`] holds the table of
 //! who may use which subjects. [`Session`] is the calling end of a command inside a job.
+//! [`Streams`] carries CloudEvents, and is all that uses JetStream.
 
 mod authority;
 mod client;
@@ -17,6 +18,7 @@ mod retry;
 mod sender;
 mod servers;
 mod session;
+mod streams;
 mod transport;
 
 pub use authority::Authority;
@@ -27,4 +29,5 @@ pub use listener::{Incoming, Listener, Oversized};
 pub use retry::Retry;
 pub use servers::Servers;
 pub use session::Session;
+pub use streams::{Feed, Inbox, Letter, Senders, StreamError, StreamSettings, Streams};
 pub use transport::{Messages, Transport};

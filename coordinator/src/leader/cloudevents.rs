@@ -1,5 +1,4 @@
 //! From a CloudEvent to an input, by whichever way it came.
-#![allow(dead_code)]
 
 use godwit_events::Timestamp;
 use godwit_events::api::{ApiError, PreemptNode};

@@ -26,7 +26,6 @@ pub(super) enum Asker {
     Client(Caller, Actor),
     Joiner(Caller, NodeName),
     /// A task that passes on a sender's CloudEvent. If it is turned away, this is dropped.
-    #[allow(dead_code)]
     Relay(oneshot::Sender<Result<Answer, ApiError>>, Actor),
     /// One of the leader's own tasks.
     Task(oneshot::Sender<()>),

@@ -3,6 +3,9 @@
 //! These names are promises, and the log's own are not. A type may gain fields, and a release may
 //! add types. Anything else needs a `v2`.
 
+pub mod channels;
+
+mod asyncapi;
 mod cursor;
 mod describe;
 mod fact;
@@ -14,6 +17,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
+pub use asyncapi::asyncapi;
 pub use cursor::{Cursor, Timeline};
 pub use describe::JobTag;
 pub use fact::Fact;

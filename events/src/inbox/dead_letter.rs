@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use uuid::Uuid;
 
 use crate::Timestamp;
 use crate::api::ApiError;
@@ -55,7 +54,7 @@ impl DeadLetter {
 
     pub fn new(
         timeline: Timeline,
-        (subject, time): (&str, Timestamp),
+        (id, subject, time): (&str, &str, Timestamp),
         headers: &[(String, String)],
         payload: &[u8],
         fault: ApiError,
@@ -66,7 +65,7 @@ impl DeadLetter {
         let headers = headers.iter().take(KEPT_HEADERS);
         Self {
             specversion: "1.0".into(),
-            id: Uuid::new_v4().to_string(),
+            id: id.into(),
             source: timeline.source(),
             kind: Self::TYPE.into(),
             subject: subject.into(),

@@ -1,7 +1,9 @@
 //! One job, as the event feed names it.
 
-use godwit_events::JobId;
+use std::collections::BTreeSet;
+
 use godwit_events::feed::{ArrayTask, JobTag, Timeline};
+use godwit_events::{JobId, TenantName};
 
 use crate::State;
 
@@ -13,6 +15,13 @@ impl State {
             spec: job.spec.json().clone(),
             task: job.task().map(|task| ArrayTask { array: task.array, index: task.index }),
         })
+    }
+
+    /// The tenants that have a job in live state.
+    pub fn owners(&self) -> BTreeSet<TenantName> {
+        let mut owners = BTreeSet::new();
+        owners.extend(self.jobs.values().map(|job| &job.tenant));
+        owners.into_iter().cloned().collect()
     }
 
     pub fn timeline(&self) -> Timeline {

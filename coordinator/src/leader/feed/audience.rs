@@ -1,5 +1,7 @@
 //! Who is told of which events, and how much.
 
+use std::fmt;
+
 use godwit_events::feed::{FeedEvent, JobTag, Timeline};
 use godwit_events::{Actor, Event, Record, TenantName};
 
@@ -12,6 +14,13 @@ pub(crate) enum Audience {
 }
 
 impl Audience {
+    pub(super) fn tenant(&self) -> Option<&TenantName> {
+        match self {
+            Self::Admins => None,
+            Self::Tenant(tenant) => Some(tenant),
+        }
+    }
+
     /// `tag` is that of the event's job.
     pub(crate) fn tell(
         &self,
@@ -32,6 +41,15 @@ impl Audience {
             }
             _ => FeedEvent::new(timeline, Record { by, ..record }, tag),
         })
+    }
+}
+
+impl fmt::Display for Audience {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Admins => f.write_str("the admins' feed"),
+            Self::Tenant(tenant) => write!(f, "the feed of {tenant}"),
+        }
     }
 }
 

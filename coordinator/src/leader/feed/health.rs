@@ -1,5 +1,4 @@
 //! What the leader knows of JetStream, for its log and for `godwit doctor`.
-#![allow(dead_code)]
 
 use std::collections::BTreeMap;
 use std::sync::Mutex;
@@ -22,9 +21,9 @@ struct Known {
 
 impl Health {
     /// Logs only a change, since a failing part tries again for as long as it takes.
-    pub(crate) fn report(&self, part: &str, trouble: Option<String>) {
+    pub(crate) fn report(&self, part: &str, trouble: Option<impl ToString>) {
         let troubles = &mut lock(&self.0).troubles;
-        match trouble {
+        match trouble.map(|trouble| trouble.to_string()) {
             Some(trouble) if troubles.get(part) == Some(&trouble) => {}
             Some(trouble) => {
                 tracing::warn!("{part} is held up, and scheduling goes on without it: {trouble}");
