@@ -21,6 +21,8 @@ pub(crate) use self::waiting::{PATIENCE, await_death, is_alive, until, watch};
 
 pub(crate) struct Cluster {
     root: TempDir,
+    /// Variables for every command and daemon that is started from now on.
+    pub(crate) env: BTreeMap<&'static str, String>,
     /// The processes that the test itself started, `dev` among them.
     own: BTreeMap<String, Child>,
     /// Those that `godwit dev` started and the test has not killed.
@@ -44,8 +46,8 @@ impl Cluster {
     /// Only the folders.
     pub(crate) fn unstarted() -> Self {
         let root = tempfile::Builder::new().prefix("godwit-test-").tempdir().unwrap();
-        let (own, devs, command_lines) = Default::default();
-        let cluster = Self { root, own, devs, command_lines };
+        let (env, own, devs, command_lines) = Default::default();
+        let cluster = Self { root, env, own, devs, command_lines };
         fs::create_dir_all(cluster.dir().join("logs")).unwrap();
         fs::create_dir(cluster.scratch()).unwrap();
         cluster.write("job.sh", include_str!("cluster/job.sh"));

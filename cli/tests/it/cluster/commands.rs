@@ -16,7 +16,10 @@ pub(crate) const GODWIT: &str = env!("CARGO_BIN_EXE_godwit");
 /// A command that none of the developer's own settings can reach.
 pub(crate) fn isolated(program: impl AsRef<Path>, home: &Path) -> Command {
     let mut command = Command::new(program.as_ref());
-    let is_setting = |name: &str| name.starts_with("GODWIT_") || is_store_variable(name);
+    let is_setting = |name: &str| {
+        ["GODWIT_", "OTEL_", "TRACEPARENT"].iter().any(|it| name.starts_with(it))
+            || is_store_variable(name)
+    };
     for (name, _) in env::vars_os().filter(|(name, _)| is_setting(&name.to_string_lossy())) {
         command.env_remove(name);
     }
@@ -57,7 +60,7 @@ impl Cluster {
     pub(crate) fn command(&self, args: &[&str]) -> Command {
         let mut command = isolated(GODWIT, &self.scratch());
         command.args(args).env("GODWIT_CONFIG", self.dir().join("client.toml"));
-        command.env("GODWIT_PATIENCE", "60s");
+        command.env("GODWIT_PATIENCE", "60s").envs(&self.env);
         command
     }
 

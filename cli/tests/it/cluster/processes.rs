@@ -61,7 +61,7 @@ impl Cluster {
     pub(crate) fn command_of(&self, name: &str) -> Command {
         let (program, args) = self.command_lines[name].split_first().unwrap();
         let mut command = isolated(program, &self.dir());
-        command.args(args);
+        command.args(args).envs(&self.env);
         command
     }
 
