@@ -12,7 +12,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 STARTS = 200
@@ -53,9 +53,9 @@ class Cluster:
 
 
 @contextlib.contextmanager
-def running_cluster(godwit: str) -> Iterator[Cluster]:
+def running_cluster(godwit: str, flags: Sequence[str] = ("--nodes", "2")) -> Iterator[Cluster]:
     with tempfile.TemporaryDirectory() as name:
-        command = [godwit, "dev", "--dir", name, "--coordinators", "3", "--nodes", "2"]
+        command = [godwit, "dev", "--dir", name, "--coordinators", "3", *flags]
         dev = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
         try:
             while not Path(name, "client.toml").exists():

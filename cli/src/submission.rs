@@ -28,7 +28,7 @@ pub(crate) struct ResumeFlag {
 /// Uploads the job's workdir, and gives the request that submits it.
 pub(crate) async fn prepare(cluster: &Cluster, job: &Job, key: Option<String>) -> Result<Submit> {
     let workdir = match &job.workdir {
-        Some(folder) => Some(upload(cluster, folder).await?),
+        Some(folder) => Some(upload(cluster, folder, &job.spec.placement.regions).await?),
         None => None,
     };
     // The UUID is what keeps a retry after a failover from making a second job.
@@ -50,7 +50,7 @@ pub(crate) async fn send(cluster: &Cluster, request: &Submit) -> Result<Submitte
 }
 
 /// Sends the blobs that the cluster lacks.
-async fn upload(cluster: &Cluster, folder: &Path) -> Result<Digest> {
+async fn upload(cluster: &Cluster, folder: &Path, regions: &[String]) -> Result<Digest> {
     let bar = progress::spinner(text::printable(&format!("packing {}", folder.display())));
     let folder = folder.to_owned();
     let packed = tokio::task::spawn_blocking(move || godwit_artifacts::pack(&folder)).await?;
@@ -59,13 +59,17 @@ async fn upload(cluster: &Cluster, folder: &Path) -> Result<Digest> {
         other => anyhow::Error::new(other).context("cannot pack the workdir"),
     })?;
 
-    let missing = cluster.call(&MissingBlobs { digests: packed.digests() }).await?;
+    let missing =
+        cluster.call(&MissingBlobs { digests: packed.digests(), regions: regions.into() }).await?;
     bar.set_message("uploading the workdir");
     progress::set_total_bytes(&bar, packed.size().0.min((missing.len() * MAX_BLOB_BYTES) as u64));
     let put = async |digest| {
         let data = packed.blob(digest)?;
         let bytes = data.len() as u64;
-        cluster.call(&PutBlob { data }).await.context("cannot upload the workdir")?;
+        cluster
+            .call(&PutBlob { data, regions: regions.into() })
+            .await
+            .context("cannot upload the workdir")?;
         bar.inc(bytes);
         anyhow::Ok(())
     };

@@ -108,6 +108,9 @@ pub struct Assignment {
     /// The rendezvous port, on rank 0.
     pub port: u16,
     pub resume: Option<Checkpoint>,
+    /// The regions whose stores may take its output, if the cluster has several.
+    #[serde(default)]
+    pub stores: Vec<String>,
     /// Each rise asks for a `save` file.
     pub save_requests: u32,
     /// The newest save that was started, if it is neither committed nor abandoned.
@@ -147,6 +150,8 @@ pub struct Peer {
 pub struct Upload {
     pub save: u32,
     pub entry: String,
+    /// The region whose store takes it, if the cluster has several.
+    pub store: Option<String>,
 }
 
 /// Sent on every change, after each new set, and otherwise as a heartbeat. Nothing answers it.

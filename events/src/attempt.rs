@@ -128,6 +128,10 @@ pub enum Interruption {
     },
     /// The cluster went back to a backup, and could not tell what had become of the attempt.
     Restored,
+    /// The stores that held it were lost while it was being restored.
+    CheckpointUnreachable {
+        checkpoint: CheckpointId,
+    },
 }
 
 impl Interruption {
@@ -146,6 +150,7 @@ impl Interruption {
             Self::Restored => "restored",
             Self::GpuFault { .. } => "gpu_fault",
             Self::NeighbourOverran { .. } => "neighbour_overran",
+            Self::CheckpointUnreachable { .. } => "checkpoint_unreachable",
         }
     }
 }
@@ -165,6 +170,9 @@ impl fmt::Display for Interruption {
             Self::Preempted { by: None } => f.write_str("preempted"),
             Self::Resized { from, to } => write!(f, "resized from {from} to {to} GPUs"),
             Self::Restored => f.write_str("the cluster was restored"),
+            Self::CheckpointUnreachable { checkpoint } => {
+                write!(f, "the stores that hold checkpoint {checkpoint} were lost")
+            }
             Self::Migrated => f.write_str("moved to other GPUs"),
             Self::GpuFault { node, gpu, detail } => {
                 write!(f, "GPU {gpu} of {node} was quarantined: {detail}")

@@ -49,6 +49,9 @@ pub struct Checkpoint {
     pub parts: Vec<Part>,
     /// Set on the one that a job was submitted to resume from. Its own `id` is then 0.1.
     pub origin: Option<Origin>,
+    /// The regions whose stores hold it, the first copy first. Empty if the cluster has one store.
+    #[serde(default)]
+    pub stores: Vec<String>,
 }
 
 /// The job, of the same tenant, under whose keys a borrowed checkpoint is stored.

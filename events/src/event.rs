@@ -180,13 +180,15 @@ pub enum Event {
         save: u32,
         entry: String,
         step: Option<u64>,
+        /// The region whose store takes it, if the cluster has several.
+        store: Option<String>,
     },
     PartUploaded {
         attempt: AttemptId,
         rank: Rank,
         part: Part,
     },
-    /// Only the newest `keep` checkpoints of the job remain.
+    /// Only the newest `keep` checkpoints of the job remain, and those that a second copy needs.
     CheckpointCommitted {
         job: JobId,
         checkpoint: Checkpoint,
@@ -292,6 +294,39 @@ pub enum Event {
         job: JobId,
         checkpoints: Vec<Checkpoint>,
     },
+    /// A region's store can be used: for the first time, or again.
+    StoreReached {
+        region: String,
+    },
+    /// The leader cannot reach it. What it holds may yet come back.
+    StoreLost {
+        region: String,
+    },
+    /// What it held is gone for good.
+    StoreEmptied {
+        region: String,
+    },
+    /// A checkpoint is to get a copy in the store of region `to`, and is kept until it has.
+    CopyStarted {
+        job: JobId,
+        checkpoint: CheckpointId,
+        to: String,
+    },
+    /// `keep` is as for [`Self::CheckpointCommitted`].
+    CheckpointCopied {
+        job: JobId,
+        checkpoint: CheckpointId,
+        to: String,
+        keep: u32,
+    },
+    CopyAbandoned {
+        job: JobId,
+        reason: String,
+    },
+    /// All its checkpoints are in stores that are lost. It waits to be released.
+    JobStranded {
+        job: JobId,
+    },
 }
 
 impl Event {
@@ -303,6 +338,10 @@ impl Event {
             | Self::LeasesExpired { job }
             | Self::KeyClaimed { job, .. }
             | Self::JobSeeded { job, .. }
+            | Self::JobStranded { job }
+            | Self::CopyStarted { job, .. }
+            | Self::CheckpointCopied { job, .. }
+            | Self::CopyAbandoned { job, .. }
             | Self::JobBackedOff { job, .. }
             | Self::JobSuspended { job }
             | Self::JobResumed { job }

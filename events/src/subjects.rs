@@ -120,6 +120,11 @@ pub fn formed_coordinators() -> String {
     "godwit.v1.raft.@formed".into()
 }
 
+/// Where the coordinators of a region are asked to copy checkpoints.
+pub fn copiers(region: &str) -> String {
+    format!("godwit.v1.raft.~copy-{region}")
+}
+
 fn last_two(subject: &str) -> (&str, &str) {
     let mut tokens = subject.rsplit('.');
     let last = tokens.next().unwrap_or_default();

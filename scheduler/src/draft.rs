@@ -18,7 +18,7 @@ use godwit_events::{
 };
 use serde::Serialize;
 
-use crate::{CutOff, Proposal, Requested, Settings, State, Submission};
+use crate::{CutOff, Proposal, Requested, Settings, State, StoreNews, Submission};
 
 /// Something that the leader was asked or told.
 #[derive(Clone, Debug)]
@@ -89,6 +89,7 @@ pub enum Input {
     },
     Quarantine(QuarantineGpu),
     Release(ReleaseGpu),
+    Stores(StoreNews),
     /// What [`crate::replan`] made of an earlier state.
     Replan(Proposal),
 }
@@ -203,6 +204,7 @@ impl<'a> Draft<'a> {
             }
             Input::Quarantine(request) => answer = node(self.quarantine_by_hand(request)?),
             Input::Release(request) => answer = node(self.release_gpu(&request)?),
+            Input::Stores(news) => self.take_store_news(news),
             Input::Replan(proposal) => self.carry_out(proposal),
         }
         self.follow_up();
@@ -283,6 +285,8 @@ fn leaves_plan_standing(event: &Event) -> bool {
             | Event::CheckpointStarted { .. }
             | Event::PartUploaded { .. }
             | Event::CheckpointCommitted { .. }
+            | Event::CopyStarted { .. }
+            | Event::CheckpointCopied { .. }
             | Event::JobsForgotten { .. }
             | Event::KeysExpired { .. }
             | Event::RequestSettled { .. }

@@ -43,9 +43,10 @@ mod shares;
 mod state;
 mod view;
 
+pub use decide::{CopyOutcome, StoreNews};
 pub use decide::{Requested, Submission};
 pub use draft::{Action, Answer, Decided, Draft, Input};
 pub use replan::{Proposal, replan};
 pub use settings::Settings;
-pub use state::{CutOff, State};
+pub use state::{CopyOrder, CutOff, State};
 pub use view::{AttemptCourse, Cards, Census, JobCourse, TenantCensus, Want};

@@ -252,7 +252,9 @@ impl Link<'_> {
 
 fn open_store(config: &Config, membership: &Membership) -> Result<ClusterStore, StoreError> {
     let location = config.store.as_ref().unwrap_or(&membership.store);
-    Ok(Store::open_with(location, &config.store_access)?.cluster(membership.cluster))
+    Ok(Store::open_with(location, &config.store_access)?
+        .near(&config.region)
+        .cluster(membership.cluster))
 }
 
 fn decode<T: DeserializeOwned>(message: Incoming) -> Result<T, ApiError> {

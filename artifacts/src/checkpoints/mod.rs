@@ -71,10 +71,13 @@ impl Checkpoints {
     /// copy is.
     async fn with_any_copy<T, F: Future<Output = Result<T>>>(
         &self,
-        _: &Checkpoint,
+        checkpoint: &Checkpoint,
         attempt: impl Fn(Replicas) -> F,
     ) -> Result<T> {
-        let holders = &self.objects;
+        let holders = match checkpoint.stores.as_slice() {
+            [] => self.objects.clone(),
+            regions => self.objects.only(regions),
+        };
         let (mut failure, mut damage) = (None, None);
         for holder in holders.each() {
             match attempt(holder).await {

@@ -32,6 +32,7 @@ pub(crate) fn checkpoint(parts: Vec<Part>) -> Checkpoint {
         taken_at: Timestamp(0),
         parts,
         origin: None,
+        stores: Vec::new(),
     }
 }
 

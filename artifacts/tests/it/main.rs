@@ -6,5 +6,6 @@ mod fences;
 mod fixture;
 mod history;
 mod logs;
+mod regions;
 mod store;
 mod workdirs;

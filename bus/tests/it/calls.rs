@@ -15,7 +15,7 @@ use crate::server::{PATIENCE, Server, eventually, listen, receive};
 type Answer = Result<Vec<Digest>, CallError>;
 
 fn question() -> MissingBlobs {
-    MissingBlobs { digests: vec![Digest([1; 32]), Digest([2; 32])] }
+    MissingBlobs { digests: vec![Digest([1; 32]), Digest([2; 32])], regions: Vec::new() }
 }
 
 fn call(bus: Bus, patience: Duration) -> JoinHandle<Answer> {

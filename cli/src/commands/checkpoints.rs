@@ -17,7 +17,7 @@ use crate::cluster::Cluster;
 use crate::daemon::StopSignals;
 use crate::failure::usage;
 use crate::show::table::{Table, cell, maybe};
-use crate::show::{self, progress, text};
+use crate::show::{self, jobs, progress, text};
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -46,29 +46,35 @@ struct Listed {
     origin: Option<Origin>,
 }
 
-impl From<&Checkpoint> for Listed {
-    fn from(checkpoint: &Checkpoint) -> Self {
-        let Checkpoint { id, entry, step, taken_at, parts, origin, .. } = checkpoint.clone();
+impl Listed {
+    fn of(checkpoint: &Checkpoint, lost: &[String]) -> Self {
+        let Checkpoint { id, entry, step, taken_at, parts, origin, stores, .. } =
+            checkpoint.clone();
         let size = ByteSize(parts.iter().map(|part| part.bytes.0).sum());
-        Self { view: CheckpointView { id, entry, step, size, taken_at }, origin }
+        let lost_stores = stores.iter().filter(|store| lost.contains(store)).cloned().collect();
+        Self {
+            view: CheckpointView { id, entry, step, size, taken_at, stores, lost_stores },
+            origin,
+        }
     }
 }
 
 pub(super) async fn execute(args: Args) -> Result<()> {
     let (cluster, format) = (args.common.connect().await?, args.common.format);
     let kept = cluster.call(&ListCheckpoints { job: args.job.job }).await?;
+    let describe = |checkpoint: &Checkpoint| Listed::of(checkpoint, &kept.lost_stores);
     let named = args.job.checkpoint.as_deref();
     if let Some(dest) = &args.download {
         let checkpoint = kept.find(named).map_err(usage)?;
         download(&cluster, kept.job, checkpoint, dest).await?;
-        return format.print(&Listed::from(checkpoint), |Listed { view, .. }| {
+        return format.print(&describe(checkpoint), |Listed { view, .. }| {
             let line = format!("saved {} ({}) as {}", view.entry, view.size, dest.display());
             text::printable(&line) + "\n"
         });
     }
     let listed: Vec<Listed> = match named {
-        Some(_) => vec![kept.find(named).map_err(usage)?.into()],
-        None => kept.checkpoints.iter().map(Listed::from).collect(),
+        Some(_) => vec![describe(kept.find(named).map_err(usage)?)],
+        None => kept.checkpoints.iter().map(describe).collect(),
     };
     if listed.is_empty() && !format.json {
         show::remark(format!("job {} has no checkpoint", kept.job));
@@ -86,15 +92,18 @@ fn table(listed: &[Listed]) -> String {
             cell(view.size),
             cell(text::relative(view.taken_at, now)),
             maybe(origin.map(|origin| format!("{}@{}", origin.job, origin.id))),
+            jobs::stores(view),
             cell(&view.entry),
         ]
     });
-    Table::new(["CHECKPOINT", "STEP", "SIZE", "TAKEN", "FROM", "ENTRY"]).with(rows).to_string()
+    Table::new(["CHECKPOINT", "STEP", "SIZE", "TAKEN", "FROM", "STORES", "ENTRY"])
+        .with(rows)
+        .to_string()
 }
 
 async fn download(cluster: &Cluster, job: JobId, kept: &Checkpoint, dest: &Path) -> Result<()> {
     let bar = progress::spinner(text::printable(&kept.entry));
-    progress::set_total_bytes(&bar, Listed::from(kept).view.size.0);
+    progress::set_total_bytes(&bar, Listed::of(kept, &[]).view.size.0);
     let origin = kept.origin.unwrap_or(Origin { job, id: kept.id });
     let source =
         Relayed { cluster, origin, epoch: kept.epoch, bar, stop: watch::Sender::new(false) };

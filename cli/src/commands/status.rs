@@ -40,7 +40,7 @@ fn describe(job: &JobView, now: Timestamp) -> String {
         sections.push(Table::new(heading).with(rows).to_string());
     }
     if !job.checkpoints.is_empty() {
-        let heading = ["CHECKPOINT", "STEP", "SIZE", "TAKEN", "ENTRY"];
+        let heading = ["CHECKPOINT", "STEP", "SIZE", "TAKEN", "STORES", "ENTRY"];
         let rows = job.checkpoints.iter().map(|checkpoint| checkpoint_row(checkpoint, now));
         sections.push(Table::new(heading).with(rows).to_string());
     }
@@ -120,12 +120,13 @@ fn attempt_row(attempt: &AttemptView, now: Timestamp) -> [Cell; 8] {
     ]
 }
 
-fn checkpoint_row(checkpoint: &CheckpointView, now: Timestamp) -> [Cell; 5] {
+fn checkpoint_row(checkpoint: &CheckpointView, now: Timestamp) -> [Cell; 6] {
     [
         cell(checkpoint.id),
         maybe(checkpoint.step),
         cell(checkpoint.size),
         cell(relative(checkpoint.taken_at, now)),
+        jobs::stores(checkpoint),
         cell(&checkpoint.entry),
     ]
 }

@@ -106,6 +106,15 @@ fn in_words(view: &EventView) -> Option<String> {
         Event::CheckpointCommitted { checkpoint, .. } => {
             format!("{}, as checkpoint {}", checkpoint.entry, checkpoint.id)
         }
+        Event::CopyStarted { checkpoint, to, .. }
+        | Event::CheckpointCopied { checkpoint, to, .. } => {
+            format!("checkpoint {checkpoint}, to {to}")
+        }
+        Event::CopyAbandoned { reason, .. } => reason,
+        Event::JobStranded { .. } => "its checkpoints are all in stores that are lost".into(),
+        Event::StoreReached { region }
+        | Event::StoreLost { region }
+        | Event::StoreEmptied { region } => region,
         Event::PolicySet { policy } => policy::in_brief(&policy),
         Event::TenantsSet { tenants } => match tenants.tenants.len() {
             0 => "no tenants".into(),

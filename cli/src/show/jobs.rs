@@ -2,7 +2,9 @@
 
 use console::Style;
 use godwit_events::agent::Task;
-use godwit_events::api::{AttemptState, AttemptView, JobState, JobView, MemberState, TaskCounts};
+use godwit_events::api::{
+    AttemptState, AttemptView, CheckpointView, JobState, JobView, MemberState, TaskCounts,
+};
 use godwit_events::spec::{GpuPart, JobSpec};
 use godwit_events::units::Span;
 use godwit_events::{JobId, JobRef, NodeName, Progress, Share, Timestamp};
@@ -172,4 +174,13 @@ pub(crate) fn step(Progress { step, total }: Progress) -> String {
 
 pub(crate) fn running_time(job: &JobView) -> Option<Span> {
     job.started_at.map(|_| seconds(job.running_s))
+}
+
+/// Where its copies are. Empty in a cluster with one store.
+pub(crate) fn stores(checkpoint: &CheckpointView) -> Cell {
+    let show = |store: &String| match checkpoint.lost_stores.contains(store) {
+        true => format!("{store} (lost)"),
+        false => store.clone(),
+    };
+    cell(checkpoint.stores.iter().map(show).collect::<Vec<_>>().join(", "))
 }

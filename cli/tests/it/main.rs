@@ -22,6 +22,7 @@ mod nodes;
 mod notices;
 mod pytorch;
 mod reclaims;
+mod regions;
 mod settings;
 mod shards;
 mod sharing;

@@ -2,6 +2,7 @@
 
 mod exec;
 mod logins;
+mod regions;
 mod set_up;
 mod site;
 mod subjects;

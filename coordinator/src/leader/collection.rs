@@ -37,6 +37,9 @@ impl Settled {
             Event::CheckpointCommitted { job, checkpoint, .. } => {
                 (*job, checkpoint.id.attempt, checkpoint.id.save, false)
             }
+            Event::CheckpointCopied { job, checkpoint, .. } => {
+                (*job, checkpoint.attempt, checkpoint.save, false)
+            }
             Event::CheckpointAbandoned { attempt, save, .. } => {
                 (attempt.job, attempt.number, *save, true)
             }
@@ -52,7 +55,7 @@ impl Settled {
 pub(super) async fn collect(office: &Office, mut word: mpsc::UnboundedReceiver<Settled>) {
     let mut collector = Collector { office, lent: BTreeMap::new(), later: BTreeMap::new() };
     let (mut ticks, mut sweep_at) = (interval(TICK), Instant::now());
-    let mut unswept = BTreeSet::new();
+    let (mut unswept, mut lost_stores) = (BTreeSet::new(), 0);
     loop {
         tokio::select! {
             biased;
@@ -62,6 +65,11 @@ pub(super) async fn collect(office: &Office, mut word: mpsc::UnboundedReceiver<S
             },
             _ = ticks.tick() => {
                 unswept.extend(collector.due());
+                // A store that is back has missed deletions.
+                let lost = office.state().stores().filter(|(_, is_lost)| *is_lost).count();
+                if lost < std::mem::replace(&mut lost_stores, lost) {
+                    sweep_at = Instant::now() + TICK;
+                }
                 if Instant::now() >= sweep_at {
                     let jobs = office.store.checkpoints().jobs().await;
                     sweep_at = Instant::now() + if jobs.is_ok() { SWEEP_EVERY } else { LOOK_AGAIN_AFTER };

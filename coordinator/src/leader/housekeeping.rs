@@ -1,5 +1,7 @@
 //! The leader's chores in the store. No commit waits for them.
 
+mod stores;
+
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
@@ -22,9 +24,13 @@ pub(super) async fn keep_house(
     office: Arc<Office>,
     settled: mpsc::UnboundedReceiver<Settled>,
 ) -> anyhow::Result<Infallible> {
-    mark_store(&office).await;
+    // Those of several regions are marked as they are watched.
+    if office.coordinator.store.regions().is_empty() {
+        mark_store(&office).await;
+    }
     tokio::select! {
         () = collect(&office, settled) => bail!("nothing releases decisions"),
+        failure = stores::tend(office.clone()) => failure,
         never = forget_finished_jobs(&office) => Ok(never),
     }
 }

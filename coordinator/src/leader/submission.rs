@@ -67,8 +67,8 @@ impl Office {
     }
 
     async fn check_uploaded(&self, tenant: &TenantName, workdir: Digest) -> Result<(), ApiError> {
-        let missing = self.store.workdirs().missing(tenant, &[workdir]).await;
-        if missing.map_err(internal)?.is_empty() {
+        let is_there = self.store.workdirs().has(tenant, workdir).await;
+        if is_there.map_err(internal)? {
             return Ok(());
         }
         let advice =
@@ -96,7 +96,12 @@ impl Office {
             let advice = format!("{job} is an array; name one of its tasks, as in {job}_0");
             return Err(ApiError::invalid("job", advice));
         }
-        Ok(KeptCheckpoints { job, checkpoints })
+        let lost = state.stores().filter(|(_, is_lost)| *is_lost);
+        Ok(KeptCheckpoints {
+            job,
+            checkpoints,
+            lost_stores: lost.map(|(it, _)| it.into()).collect(),
+        })
     }
 
     async fn borrow(

@@ -5,6 +5,7 @@
 
 use std::time::Duration;
 
+use godwit_artifacts::Logs;
 use godwit_bus::Retry;
 use godwit_events::agent::ReadOutput;
 use godwit_events::api::{
@@ -47,8 +48,8 @@ impl Read for ReadLog {
 
 /// More output, or its end, if there is either.
 async fn look(asked: &Asked, request: &ReadLog) -> Result<Option<LogChunk>, ApiError> {
-    let (node, live) = find_member(asked, request).await?;
-    if !live && let Some(chunk) = from_store(asked, request).await? {
+    let (node, live, logs) = find_member(asked, request).await?;
+    if !live && let Some(chunk) = from_store(asked, &logs, request).await? {
         return Ok(Some(chunk));
     }
     let nothing_to_come = match from_agent(asked, &node, request).await {
@@ -60,11 +61,11 @@ async fn look(asked: &Asked, request: &ReadLog) -> Result<Option<LogChunk>, ApiE
     };
     // An agent lets go of output after storing it, which may have been since the first look.
     let gap = nothing_to_come.then(|| LogChunk { data: Vec::new(), end: Some(LogEnd::Gap) });
-    Ok(from_store(asked, request).await?.or(gap))
+    Ok(from_store(asked, &logs, request).await?.or(gap))
 }
 
-/// The member's node, and whether it may still print.
-async fn find_member(asked: &Asked, request: &ReadLog) -> Result<(NodeName, bool), ApiError> {
+/// The member's node, whether it may still print, and the stores that its output may be in.
+async fn find_member(asked: &Asked, request: &ReadLog) -> Result<(NodeName, bool, Logs), ApiError> {
     let ReadLog { attempt: id, rank, .. } = *request;
     let job = asked.job(&asked.state(), &id.job.into()).await?;
     let attempt = job.attempts.iter().find(|attempt| attempt.number == id.number);
@@ -77,12 +78,21 @@ async fn find_member(asked: &Asked, request: &ReadLog) -> Result<(NodeName, bool
         MemberState::Lost => attempt.state == AttemptState::Silent,
         MemberState::Exited | MemberState::Left => false,
     };
-    Ok((member.node.clone(), live))
+    // Otherwise the loss of the one store that it may use would look like a gap.
+    let logs = match job.spec.placement.regions.as_slice() {
+        [] => asked.store.logs(),
+        regions => asked.store.only(regions).logs(),
+    };
+    Ok((member.node.clone(), live, logs))
 }
 
-async fn from_store(asked: &Asked, request: &ReadLog) -> Result<Option<LogChunk>, ApiError> {
+async fn from_store(
+    asked: &Asked,
+    logs: &Logs,
+    request: &ReadLog,
+) -> Result<Option<LogChunk>, ApiError> {
     let ReadLog { attempt, rank, offset, .. } = *request;
-    let stored = asked.store.logs().read(&asked.tenant, attempt, rank, offset).await;
+    let stored = logs.read(&asked.tenant, attempt, rank, offset).await;
     let stored = stored.map_err(internal)?;
     let end = stored.ended.then_some(LogEnd::Complete);
     Ok((stored.ended || !stored.data.is_empty()).then_some(LogChunk { data: stored.data, end }))

@@ -81,10 +81,13 @@ async fn a_workdir_must_be_uploaded_before_it_is_named() {
     let digest = godwit_artifacts::digest(b"index");
     let submit = Submit { workdir: Some(digest), ..submission(json!({"run": "true"})) };
     assert_eq!(cluster.refusal(submit.clone()).await.field.as_deref(), Some("workdir"));
-    assert_eq!(cluster.ask(MissingBlobs { digests: vec![digest] }).await, [digest]);
+    assert_eq!(
+        cluster.ask(MissingBlobs { digests: vec![digest], regions: vec![] }).await,
+        [digest]
+    );
 
-    assert_eq!(cluster.ask(PutBlob { data: b"index".into() }).await, digest);
-    assert_eq!(cluster.ask(MissingBlobs { digests: vec![digest] }).await, []);
+    assert_eq!(cluster.ask(PutBlob { data: b"index".into(), regions: vec![] }).await, digest);
+    assert_eq!(cluster.ask(MissingBlobs { digests: vec![digest], regions: vec![] }).await, []);
     cluster.ask(submit).await;
     assert_eq!(cluster.job_names().await.len(), 1);
 }

@@ -43,6 +43,9 @@ pub struct KeptCheckpoints {
     pub job: JobId,
     /// Oldest first.
     pub checkpoints: Vec<Checkpoint>,
+    /// The regions whose stores are lost.
+    #[serde(default)]
+    pub lost_stores: Vec<String>,
 }
 
 impl KeptCheckpoints {

@@ -46,6 +46,9 @@ pub enum LogEnd {
 #[serde(deny_unknown_fields)]
 pub struct MissingBlobs {
     pub digests: Vec<Digest>,
+    /// The job's `placement.regions`. No other region's store is used.
+    #[serde(default)]
+    pub regions: Vec<String>,
 }
 operation!(read MissingBlobs, "blobs-missing", Vec<Digest>, |_| Span::from_secs(5));
 
@@ -56,5 +59,8 @@ pub struct PutBlob {
     #[serde(with = "base64_text")]
     #[schemars(with = "String")]
     pub data: Vec<u8>,
+    /// The job's `placement.regions`. No other region's store is used.
+    #[serde(default)]
+    pub regions: Vec<String>,
 }
 operation!(PutBlob, "blob-put", Digest, |_| Span::from_secs(5));

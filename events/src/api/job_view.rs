@@ -238,4 +238,10 @@ pub struct CheckpointView {
     pub step: Option<u64>,
     pub size: ByteSize,
     pub taken_at: Timestamp,
+    /// The regions whose stores hold it, the first copy first. Empty if the cluster has one store.
+    #[serde(default)]
+    pub stores: Vec<String>,
+    /// Those of them that are lost.
+    #[serde(default)]
+    pub lost_stores: Vec<String>,
 }

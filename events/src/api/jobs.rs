@@ -118,6 +118,8 @@ pub enum WaitReason {
     TenantLimit,
     /// It has `on_disconnect: stop`, and a node that was cut off may still be running it.
     Lease,
+    /// All its checkpoints are in stores that are lost.
+    StoreLost,
     /// A reason of a later release.
     #[serde(other)]
     Other,

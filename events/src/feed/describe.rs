@@ -131,6 +131,7 @@ fn why(event: &Event) -> (Option<&'static str>, Option<String>) {
             ..
         }
         | Event::CheckpointAbandoned { reason, .. }
+        | Event::CopyAbandoned { reason, .. }
         | Event::CheckpointDamaged { reason, .. }
         | Event::GpuQuarantined { reason, .. }
         | Event::NodeNoticed { source: Some(reason), .. }
@@ -203,7 +204,7 @@ fn fact(event: &Event) -> Fact {
 
         Event::SaveScheduled { at, .. } => Fact::CheckpointScheduled { at },
         Event::SaveRequested { .. } => Fact::CheckpointRequested {},
-        Event::CheckpointStarted { attempt, save, entry, step } => Fact::CheckpointStarted {
+        Event::CheckpointStarted { attempt, save, entry, step, .. } => Fact::CheckpointStarted {
             checkpoint: CheckpointId { attempt: attempt.number, save }.to_string(),
             entry,
             step,
@@ -250,6 +251,17 @@ fn fact(event: &Event) -> Fact {
         Event::KeyCancelled { key, .. } => Fact::KeyCancelled { key: users_key(key) },
         Event::ClusterFormed { epoch, .. } => Fact::ClusterFormed { epoch },
         Event::ClusterRestored { epoch, .. } => Fact::ClusterRestored { epoch },
+        Event::StoreReached { region } => Fact::StoreReached { region },
+        Event::StoreLost { region } => Fact::StoreLost { region },
+        Event::StoreEmptied { region } => Fact::StoreEmptied { region },
+        Event::JobStranded { .. } => Fact::JobStranded {},
+        Event::CopyStarted { checkpoint, to, .. } => {
+            Fact::CheckpointCopyStarted { checkpoint: checkpoint.to_string(), region: to }
+        }
+        Event::CheckpointCopied { checkpoint, to, .. } => {
+            Fact::CheckpointCopied { checkpoint: checkpoint.to_string(), region: to }
+        }
+        Event::CopyAbandoned { .. } => Fact::CheckpointCopyAbandoned {},
         Event::PolicySet { policy } => Fact::PolicySet { policy: policy.name.to_string() },
         Event::TenantsSet { tenants } => {
             Fact::TenantsSet { tenants: tenants.tenants.keys().map(ToString::to_string).collect() }

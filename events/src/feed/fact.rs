@@ -37,8 +37,10 @@ facts! {
     }
     /// A restore found that it had saved since the backup. This is its newest checkpoint now.
     "godwit.v1.job.checkpoint_found" JobCheckpointFound { saved: Option<CheckpointInfo> }
-    /// Its dependencies are met, its backoff is over, or its array has room for it.
+    /// Its dependencies are met, its backoff is over, its array has room for it, or a store is back.
     "godwit.v1.job.released" JobReleased {}
+    /// All its checkpoints are in stores that are lost. It waits until one is back.
+    "godwit.v1.job.stranded" JobStranded {}
     /// It waits before its next attempt.
     "godwit.v1.job.backed_off" JobBackedOff { until: Timestamp }
     /// GPUs are set aside for it. The cause is reservation or destination.
@@ -138,6 +140,19 @@ facts! {
     "godwit.v1.checkpoint.abandoned" CheckpointAbandoned { checkpoint: String }
     /// It could not be restored, and the one before takes its place.
     "godwit.v1.checkpoint.damaged" CheckpointDamaged { checkpoint: String }
+    /// It is being copied to this region's store.
+    "godwit.v1.checkpoint.copy_started" CheckpointCopyStarted { checkpoint: String, region: String }
+    /// This region's store holds it too.
+    "godwit.v1.checkpoint.copied" CheckpointCopied { checkpoint: String, region: String }
+    /// The copy that was under way is given up.
+    "godwit.v1.checkpoint.copy_abandoned" CheckpointCopyAbandoned {}
+
+    /// A region's store can be used: for the first time, or again.
+    "godwit.v1.cluster.store_reached" StoreReached { region: String }
+    /// The leader cannot reach a region's store.
+    "godwit.v1.cluster.store_lost" StoreLost { region: String }
+    /// A region's store answers, and has lost all that it held.
+    "godwit.v1.cluster.store_emptied" StoreEmptied { region: String }
 
     /// A new node, a new machine under its name, or a change in its hardware.
     "godwit.v1.node.joined" NodeJoined { #[serde(flatten)] machine: Machine }

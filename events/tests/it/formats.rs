@@ -102,9 +102,9 @@ fn events() -> Vec<(Event, String)> {
         AttemptRecovered: r#"{"attempt_recovered": {ATTEMPT}}"# => "1dfb2c0102",
         AttemptEnded: r#"{"attempt_ended": {ATTEMPT, "outcome": "timed_out"}}"# => "1efb2c010203",
         SaveRequested: r#"{"save_requested": {ATTEMPT}}"# => "1ffb2c0102",
-        CheckpointStarted: r#"{"checkpoint_started": {ATTEMPT, "save": 5, "entry": "e", "step": 10}}"# => "20fb2c0102050165010a",
+        CheckpointStarted: r#"{"checkpoint_started": {ATTEMPT, "save": 5, "entry": "e", "step": 10}}"# => "20fb2c0102050165010a00",
         PartUploaded: r#"{"part_uploaded": {ATTEMPT, "rank": 3, "part": {"bytes": "1Gi", "manifest": DIGEST}}}"# => "21fb2c010203fc00000040d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1",
-        CheckpointCommitted: r#"{"checkpoint_committed": {"job": 300, "checkpoint": {"id": {"attempt": 2, "save": 5}, "epoch": 1, "entry": "e", "step": 10, "taken_at": TIME, "parts": [{"bytes": "1Gi", "manifest": DIGEST}]}, "keep": 3}}"# => "22fb2c010205010165010afd87d65778b901000001fc00000040d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d10003",
+        CheckpointCommitted: r#"{"checkpoint_committed": {"job": 300, "checkpoint": {"id": {"attempt": 2, "save": 5}, "epoch": 1, "entry": "e", "step": 10, "taken_at": TIME, "parts": [{"bytes": "1Gi", "manifest": DIGEST}]}, "keep": 3}}"# => "22fb2c010205010165010afd87d65778b901000001fc00000040d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1000003",
         CheckpointAbandoned: r#"{"checkpoint_abandoned": {ATTEMPT, "save": 5, "reason": "x"}}"# => "23fb2c0102050178",
         CheckpointDamaged: r#"{"checkpoint_damaged": {"job": 300, "checkpoint": {"attempt": 2, "save": 5}, "reason": "x"}}"# => "24fb2c0102050178",
         SaveScheduled: r#"{"save_scheduled": {ATTEMPT, "at": TIME}}"# => "25fb2c0102fd87d65778b9010000",
@@ -116,7 +116,7 @@ fn events() -> Vec<(Event, String)> {
         IntensityMeasured: r#"{"intensity_measured": {ATTEMPT, "heavy": true}}"# => "2bfb2c010201",
         NodeAtRisk: r#"{"node_at_risk": {"node": "n", "until": TIME, "source": "x"}}"# => "2c016efd87d65778b90100000178",
         NodeNoticeWithdrawn: r#"{"node_notice_withdrawn": {"node": "n"}}"# => "2d016e",
-        JobSeeded: r#"{"job_seeded": {"job": 300, "checkpoint": {"id": {"attempt": 0, "save": 1}, "epoch": 1, "entry": "e", "taken_at": TIME, "parts": [], "origin": {"job": 4, "id": {"attempt": 2, "save": 5}}}}}"# => "2efb2c01000101016500fd87d65778b90100000001040205",
+        JobSeeded: r#"{"job_seeded": {"job": 300, "checkpoint": {"id": {"attempt": 0, "save": 1}, "epoch": 1, "entry": "e", "taken_at": TIME, "parts": [], "origin": {"job": 4, "id": {"attempt": 2, "save": 5}}}}}"# => "2efb2c01000101016500fd87d65778b9010000000104020500",
         MemberStalled: r#"{"member_stalled": {ATTEMPT, "rank": 3, "stall": "no_progress"}}"# => "2ffb2c0102030101",
         MembersJoined: r#"{"members_joined": {ATTEMPT, "seats": [{"node": "n", "gpus": [6]}]}}"# => "30fb2c010201016e010600",
         MemberDismissed: r#"{"member_dismissed": {ATTEMPT, "rank": 3, "order": {"reason": "time_limit", "manner": "save", "deadline": TIME}}}"# => "31fb2c0102030100fd87d65778b9010000",
@@ -125,6 +125,13 @@ fn events() -> Vec<(Event, String)> {
         RequestSettled: r#"{"request_settled": {"claim": DIGEST, "receipt": {"by": {"tenant": "t"}, "request": {"source": "s", "id": "i", "type": "t"}, "content": DIGEST, "kept_until": TIME, "outcome": {"Ok": {"jobs": [300]}}}}}"# => "34d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1d1fb14017b226279223a7b2274656e616e74223a2274227d2c2272657175657374223a7b22736f75726365223a2273222c226964223a2269222c2274797065223a2274227d2c22636f6e74656e74223a2264316431643164316431643164316431643164316431643164316431643164316431643164316431643164316431643164316431643164316431643164316431222c227472616365706172656e74223a6e756c6c2c226b6570745f756e74696c223a22323033302d30312d33315431343a32303a30302e3030375a222c226f7574636f6d65223a7b224f6b223a7b226a6f6273223a5b3330305d2c226e6f6465223a6e756c6c2c226368616e676564223a66616c73652c227761726e696e6773223a5b5d7d7d7d",
         ClusterRestored: r#"{"cluster_restored": {"epoch": 2, "last_job": 300, "counts_from": 9}}"# => "3502fb2c0109",
         CheckpointsFound: r#"{"checkpoints_found": {"job": 300, "checkpoints": []}}"# => "36fb2c0100",
+        StoreReached: r#"{"store_reached": {"region": "e"}}"# => "370165",
+        StoreLost: r#"{"store_lost": {"region": "e"}}"# => "380165",
+        StoreEmptied: r#"{"store_emptied": {"region": "e"}}"# => "390165",
+        CopyStarted: r#"{"copy_started": {"job": 300, "checkpoint": {"attempt": 2, "save": 5}, "to": "e"}}"# => "3afb2c0102050165",
+        CheckpointCopied: r#"{"checkpoint_copied": {"job": 300, "checkpoint": {"attempt": 2, "save": 5}, "to": "e", "keep": 3}}"# => "3bfb2c010205016503",
+        CopyAbandoned: r#"{"copy_abandoned": {"job": 300, "reason": "x"}}"# => "3cfb2c010178",
+        JobStranded: r#"{"job_stranded": {"job": 300}}"# => "3dfb2c01",
     })
     .into()
 }
@@ -205,6 +212,8 @@ fn every_variant_inside_an_event_keeps_its_bytes() {
             Migrated: r#""migrated""# => "08",
             GpuFault: r#"{"gpu_fault": {"node": "n", "gpu": 3, "detail": "x"}}"# => "09016e030178",
             NeighbourOverran: r#"{"neighbour_overran": {"job": 300}}"# => "0afb2c01",
+            Restored: r#""restored""# => "0b",
+            CheckpointUnreachable: r#"{"checkpoint_unreachable": {"checkpoint": {"attempt": 2, "save": 5}}}"# => "0c0205",
         }),
     );
     assert_stored_as(

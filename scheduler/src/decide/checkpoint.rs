@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use godwit_events::agent::{Mark, PartReport, PartResult};
 use godwit_events::limits::MAX_ENTRY_BYTES;
-use godwit_events::spec::{CheckpointSpec, Every};
+use godwit_events::spec::Every;
 use godwit_events::units::Span;
 use godwit_events::{AttemptId, Checkpoint, CheckpointId, Event, Rank};
 
@@ -29,8 +29,9 @@ impl Draft<'_> {
         }
         if attempt.upload.is_none() && mark.saves_seen == attempt.saves_started {
             let save = attempt.saves_started + 1;
+            let store = self.store_for(id);
             let Mark { entry, step, .. } = mark;
-            self.emit(Event::CheckpointStarted { attempt: id, save, entry, step });
+            self.emit(Event::CheckpointStarted { attempt: id, save, entry, step, store });
         }
         true
     }
@@ -64,10 +65,11 @@ impl Draft<'_> {
                     taken_at: upload.taken_at,
                     parts: parts.into_values().collect(),
                     origin: None,
+                    stores: upload.store.iter().cloned().collect(),
                 };
-                let terms = self.state.job(id.job).spec.checkpoint.as_ref();
-                let keep = terms.map_or_else(|| CheckpointSpec::default().keep, |terms| terms.keep);
+                let keep = self.state.job(id.job).keep();
                 self.emit(Event::CheckpointCommitted { job: id.job, checkpoint, keep });
+                self.review_copy(id.job);
                 self.schedule_save(id);
             }
         }

@@ -16,6 +16,7 @@ mod restore;
 mod settle;
 mod stall;
 mod stop;
+mod stores;
 mod submit;
 mod tenants;
 mod timers;
@@ -23,3 +24,5 @@ mod warning;
 
 pub use request::Requested;
 pub use submit::Submission;
+
+pub use stores::{CopyOutcome, StoreNews};

@@ -123,9 +123,10 @@ impl Draft<'_> {
                 self.cool_down(&member.seat.node, self.settings.fault_cooldown);
             }
             (ExitStatus::CheckpointDamaged(reason), Some(resume))
-                if job.checkpoints.contains(resume) =>
+                if job.checkpoints.iter().any(|kept| kept.id == resume.id) =>
             {
                 self.emit(Event::CheckpointDamaged { job: job.id, checkpoint: resume.id, reason });
+                self.review_copy(job.id);
             }
             _ => {}
         }

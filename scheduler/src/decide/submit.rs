@@ -67,6 +67,7 @@ impl Draft<'_> {
             ));
         }
         self.state.admit(&tenant, &spec)?;
+        self.state.require_stores(&tenant, &spec.placement.regions)?;
         let after = self.resolve_dependencies(&tenant, &spec)?;
 
         let id = self.state.next_job_id();

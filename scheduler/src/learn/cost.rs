@@ -8,6 +8,8 @@ use crate::state::Job;
 
 /// However cheap a restart is, a job runs long enough to report its speed.
 const SHORTEST_RUN: Span = Span::from_secs(10);
+/// Between regions, until one of the job's copies has been timed: 1 Gbit/s.
+const ASSUMED_BYTES_PER_MS: u64 = 125_000;
 
 impl State {
     /// From a request to save until the commit, as measured on this job or else on its kind.
@@ -28,6 +30,25 @@ impl State {
     /// The time for which a save, stop and start keep it from working.
     pub(crate) fn restart_cost(&self, job: &Job) -> Span {
         self.measured_restart(job).unwrap_or(self.policy().restart_cost)
+    }
+
+    /// What a start in this region adds to that, by having to fetch the checkpoint from another.
+    pub(crate) fn fetch_time(&self, job: &Job, region: &str) -> Span {
+        let Some(kept) = self.resume_point(job).filter(|kept| !kept.stores.is_empty()) else {
+            return Span::ZERO;
+        };
+        let is_there = match job.running() {
+            // It would save first, and go before that save has a second copy.
+            Some(attempt) => self.line_of(attempt).1.eq_ignore_ascii_case(region),
+            None => {
+                kept.stores.iter().any(|it| it.eq_ignore_ascii_case(region) && self.is_store_up(it))
+            }
+        };
+        if is_there {
+            return Span::ZERO;
+        }
+        let bytes = kept.parts.iter().map(|part| part.bytes.0).fold(0, u64::saturating_add);
+        job.copies.took.unwrap_or(Span(bytes / ASSUMED_BYTES_PER_MS)).max(Span(1))
     }
 
     /// Until when its running attempt is left alone, so that it does more than restart.

@@ -91,7 +91,7 @@ impl Prospects {
         Self(supplies.iter().map(prospect).collect())
     }
 
-    /// Among lines with room now, the one that is preferred and then fastest for this job.
+    /// Among lines with room now, the one that is preferred, then fastest, then has its checkpoint.
     /// Failing that, the one in which most could be freed.
     pub(crate) fn join(&mut self, state: &State, job: &Job, now: Timestamp) -> Option<Line> {
         let (demand, floor) = (job.demand(), state.floor(job));
@@ -104,7 +104,8 @@ impl Prospects {
             let has_room = free >= floor.into() && (domain.tier > 0 || domain.free() >= floor);
             let size = free.clamp(1, demand.gpus.max.max(1).into()) as u32;
             let speed = || state.contender(job, domain.model, now).curve.rate(size);
-            let merit = (has_room && has_choice).then(|| (Reverse(domain.tier), speed()));
+            let near = Reverse(state.fetch_time(job, domain.region));
+            let merit = (has_room && has_choice).then(|| (Reverse(domain.tier), speed(), near));
             Some(((merit, reach), line))
         });
         let (_, line) = scored.reduce(|best, other| if other.0 > best.0 { other } else { best })?;

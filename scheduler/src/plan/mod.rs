@@ -88,13 +88,14 @@ impl Draft<'_> {
         if let Some(silent) = self.state.job(id).current() {
             self.give_up(silent.id);
         }
+        self.strand_if_cut_off(id);
         let job = self.state.job(id);
         if !job.is_ready() {
             return;
         }
         let seats = layout.seats(&self.state);
         let port = self.free_port(&seats[0].node);
-        let resume = job.checkpoints.last().map(|checkpoint| checkpoint.id);
+        let resume = self.state.resume_point(job).map(|checkpoint| checkpoint.id);
         self.emit(Event::AttemptPlaced { attempt: job.next_attempt(), seats, port, resume });
     }
 

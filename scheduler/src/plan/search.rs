@@ -59,7 +59,8 @@ impl<'a> Room<'a> {
                 1 => self.find_node(&domain, demand, gpus)?,
                 _ => packed(&self.offers(&domain, demand), demand, gpus, count)?,
             };
-            let cost = (domain.tier, count, merit, shares[0].node.clone());
+            let fetch = self.job().map(|job| self.state.fetch_time(job, domain.region));
+            let cost = (domain.tier, count, fetch, merit, shares[0].node.clone());
             Some((cost, Layout::whole(domain.model, shares)))
         });
         fits.min_by(|a, b| a.0.cmp(&b.0)).map(|(_, layout)| layout)

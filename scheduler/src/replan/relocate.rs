@@ -5,6 +5,7 @@ use std::sync::Arc;
 use godwit_events::policy::PolicyName;
 
 use super::Round;
+use crate::learn::seconds;
 use crate::state::Job;
 
 /// Estimates across models are rough, so the move must promise at least this share of the time left.
@@ -37,7 +38,8 @@ impl Round<'_> {
                 let room = self.room(&self.board, &job, Some(&line));
                 let layout = room.find_largest(job.demand(), largest, here.min)?;
                 let there = self.before.contender(&job, &line.0, self.now);
-                Some((there.curve.remaining(layout.gpus()), layout))
+                let fetch = seconds(self.before.fetch_time(&job, &line.1));
+                Some((there.curve.remaining(layout.gpus()) + fetch, layout))
             });
             let best = options.min_by(|a, b| a.0.total_cmp(&b.0));
             if let Some((_, layout)) = best.filter(|(left, _)| *left < worthwhile) {

@@ -127,6 +127,7 @@ impl State {
                     attempts: Vec::new(),
                     attempts_after: 0,
                     checkpoints: Vec::new(),
+                    copies: Default::default(),
                     abandoned_save: None,
                     finished: None,
                 };
@@ -185,7 +186,7 @@ impl State {
             Event::CheckpointDamaged { job, checkpoint, .. } => {
                 self.edit_job(*job, |job| job.checkpoints.retain(|kept| kept.id != *checkpoint));
             }
-            other => debug_assert!(false, "{other:?} has no way to be applied"),
+            other => return self.apply_to_stores(other),
         }
         Vec::new()
     }

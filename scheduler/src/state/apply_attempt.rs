@@ -89,8 +89,7 @@ impl State {
                 self.edit_job(id.job, |job| {
                     job.abandoned_save = None;
                     job.checkpoints.push(checkpoint.clone());
-                    let surplus = job.checkpoints.len().saturating_sub((*keep).max(1) as usize);
-                    job.checkpoints.drain(..surplus);
+                    job.keep_newest(*keep);
                 });
                 self.edit_attempt(id, |attempt| {
                     attempt.upload = None;
@@ -123,10 +122,16 @@ impl State {
                     attempt.save_requests += 1;
                     (attempt.asked_to_save, attempt.next_save) = (Some(now), None);
                 }
-                Event::CheckpointStarted { save, entry, step, .. } => {
+                Event::CheckpointStarted { save, entry, step, store, .. } => {
                     let (entry, parts) = (entry.clone(), BTreeMap::new());
                     attempt.saves_started = *save;
-                    attempt.upload = Some(Upload { entry, step: *step, taken_at: now, parts });
+                    attempt.upload = Some(Upload {
+                        entry,
+                        step: *step,
+                        taken_at: now,
+                        store: store.clone(),
+                        parts,
+                    });
                 }
                 Event::PartUploaded { rank, part, .. } => {
                     if let Some(upload) = &mut attempt.upload {
@@ -177,6 +182,12 @@ impl State {
         let (model, card_memory) =
             least.map(|gpu| (gpu.model.clone(), gpu.memory)).unwrap_or_default();
         let user = self.tenants.terms(&self.job(id.job).tenant).user.clone();
+        let job = self.job(id.job);
+        let stores = self.allowed_stores(&job.tenant, &job.spec.placement.regions);
+        let passed_over =
+            job.checkpoints.last().map(|newest| newest.id).filter(|id| Some(*id) != resume);
+        let resume = job.checkpoints.iter().find(|kept| Some(kept.id) == resume);
+        let resume = resume.map(|kept| self.within_reach(kept));
         self.set_hold(id.job, None);
         self.edit_job(id.job, |job| {
             let mut attempt = Attempt {
@@ -189,7 +200,9 @@ impl State {
                 generation: 0,
                 sizes: Vec::new(),
                 port,
-                resume: job.checkpoints.iter().find(|kept| Some(kept.id) == resume).cloned(),
+                resume,
+                passed_over,
+                stores,
                 ran_before: job.running_time(now),
                 placed_at: now,
                 started_at: None,
@@ -234,7 +247,7 @@ impl State {
         self.jobs.get(&id.job)?.current().filter(|attempt| attempt.id == id)
     }
 
-    fn assigned_nodes(&self, id: AttemptId) -> Vec<NodeName> {
+    pub(super) fn assigned_nodes(&self, id: AttemptId) -> Vec<NodeName> {
         let members = self.current(id).into_iter().flat_map(|attempt| &attempt.members);
         members.filter(|member| !member.lost).map(|member| member.seat.node.clone()).collect()
     }

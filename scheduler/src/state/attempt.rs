@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use godwit_events::units::{ByteSize, GpuAmount, Span};
 use godwit_events::{
-    AttemptId, AttemptOutcome, Checkpoint, Exit, ExitStatus, Interruption, Isolation, NodeName,
-    Part, Portion, Progress, Rank, Seat, Seq, Share, Stall, StopOrder, StopReason, Timestamp,
+    AttemptId, AttemptOutcome, Checkpoint, CheckpointId, Exit, ExitStatus, Interruption, Isolation,
+    NodeName, Part, Portion, Progress, Rank, Seat, Seq, Share, Stall, StopOrder, StopReason,
+    Timestamp,
 };
 use serde::{Deserialize, Serialize};
 
@@ -27,7 +28,12 @@ pub(crate) struct Attempt {
     /// What its GPUs have counted for, from each time at which that changed. Never empty.
     pub sizes: Vec<(Timestamp, GpuAmount)>,
     pub port: u16,
+    /// It names the stores that could be reached when the attempt was placed.
     pub resume: Option<Checkpoint>,
+    /// The job's newest checkpoint, if that was out of reach and `resume` is an older one.
+    pub passed_over: Option<CheckpointId>,
+    /// Those that the job's data could go to when it was placed.
+    pub stores: Vec<String>,
     /// The running time of the job's earlier attempts.
     pub ran_before: Span,
     pub placed_at: Timestamp,
@@ -80,6 +86,7 @@ pub(crate) struct Upload {
     pub entry: String,
     pub step: Option<u64>,
     pub taken_at: Timestamp,
+    pub store: Option<String>,
     pub parts: BTreeMap<Rank, Part>,
 }
 

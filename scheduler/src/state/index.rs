@@ -39,6 +39,9 @@ pub(crate) struct Index {
     pub dependents: OrdSet<(JobId, JobId)>,
     /// A checkpoint, then a job that keeps it although it is another job's.
     pub borrowed: OrdSet<(Origin, JobId)>,
+    /// The jobs whose checkpoints name their stores, and those of them that are having one copied.
+    pub in_stores: OrdSet<JobId>,
+    pub copying: OrdSet<JobId>,
     pub names: OrdSet<(TenantName, Arc<str>, JobId)>,
     pub timers: OrdSet<(Timestamp, Timer)>,
     /// The nodes that may take work.
@@ -173,6 +176,12 @@ impl Index {
         }
         if let Some(seq) = job.cut_off {
             change.set(&mut self.cut_off, CutOff { job: job.id, seq });
+        }
+        if job.checkpoints.last().is_some_and(|kept| !kept.stores.is_empty()) {
+            change.set(&mut self.in_stores, job.id);
+        }
+        if job.copies.under_way.is_some() {
+            change.set(&mut self.copying, job.id);
         }
         if job.hold.is_some() {
             change.set(&mut self.holders, job.id);

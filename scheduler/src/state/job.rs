@@ -14,6 +14,7 @@ use godwit_events::{
 use serde::{Deserialize, Serialize};
 
 use super::specs::Spec;
+use super::stores::Copies;
 use super::{Attempt, Turn};
 use crate::demand::Demand;
 
@@ -47,6 +48,7 @@ pub(crate) struct Job {
     pub attempts_after: u32,
     /// Oldest first.
     pub checkpoints: Vec<Checkpoint>,
+    pub copies: Copies,
     /// Why its newest save was abandoned, until a later one commits.
     pub abandoned_save: Option<String>,
     pub finished: Option<(Timestamp, JobOutcome)>,
@@ -83,6 +85,8 @@ pub(crate) enum Gate {
     /// Its array has dependencies, or as many tasks under way as it allows.
     Array,
     Backoff(Timestamp),
+    /// All its checkpoints are in stores that are lost.
+    Stores,
 }
 
 impl Job {

@@ -22,6 +22,7 @@ mod pools;
 mod receipts;
 mod snapshot;
 mod specs;
+mod stores;
 
 use std::ops::RangeInclusive;
 use std::sync::Arc;
@@ -44,6 +45,7 @@ pub(crate) use kinds::{PHASES, Sample, phase_of};
 pub use leases::CutOff;
 pub(crate) use ledger::{Branch, Holding, Tally};
 pub(crate) use node::{Cordon, Node};
+pub use stores::CopyOrder;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct State {
@@ -63,6 +65,8 @@ pub struct State {
     kinds: OrdMap<kinds::KindKey, Arc<kinds::Kind>>,
     pools: OrdMap<String, pools::Pool>,
     pub(crate) mix: Mix,
+    /// By region, in lower case.
+    pub(crate) stores: OrdMap<String, stores::Reach>,
     /// Derived from the above, and rebuilt when a snapshot is loaded.
     pub(crate) index: Index,
 }

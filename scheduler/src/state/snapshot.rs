@@ -17,6 +17,7 @@ use super::keys::Claim;
 use super::kinds::{Kind, KindKey};
 use super::pools::Pool;
 use super::receipts::Filed;
+use super::stores::Reach;
 use super::{Job, Node, State};
 use crate::packing::Mix;
 
@@ -44,6 +45,7 @@ struct Records<'a> {
     kinds: Vec<(KindKey, Arc<Kind>)>,
     pools: Vec<(String, Pool)>,
     mix: Mix,
+    stores: Vec<(String, Reach)>,
     accounts: Vec<(TenantName, Account)>,
 }
 
@@ -76,6 +78,7 @@ impl State {
             kinds: self.kinds.clone().into_iter().collect(),
             pools: self.pools.clone().into_iter().collect(),
             mix: self.mix.clone(),
+            stores: self.stores.clone().into_iter().collect(),
             accounts: self.accounts.clone().into_iter().collect(),
         }))
     }
@@ -89,6 +92,7 @@ impl State {
         let mut state = Self { head, time, cluster, epoch, last_job, ..Self::default() };
         state.policy = records.policy.0;
         state.mix = records.mix;
+        state.stores = records.stores.into_iter().collect();
         state.accounts = records.accounts.into_iter().collect();
         state.tenants = records.tenants.0;
         state.kinds = records.kinds.into_iter().collect();

@@ -56,12 +56,17 @@ impl State {
             port: attempt.port,
             // A latecomer gets its state from its peers, and that checkpoint may be long gone.
             resume: attempt.resume.clone().filter(|_| member.joined_seq.is_none()),
+            stores: attempt.stores.clone(),
             save_requests: attempt.save_requests,
             upload: (attempt
                 .upload
                 .as_ref()
                 .filter(|_| (rank as usize) < attempt.uploaders().len()))
-            .map(|upload| Upload { save: attempt.saves_started, entry: upload.entry.clone() }),
+            .map(|upload| Upload {
+                save: attempt.saves_started,
+                entry: upload.entry.clone(),
+                store: upload.store.clone(),
+            }),
             saves_started: attempt.saves_started,
             kept_entries: own.map(|kept| kept.entry.clone()).collect(),
             stop: attempt

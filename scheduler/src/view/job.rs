@@ -87,9 +87,14 @@ pub(super) fn describe_job(
         interruptions: interruptions.count() as u32,
         progress: job.attempts.iter().rev().find_map(|attempt| Some(attempt.progress?.1)),
         attempts: job.attempts.iter().map(|attempt| describe_attempt(attempt)).collect(),
-        checkpoints: job.checkpoints.iter().map(describe_checkpoint).collect(),
+        checkpoints: job.checkpoints.iter().map(|kept| describe_checkpoint(state, kept)).collect(),
         receipt: receipt(job, now),
-        warnings: abandoned.into_iter().chain(state.slow_save_warning(job)).collect(),
+        warnings: abandoned
+            .into_iter()
+            .chain(state.slow_save_warning(job))
+            .chain(fallbacks(job))
+            .chain(job.copies.trouble.clone())
+            .collect(),
         task: job.task(),
         tasks: job.tasks().map(|tasks| tasks.counts),
         spec: job.spec.json().clone(),
@@ -106,6 +111,16 @@ pub(super) fn preparations(job: &Job, attempt: &Attempt) -> Option<String> {
     ];
     let steps: Vec<String> = steps.into_iter().flatten().collect();
     (attempt.started_at.is_none() && !steps.is_empty()).then(|| steps.join(", then "))
+}
+
+fn fallbacks(job: &Job) -> impl Iterator<Item = String> {
+    job.attempts.iter().filter_map(|attempt| {
+        let (newest, older) = (attempt.passed_over?, attempt.resume.as_ref()?.id);
+        Some(format!(
+            "attempt {} went back to checkpoint {older}, as {newest} was only in stores that were lost",
+            attempt.id.number
+        ))
+    })
 }
 
 fn describe_attempt(attempt: &Attempt) -> AttemptView {
@@ -188,7 +203,7 @@ fn failure(attempt: &Attempt, rank: Rank) -> FailureView {
     }
 }
 
-fn describe_checkpoint(checkpoint: &Checkpoint) -> CheckpointView {
+fn describe_checkpoint(state: &State, checkpoint: &Checkpoint) -> CheckpointView {
     let sizes = checkpoint.parts.iter().map(|part| part.bytes.0);
     CheckpointView {
         id: checkpoint.id,
@@ -196,5 +211,12 @@ fn describe_checkpoint(checkpoint: &Checkpoint) -> CheckpointView {
         step: checkpoint.step,
         size: ByteSize(sizes.fold(0, u64::saturating_add)),
         taken_at: checkpoint.taken_at,
+        stores: checkpoint.stores.clone(),
+        lost_stores: checkpoint
+            .stores
+            .iter()
+            .filter(|it| !state.is_store_up(it))
+            .cloned()
+            .collect(),
     }
 }

@@ -113,6 +113,13 @@ impl State {
                     dependencies.iter().map(|d| d.job).filter(is_open).collect();
                 (WaitReason::Dependency, format!("It runs after {}.", jobs_named(&open)))
             }
+            Some(Gate::Stores) => {
+                let stores = job.checkpoints.iter().flat_map(|kept| kept.stores.iter().cloned());
+                let stores = Vec::from_iter(stores.collect::<BTreeSet<_>>()).join(" or ");
+                let why =
+                    format!("It waits for the store in {stores}, as no other has its checkpoints.");
+                (WaitReason::StoreLost, why)
+            }
             Some(Gate::Backoff(until)) => {
                 let pause = until.since(now).rounded();
                 (

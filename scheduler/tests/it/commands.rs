@@ -17,6 +17,8 @@
 //! | `warn NODE 30s\|at-risk\|withdrawn` | its provider tells the agent so |
 //! | `stall JOB [rank=] [quiet\|stuck]` | the agent finds the processes still, or no longer |
 //! | `save JOB ENTRY [step=] [rank=]` | the job completes a checkpoint entry |
+//! | `store REGION... [lost\|emptied]` | the leader reaches these stores, or finds them so |
+//! | `copy JOB [failed=\|damaged=]` | the copy that is under way ends |
 //! | `forge NODE {...}` | the agent sends this member report, true or not |
 //! | `advance 60s`, `jump 60s` | time passes, with the leader awake or asleep |
 //! | `forget` | finished jobs that are due leave live state |
@@ -113,6 +115,8 @@ impl Cluster {
                 let cut = self.state.cut_off().map(|(cut, _)| cut).collect::<Vec<_>>();
                 cut.into_iter().try_for_each(|cut| self.tell(Input::LeasesOver(cut)))?;
             }
+            "store" => self.store_news(words)?,
+            "copy" => self.end_copy(words)?,
             "tenant" => self.tenant = words.next(),
             "exit" => self.exit(words)?,
             "save" => self.save(words)?,

@@ -13,5 +13,6 @@ mod random;
 mod scripts;
 mod sharing;
 mod show;
+mod stores;
 mod trainer;
 mod words;

@@ -122,6 +122,13 @@ impl Narrator {
             Event::CheckpointDamaged { checkpoint, reason, .. } => {
                 format!("drops checkpoint {checkpoint}: {reason}")
             }
+            Event::StoreReached { region } => format!("the store in {region} is up"),
+            Event::StoreLost { region } => format!("the store in {region} is lost"),
+            Event::StoreEmptied { region } => format!("the store in {region} is empty"),
+            Event::CopyStarted { checkpoint, to, .. } => format!("copying {checkpoint} to {to}"),
+            Event::CheckpointCopied { checkpoint, to, .. } => format!("has {checkpoint} in {to}"),
+            Event::CopyAbandoned { reason, .. } => format!("gives up: {reason}"),
+            Event::JobStranded { .. } => "is stranded".into(),
             Event::PolicySet { policy } => format!("policy is {}", settings(policy)),
             Event::TenantsSet { tenants } => {
                 format!("tenants are {}", joined(tenants.tenants.keys()))
@@ -168,7 +175,16 @@ pub(crate) fn status(job: &JobView) -> Vec<String> {
         format!("#{} {:?}{walls}{reason}{tail}", attempt.number, attempt.state)
     }));
     lines.extend(job.checkpoints.iter().map(|kept| {
-        format!("checkpoint {} is {}{}", kept.id, kept.entry, optional(", step ", kept.step))
+        let among = |words, stores: &[String]| {
+            optional(words, Some(stores.join(" and ")).filter(|it| !it.is_empty()))
+        };
+        let stores = among(", in ", &kept.stores) + &among("; lost in ", &kept.lost_stores);
+        format!(
+            "checkpoint {} is {}{}{stores}",
+            kept.id,
+            kept.entry,
+            optional(", step ", kept.step)
+        )
     }));
     let receipt = &job.receipt;
     let parts = [

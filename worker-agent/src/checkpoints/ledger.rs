@@ -148,7 +148,7 @@ mod tests {
     }
 
     fn upload(save: u32, entry: &str) -> Upload {
-        Upload { save, entry: entry.into() }
+        Upload { save, entry: entry.into(), store: None }
     }
 
     fn offered(ledger: &mut Ledger, found: &[Marker]) -> Option<String> {

@@ -254,7 +254,7 @@ async fn upload_part(
         in_place: terms.in_place,
     };
     let id = CheckpointId { attempt: assignment.attempt.number, save: upload.save };
-    let store = member.node.store().await.checkpoints();
+    let store = member.node.store().await.only(upload.store.as_slice()).checkpoints();
     let (tenant, job, epoch) = (&assignment.tenant, assignment.attempt.job, duty.stamp.epoch);
     let stored = member.persist(|| store.upload_part(tenant, job, epoch, id, source)).await;
     let part = stored.map_err(|error| error.to_string())?;

@@ -25,8 +25,9 @@ const EXIT_PATIENCE: Duration = Duration::from_secs(2);
 pub(super) async fn ship(member: &Member) {
     let exited = || until(&member.life, |life| life.exit.as_ref().map(drop));
     let mut shipping = pin!(async {
-        let Intent { tenant, attempt, rank, .. } = &member.intent;
-        let mut shipper = member.node.store().await.logs().shipper(tenant, *attempt, *rank);
+        let Intent { tenant, attempt, rank, stores, .. } = &member.intent;
+        let mut shipper =
+            member.node.store().await.only(stores).logs().shipper(tenant, *attempt, *rank);
         tokio::select! {
             () = keep_up(member, &mut shipper) => {}
             () = exited() => {}

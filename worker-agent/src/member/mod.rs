@@ -74,16 +74,18 @@ pub(crate) struct Intent {
     rank: Rank,
     gpus: Vec<String>,
     portion: Option<Portion>,
+    #[serde(default)]
+    stores: Vec<String>,
     pub(crate) on_notice: notices::Response,
     pub(crate) traceparent: Option<TraceParent>,
 }
 
 impl Intent {
     pub(crate) fn of(assignment: &Assignment) -> Self {
-        let Assignment { attempt, tenant, rank, gpus, portion, traceparent, .. } =
+        let Assignment { attempt, tenant, rank, gpus, portion, stores, traceparent, .. } =
             assignment.clone();
         let on_notice = notices::Response::of(assignment);
-        Self { attempt, tenant, rank, gpus, portion, on_notice, traceparent }
+        Self { attempt, tenant, rank, gpus, portion, stores, on_notice, traceparent }
     }
 
     /// A node that rejoins a live job has a new rank in the same attempt.

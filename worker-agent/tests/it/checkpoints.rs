@@ -26,7 +26,7 @@ pub(crate) const SAVE: &str =
 
 pub(crate) async fn upload(site: &mut Site, entry: &str) -> (u32, PartResult) {
     let save = site.set.assignments.last().unwrap().saves_started + 1;
-    let upload = Some(Upload { save, entry: entry.into() });
+    let upload = Some(Upload { save, entry: entry.into(), store: None });
     site.amend(|member| (member.saves_started, member.upload) = (save, upload)).await;
     (save, site.member(|member| member.part.filter(|part| part.save == save)).await.result)
 }
@@ -47,6 +47,7 @@ pub(crate) async fn commit(site: &mut Site) -> Checkpoint {
         taken_at,
         parts: vec![part],
         origin: None,
+        stores: Vec::new(),
     }
 }
 

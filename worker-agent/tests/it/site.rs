@@ -255,6 +255,7 @@ impl Site {
             }],
             port: 29_500,
             resume: None,
+            stores: Vec::new(),
             save_requests: 0,
             upload: None,
             saves_started: 0,

@@ -107,7 +107,7 @@ pub(super) fn clock(asked: Timestamp, leaders: Timestamp, answered: Timestamp) -
 
 async fn store(cluster: &Cluster, location: &str, limit: Span) -> Finding {
     // Blobs are named by their contents, so every run writes the same one.
-    let probe = PutBlob { data: b"godwit doctor\n".into() };
+    let probe = PutBlob { data: b"godwit doctor\n".into(), regions: Vec::new() };
     let why = match timeout(limit.as_duration(), cluster.call(&probe)).await {
         Ok(Ok(_)) => return Status::Ok.because(format!("the leader can write to {location}")),
         Ok(Err(error)) => format!("{error:#}"),

@@ -29,8 +29,7 @@ fn reserve(port: u16) -> Option<TcpSocket> {
 }
 
 impl Site {
-    /// Only the files: one coordinator, the tenants `red` and `blue`, and the nodes `n1` and `n2`.
-    pub(super) fn written(servers: usize, flags: &[&str]) -> Self {
+    fn unwritten(servers: usize) -> Self {
         let (cluster, mut ports, mut reserved) = (Cluster::unstarted(), Vec::new(), Vec::new());
         while ports.len() < servers {
             let socket = reserve(0).unwrap();
@@ -40,13 +39,32 @@ impl Site {
                 reserved.extend([socket, routes]);
             }
         }
+        Self { cluster, ports, _reserved: reserved }
+    }
+
+    /// Only the files: a server, coordinator and store in each region, and `n1` in the first.
+    pub(super) fn in_regions(regions: [&str; 3]) -> Self {
+        let site = Self::unwritten(3);
+        let path = |name| site.cluster.dir().join(name).display().to_string();
+        let hosts = [0, 1, 2].map(|at| format!("{}=127.0.0.1:{}", regions[at], site.ports[at]));
+        let stores = regions.map(|region| format!("{region}={}", path(region)));
+        let (hosts, stores, data) = (hosts.join(","), stores.join(","), path("nodes"));
+        let places = ["init", FOLDER, "--nats", &hosts, "--store", &stores, "--data-dir", &data];
+        site.cluster.ok(&[&places[..], &["--nodes", &format!("{}=n1", regions[0])]].concat());
+        fs::copy(site.file("admins/admin.toml"), site.cluster.dir().join("client.toml")).unwrap();
+        site
+    }
+
+    /// Only the files: one coordinator, the tenants `red` and `blue`, and the nodes `n1` and `n2`.
+    pub(super) fn written(servers: usize, flags: &[&str]) -> Self {
+        let site = Self::unwritten(servers);
+        let Self { cluster, ports, .. } = &site;
         let hosts: Vec<_> = ports.iter().map(|port| format!("127.0.0.1:{port}")).collect();
         let path = |name| cluster.dir().join(name).display().to_string();
         let (hosts, store, data) = (hosts.join(","), path("store"), path("nodes"));
         let places = ["init", FOLDER, "--nats", &hosts, "--store", &store, "--data-dir", &data];
         let names = ["--coordinators=a", "--nodes=n1,n2", "--tenants=red,blue", "--admins=ops"];
         cluster.ok(&[&places[..], &names, flags].concat());
-        let site = Self { cluster, ports, _reserved: reserved };
         fs::copy(site.file("admins/ops.toml"), site.cluster.dir().join("client.toml")).unwrap();
         site
     }
@@ -60,10 +78,14 @@ impl Site {
     }
 
     pub(super) fn start_nats(&mut self, name: &str) {
+        self.launch_nats(name);
+        watch("NATS is ready", || self.cluster.log(name), |log| log.contains("Server is ready"));
+    }
+
+    pub(super) fn launch_nats(&mut self, name: &str) {
         let mut server = self.nats_server();
         server.arg("--config").arg(self.file(&format!("nats/{name}.conf")));
         self.cluster.spawn(name, server);
-        watch("NATS is ready", || self.cluster.log(name), |log| log.contains("Server is ready"));
     }
 
     fn nats_server(&self) -> Command {
