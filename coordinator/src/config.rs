@@ -21,7 +21,8 @@ const HEARTBEATS_PER_TIMEOUT: u64 = 5;
 #[derive(Clone, Debug)]
 pub struct Config {
     pub name: CoordinatorName,
-    /// The whole group, this coordinator included: 1, 3 or 5 names, the same on every member.
+    /// Those who form the cluster if there is none, this one included: 1, 3 or 5 names, the same
+    /// on each. Once there is one, its log says who is in it.
     pub members: Vec<CoordinatorName>,
     /// Where this coordinator runs.
     pub region: String,

@@ -57,6 +57,11 @@ impl History {
         lock(&self.recent).batches.push_back(batch);
     }
 
+    /// For a replica that starts again with an empty log.
+    pub(crate) fn forget(&self) {
+        *lock(&self.recent) = Recent::default();
+    }
+
     pub(crate) fn mark_archived(&self, through: Seq) {
         let mut recent = lock(&self.recent);
         recent.batches = recent.batches.skip(recent.count_through(through));
@@ -69,6 +74,10 @@ impl History {
         let archive = self.store.cluster(cluster).history();
         let (recent, head) = (lock(&self.recent).clone(), state.head().seq);
 
+        if archive.newest_epoch().await?.is_some_and(|newest| newest.epoch > state.epoch()) {
+            let advice = "the cluster was restored since this coordinator started; restart it";
+            return Err(StoreError::Refused(advice.into()));
+        }
         let mut stored = archive.archived_through().await?;
         if stored < recent.archived {
             tracing::warn!(

@@ -9,16 +9,19 @@
 //! |---|---|---|
 //! | `raft` | every member | agree on a sequence of batches, and apply them |
 //! | `history` | every member | keep every applied batch, in memory and then in the store |
+//! | `backup`, `restore` | a stopped member | start the cluster again from an earlier state |
 //! | `leader` | the leader | turn inputs into batches, and let nothing out before they commit |
 //! | `reads` | the leader | answer questions from committed state |
 //! | `telemetry` | every member | show its health, and on the leader the cluster's |
 
+mod backup;
 mod clock;
 mod config;
 mod history;
 mod leader;
 mod raft;
 mod reads;
+mod restore;
 mod telemetry;
 mod witness;
 
@@ -30,10 +33,12 @@ use godwit_artifacts::Store;
 use godwit_bus::Bus;
 pub use godwit_scheduler::Settings;
 
+pub use crate::backup::Backup;
 pub use crate::clock::{now, shift_clock};
 pub use crate::config::{Config, Network};
 use crate::history::History;
 use crate::raft::{Disk, Member};
+pub use crate::restore::{Restore, Restored};
 use crate::telemetry::Telemetry;
 pub use crate::witness::Witness;
 
@@ -48,14 +53,14 @@ struct Coordinator {
     telemetry: Telemetry,
 }
 
-/// Runs a coordinator until `shutdown` completes, or until it can no longer keep its log.
+/// Runs a coordinator until `shutdown` completes, or until it loses its log or its place.
 pub async fn run(config: Config, shutdown: impl Future<Output = ()>) -> anyhow::Result<()> {
     let config = config.checked()?;
     let telemetry = Telemetry::start(&config)?;
     let store =
         Store::open_with(&config.store, &config.store_access).context("cannot open the store")?;
     let history = History::new(store.clone());
-    let disk = Disk::open(&config, history.clone()).await?;
+    let disk = Disk::open(&config, &store, &history).await?;
 
     let mut shutdown = pin!(shutdown);
     let connect = async |purpose: &str| {
@@ -67,13 +72,13 @@ pub async fn run(config: Config, shutdown: impl Future<Output = ()>) -> anyhow::
     };
     telemetry.daemon.watch_bus("api", bus.link());
     telemetry.daemon.watch_bus("raft", raft_bus.link());
-    let member = Member::start(&config, disk, raft_bus).await?;
+    let member = Member::start(&config, disk, raft_bus, store.clone()).await?;
     let coordinator = Arc::new(Coordinator { config, bus, store, history, member, telemetry });
     Telemetry::show(&coordinator);
 
     let outcome = tokio::select! {
         never = leader::lead_whenever_elected(&coordinator) => match never {},
-        failure = coordinator.member.failure() => Err(failure),
+        failure = coordinator.member.take_part() => Err(failure),
         () = shutdown => Ok(()),
     };
     if outcome.is_ok() {
@@ -81,14 +86,7 @@ pub async fn run(config: Config, shutdown: impl Future<Output = ()>) -> anyhow::
     }
     coordinator.member.stop().await;
     coordinator.telemetry.daemon.tracer.flush().await;
-    outcome.with_context(|| {
-        format!(
-            "coordinator {} stopped because it cannot keep its log in {}; it acknowledged nothing \
-             that is not stored, so start it again once the cause is removed",
-            coordinator.config.name,
-            coordinator.config.data_dir.display()
-        )
-    })
+    outcome
 }
 
 /// Every value behind a mutex here is whole between statements, so a panic cannot spoil one.

@@ -7,12 +7,12 @@ use anyhow::Context;
 use godwit_bus::Incoming;
 use godwit_events::agent::exec::Exec;
 use godwit_events::api::{
-    ApiError, ApplyTenants, Cancel, ClusterStatus, DrainNode, GetPolicy, InspectJob,
-    ListCheckpoints, ListJobs, ListNodes, ListTenants, Migrate, MissingBlobs, Operation, Plan,
-    PreemptNode, PutBlob, QuarantineGpu, ReadCheckpoint, ReadEvents, ReadFeed, ReadLog,
-    ReadOverview, ReadStreams, ReadTop, ReadUsage, ReleaseGpu, RemoveNode, Replay, Resume, Save,
-    SearchJobs, Selection, SendEvent, SetPolicy, Status, Submit, Suspend, SuspendNow, UncordonNode,
-    Why,
+    AddCoordinator, ApiError, ApplyTenants, Cancel, ClusterStatus, DrainNode, GetPolicy,
+    InspectJob, ListCheckpoints, ListJobs, ListNodes, ListTenants, Migrate, MissingBlobs,
+    Operation, Plan, PreemptNode, PutBlob, QuarantineGpu, ReadBackup, ReadCheckpoint, ReadEvents,
+    ReadFeed, ReadLog, ReadOverview, ReadStreams, ReadTop, ReadUsage, ReleaseGpu,
+    RemoveCoordinator, RemoveNode, Replay, Resume, Save, SearchJobs, Selection, SendEvent,
+    SetPolicy, Status, Submit, Suspend, SuspendNow, TransferLeader, UncordonNode, Verify, Why,
 };
 use godwit_events::inbox::RequestEvent;
 use godwit_events::limits::{MAX_KEY_BYTES, MAX_REQUEST_BYTES};
@@ -100,6 +100,11 @@ async fn route(
         Why::NAME => return request.read::<Why>(reads, caller).await,
         ListNodes::NAME => return request.read::<ListNodes>(reads, caller).await,
         ClusterStatus::NAME => return request.read::<ClusterStatus>(reads, caller).await,
+        AddCoordinator::NAME => return request.read::<AddCoordinator>(reads, caller).await,
+        RemoveCoordinator::NAME => return request.read::<RemoveCoordinator>(reads, caller).await,
+        TransferLeader::NAME => return request.read::<TransferLeader>(reads, caller).await,
+        ReadBackup::NAME => return request.read::<ReadBackup>(reads, caller).await,
+        Verify::NAME => return request.read::<Verify>(reads, caller).await,
         GetPolicy::NAME => return request.read::<GetPolicy>(reads, caller).await,
         ReadUsage::NAME => return request.read::<ReadUsage>(reads, caller).await,
         ReadTop::NAME => return request.read::<ReadTop>(reads, caller).await,

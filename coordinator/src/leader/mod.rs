@@ -28,7 +28,6 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow};
 use godwit_bus::Retry;
-use godwit_events::ClusterId;
 use godwit_scheduler::{Draft, Input, State};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
@@ -105,7 +104,7 @@ async fn form_cluster(
     author: u64,
 ) -> anyhow::Result<State> {
     let mut draft = Draft::new(state, &coordinator.config.scheduling, now());
-    draft.decide(Input::FormCluster(ClusterId(Uuid::new_v4())))?;
+    draft.decide(Input::FormCluster(coordinator.member.cluster().context("it has no group")?))?;
     let decided = draft.finish(author);
     if let Some(batch) = decided.batch {
         coordinator.member.propose(batch.into()).await?.applied().await?;

@@ -1,84 +1,111 @@
-//! A coordinator's data folder: `raft/` for the log, and `member.json` to say whose it is.
+//! Deciding at the start whether a data folder can be trusted.
 //!
-//! A vote is a promise made by one member to one group. Under another name or member list the
-//! same folder could help to elect two leaders, so both are fixed when it is first used.
+//! A member that may have forgotten a promise must not speak from the seat that made it. So a log
+//! that is damaged, gone or of a past epoch is set aside, and the member asks for a new seat.
 
-use std::fs::{self, File};
-use std::io::{self, Write};
-use std::path::Path;
+use std::time::Duration;
 
-use anyhow::{Context, ensure};
-use godwit_events::{CoordinatorName, codec};
-use godwit_raft_store::{Options, Store};
-use serde::{Deserialize, Serialize};
+use anyhow::{Context, anyhow, bail};
+use godwit_artifacts::Store;
+use openraft::storage::RaftLogStorage;
+use openraft::{RaftLogReader, Vote};
 
-use super::{Binary, Replica, Types};
+use super::folder::{Folder, Intact, RaftStore};
+use super::owner::Owner;
+use super::seat::{Group, Seat, Standing};
 use crate::Config;
-use crate::config::listed;
 use crate::history::History;
 
-const VERSION: u32 = 1;
+/// A store that is down must not keep a coordinator from starting.
+pub(super) const STORE_PATIENCE: Duration = Duration::from_secs(2);
 
 /// An open, locked data folder.
-pub(crate) struct Disk(pub(super) Store<Types, Binary, Replica>);
-
-#[derive(Serialize, Deserialize)]
-struct Owner {
-    version: u32,
-    name: CoordinatorName,
-    members: Vec<CoordinatorName>,
+pub(crate) struct Disk {
+    pub(super) store: RaftStore,
+    pub(super) owner: Owner,
 }
 
 impl Disk {
-    pub(crate) async fn open(config: &Config, history: History) -> anyhow::Result<Self> {
-        let folder = config.data_dir.clone();
-        let owner =
-            Owner { version: VERSION, name: config.name.clone(), members: config.members.clone() };
-        // Purging frees whole segments, so they must be smaller than the log is meant to be.
-        let segment_bytes = (config.snapshot_bytes.0 / 2).clamp(4 << 10, 16 << 20);
-        let options = Options { segment_bytes, ..Options::default() };
-        let replica = Replica::new(history, config.witness.clone());
-        let open = move || {
-            let store = Store::open(&folder.join("raft"), options, replica)?;
-            claim(&folder, &owner)?;
-            anyhow::Ok(Self(store))
+    pub(crate) async fn open(
+        config: &Config,
+        store: &Store,
+        history: &History,
+    ) -> anyhow::Result<Self> {
+        let folder = Folder(config);
+        Self::open_in(&folder, store, history).await.with_context(|| folder.unusable())
+    }
+
+    async fn open_in(
+        folder: &Folder<'_>,
+        store: &Store,
+        history: &History,
+    ) -> anyhow::Result<Self> {
+        let (log, owner) = (folder.open_log(history).await?, folder.owner().await?);
+        let standing = owner.iter().flatten().next().map(|owner| owner.standing.clone());
+        let (is_superseded, peers) = match &standing {
+            Some(Standing::Removed) => bail!(
+                "its coordinator was removed from the cluster; to bring it back, empty the folder \
+                 and run `godwit cluster add {}`",
+                folder.0.name
+            ),
+            Some(Standing::Member(roll)) => (is_over(store, roll.group).await, roll.names().len()),
+            other => (*other == Some(Standing::Superseded), folder.0.members.len()),
         };
-        let opened = tokio::task::spawn_blocking(open).await?;
-        opened.with_context(|| format!("cannot use the data folder {}", config.data_dir.display()))
+        let trouble = match Self::matched(folder, log, owner).await? {
+            _ if is_superseded => "the cluster was restored since this log was written".into(),
+            Ok(disk) => return Ok(disk),
+            Err(damage) if peers == 1 => bail!(
+                "{damage}. No other coordinator can refill it, so it is left as it is; run \
+                 `godwit cluster restore` with a backup, or `godwit cluster recover` if only \
+                 member.json is at fault"
+            ),
+            Err(damage) => damage,
+        };
+        let (aside, owner) = folder.set_aside().await?;
+        tracing::error!(
+            "{trouble}; set the log aside in {}, to be refilled by the other coordinators",
+            aside.display()
+        );
+        history.forget();
+        let log = folder.open_log(history).await?;
+        Self::matched(folder, log, Ok(Some(owner))).await?.map_err(|damage| anyhow!(damage))
+    }
+
+    /// Pairs a log with its owner, unless either is damaged or one has outlived the other.
+    async fn matched(
+        folder: &Folder<'_>,
+        log: Intact<RaftStore>,
+        owner: Intact<Option<Owner>>,
+    ) -> anyhow::Result<Intact<Self>> {
+        let (mut store, owner) = match (log, owner) {
+            (Ok(store), Ok(owner)) => (store, owner),
+            (Err(damage), _) | (_, Err(damage)) => return Ok(Err(damage)),
+        };
+        let vote = store.log.get_log_reader().await.read_vote().await?;
+        let is_used = store.log.get_log_state().await?.last_log_id.is_some()
+            || vote.as_ref().is_some_and(|vote| vote.leader_id.term > 0);
+        let is_member = owner.as_ref().is_some_and(|owner| owner.standing.roll().is_some());
+        let owner = match owner {
+            _ if is_member && vote.is_none() => return Ok(Err("its log is gone".into())),
+            _ if !is_member && is_used => return Ok(Err("member.json names no group".into())),
+            Some(owner) => owner,
+            None => {
+                let seat = Seat::fresh(folder.0.name.clone());
+                let owner = Owner { seat, standing: Standing::New };
+                folder.record(owner.clone()).await?;
+                owner
+            }
+        };
+        if !is_member {
+            // The vote that Raft assumes anyway. With it stored, a log that has none was lost.
+            store.log.save_vote(&Vote::new(0, owner.seat.clone())).await?;
+        }
+        Ok(Ok(Self { store, owner }))
     }
 }
 
-fn claim(folder: &Path, claimant: &Owner) -> anyhow::Result<()> {
-    let path = folder.join("member.json");
-    let bytes = match fs::read(&path) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => {
-            return write_durably(folder, &path, &codec::to_json(claimant))
-                .context("cannot write member.json");
-        }
-        other => other.context("cannot read member.json")?,
-    };
-    let owner: Owner = codec::from_json(&bytes).context("member.json is damaged")?;
-    ensure!(owner.version == VERSION, "a newer release wrote it; upgrade Godwit");
-    ensure!(
-        owner.name == claimant.name,
-        "it belongs to coordinator {}, not {}; use that name or another folder",
-        owner.name,
-        claimant.name
-    );
-    ensure!(
-        owner.members == claimant.members,
-        "it belongs to the group {}, not {}; a group keeps the members that it started with",
-        listed(&owner.members),
-        listed(&claimant.members)
-    );
-    Ok(())
-}
-
-fn write_durably(folder: &Path, path: &Path, bytes: &[u8]) -> io::Result<()> {
-    let draft = path.with_extension("draft");
-    let mut file = File::create(&draft)?;
-    file.write_all(bytes)?;
-    file.sync_all()?;
-    fs::rename(&draft, path)?;
-    File::open(folder)?.sync_all()
+async fn is_over(store: &Store, group: Group) -> bool {
+    let history = store.cluster(group.cluster).history();
+    let newest = tokio::time::timeout(STORE_PATIENCE, history.newest_epoch()).await;
+    matches!(newest, Ok(Ok(Some(newest))) if newest.epoch > group.epoch)
 }

@@ -1,27 +1,31 @@
 //! This coordinator's seat in the Raft group.
 
-use std::collections::BTreeSet;
 use std::future::pending;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, ensure};
+use godwit_artifacts::Store;
 use godwit_bus::Bus;
 use godwit_events::api::CoordinatorView;
-use godwit_events::{Batch, CoordinatorName, subjects};
+use godwit_events::{Batch, ClusterId, subjects};
 use godwit_scheduler::State;
 use openraft::async_runtime::WatchReceiver;
-use openraft::errors::{InitializeError, RaftError};
 use openraft::impls::ProgressResponder;
 use openraft::metrics::RaftServerMetrics;
 use openraft::raft::ClientWriteResult;
 use openraft::type_config::alias::OneshotReceiverOf;
-use openraft::{Instant, LinearizerOption, LogIdOptionExt, LogIndexOptionExt, ReadPolicy};
+use openraft::{LinearizerOption, ReadPolicy};
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
+use super::admission::Admission;
+use super::circle::Circle;
 use super::peer::Peers;
+use super::roster::{Roster, election_time};
+use super::seat::Seat;
 use super::server::{MAX_CALL_BYTES, Server};
+use super::steward::Steward;
 use super::{Disk, Proposal, Raft, Types, compaction, tuning};
 use crate::Config;
 
@@ -30,6 +34,8 @@ pub(crate) type Term = u64;
 
 pub(crate) struct Member {
     pub(super) raft: Raft,
+    pub(super) steward: Steward,
+    admission: Admission,
     _tasks: JoinSet<()>,
 }
 
@@ -47,26 +53,32 @@ impl Commit {
 }
 
 impl Member {
-    pub(crate) async fn start(config: &Config, Disk(disk): Disk, bus: Bus) -> anyhow::Result<Self> {
-        let (name, members) = (config.name.clone(), config.members.clone());
-        let calls = bus.listen(subjects::raft(&name), MAX_CALL_BYTES).await?;
-        let peers = Peers { bus: bus.clone(), name: name.clone(), members: members.clone() };
-        let tuning = Arc::new(tuning(config.network).validate()?);
-        let unusable = || format!("cannot use the log in {}", config.data_dir.display());
+    pub(crate) async fn start(
+        config: &Config,
+        Disk { store: disk, owner }: Disk,
+        bus: Bus,
+        store: Store,
+    ) -> anyhow::Result<Self> {
+        let calls = bus.listen(subjects::raft(&config.name), MAX_CALL_BYTES).await?;
+        let circle = Arc::new(Circle::new(config.clone(), bus, owner));
+        let (seat, tuning) = (circle.seat.clone(), Arc::new(tuning(config).validate()?));
+        let raft = Raft::new(seat, tuning, Peers(circle.clone()), disk.log, disk.machine).await;
         let raft =
-            Raft::new(name, tuning, peers, disk.log, disk.machine).await.with_context(unusable)?;
+            raft.with_context(|| format!("cannot use the log in {}", config.data_dir.display()))?;
 
-        // Every member with an empty log writes the same first entry, so none has to go first.
-        match raft.initialize(members.iter().cloned().collect::<BTreeSet<_>>()).await {
-            Ok(()) | Err(RaftError::APIError(InitializeError::NotAllowed(_))) => {}
-            Err(error) => return Err(error).with_context(unusable),
-        }
-
+        let steward = Steward { raft: raft.clone(), circle: circle.clone() };
+        let admission = Admission { raft: raft.clone(), circle: circle.clone(), store };
         let mut tasks = JoinSet::new();
-        tasks.spawn(Server::new(raft.clone(), bus, members).serve(calls));
+        tasks.spawn(Server::new(raft.clone(), circle).serve(calls));
+        tasks.spawn(steward.clone().keep_group());
         tasks.spawn(compaction::keep_log_short(raft.clone(), disk.usage, config.snapshot_bytes));
         tasks.spawn(log_elections(raft.clone()));
-        Ok(Self { raft, _tasks: tasks })
+        Ok(Self { raft, steward, admission, _tasks: tasks })
+    }
+
+    /// The cluster that its group carries, once it has a group.
+    pub(crate) fn cluster(&self) -> Option<ClusterId> {
+        self.steward.circle.group().map(|group| group.cluster)
     }
 
     /// Waits until this member leads.
@@ -118,24 +130,26 @@ impl Member {
 
     /// The group as this member sees it while it leads.
     pub(crate) fn group(&self) -> Vec<CoordinatorView> {
-        let metrics = self.raft.metrics().borrow_watched().clone();
-        let view = |name: CoordinatorName| {
-            let leader = name == metrics.id;
-            let heard = metrics.heartbeat.as_ref().and_then(|heard| *heard.get(&name)?);
-            let stored = metrics.replication.as_ref().and_then(|stored| *stored.get(&name)?);
-            let lag = metrics.last_log_index.next_index().saturating_sub(stored.next_index());
-            CoordinatorView {
-                leader,
-                reachable: leader || heard.is_some_and(|at| at.elapsed() < self.election_time()),
-                lag: if leader { 0 } else { lag },
-                name,
-            }
-        };
-        metrics.membership_config.voter_ids().map(view).collect()
+        Roster::of(&self.raft).views(&self.steward.circle)
+    }
+
+    /// Gets this member into its group and keeps it there, until it is out or Raft has stopped.
+    pub(crate) async fn take_part(&self) -> anyhow::Error {
+        let config = &self.steward.circle.config;
+        tokio::select! {
+            biased;
+            failure = self.failure() => failure.context(format!(
+                "coordinator {} stopped because it cannot keep its log in {}; it acknowledged \
+                 nothing that is not stored, so start it again once the cause is removed",
+                config.name,
+                config.data_dir.display()
+            )),
+            Err(reason) = self.admission.keep_place() => reason,
+        }
     }
 
     /// Waits until Raft has stopped by itself, which a failed write makes it do.
-    pub(crate) async fn failure(&self) -> anyhow::Error {
+    async fn failure(&self) -> anyhow::Error {
         let mut server = self.raft.server_metrics();
         while server.changed().await.is_ok() {}
         match self.raft.is_initialized().await {
@@ -146,27 +160,25 @@ impl Member {
 
     /// If this member leads, passes the office on, so that the group need not wait for a timeout.
     pub(crate) async fn hand_over(&self) {
-        let Some(heir) = self.heir() else { return };
+        let (roster, circle) = (Roster::of(&self.raft), &self.steward.circle);
+        let home = circle.config.leader_region.as_ref();
+        let is_at_home = |seat: &&Seat| {
+            roster.is_fit(seat) && home.is_some() && circle.region_of(&seat.name).as_ref() == home
+        };
+        let heirs = roster.heirs();
+        if let Some(heir) = heirs.iter().find(is_at_home).or(heirs.first()) {
+            self.hand_over_to(heir.clone()).await;
+        }
+    }
+
+    pub(super) async fn hand_over_to(&self, heir: Seat) {
         tracing::info!("handing over to {heir}");
         if self.raft.trigger().transfer_leader(heir).await.is_ok() {
             // The heir may need this member's vote.
             let succeeded =
                 self.watch_for(|now| now.current_leader.clone().filter(|l| *l != now.id));
-            let _ = timeout(self.election_time(), succeeded).await;
+            let _ = timeout(election_time(&self.raft), succeeded).await;
         }
-    }
-
-    /// The follower with the longest log. Among equals, the one heard last is the least likely to
-    /// have just stopped too.
-    fn heir(&self) -> Option<CoordinatorName> {
-        let metrics = self.raft.metrics().borrow_watched().clone();
-        let (heard, stored) = (metrics.heartbeat?, metrics.replication?);
-        let followers = heard.into_iter().filter(|(name, _)| *name != metrics.id);
-        let candidates = followers.filter_map(|(name, at)| {
-            let at = at.filter(|at| at.elapsed() < self.election_time())?;
-            Some((*stored.get(&name)?, *at, name))
-        });
-        candidates.max().map(|(_, _, name)| name)
     }
 
     pub(crate) async fn stop(&self) {
@@ -175,12 +187,7 @@ impl Member {
         }
     }
 
-    /// The longest silence that a follower puts up with.
-    fn election_time(&self) -> Duration {
-        Duration::from_millis(2 * self.raft.config().election_timeout_max)
-    }
-
-    /// Never returns once Raft has stopped; [`Self::failure`] tells of that.
+    /// Never returns once Raft has stopped; [`Self::take_part`] tells of that.
     async fn watch_for<T>(&self, find: impl Fn(&RaftServerMetrics<Types>) -> Option<T>) -> T {
         let mut server = self.raft.server_metrics();
         loop {

@@ -2,30 +2,46 @@
 //!
 //! This is the only part of the crate that knows openraft. The rest sees a [`Member`].
 
+mod admission;
+mod changes;
+mod circle;
 mod compaction;
+mod digests;
 mod disk;
 mod extent;
+mod folder;
+mod founding;
+mod homing;
 mod member;
+mod owner;
 mod peer;
 mod replica;
+mod reseed;
+mod roster;
+mod seat;
 mod server;
+mod steward;
 mod wire;
 
 use std::sync::Arc;
 use std::{fmt, io};
 
-use godwit_events::{Batch, CoordinatorName, codec};
+use godwit_events::{Batch, codec};
 use godwit_raft_store::{Codec, StateMachine};
 use openraft::SnapshotPolicy;
 use openraft::impls::leader_id_std::LeaderId;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::circle::running_members;
+pub(crate) use self::digests::Fingerprint;
 pub(crate) use self::disk::Disk;
 pub(crate) use self::extent::Extent;
 pub(crate) use self::member::{Commit, Member, Term};
 use self::replica::Replica;
-use crate::Network;
+pub(crate) use self::reseed::{check_idle, reseed, salvage};
+use self::seat::Seat;
+use crate::{Config, Network};
 
 openraft::declare_raft_types!(
     /// The standard leader id allows one leader in a term, so a term is a fence. The response to
@@ -33,9 +49,9 @@ openraft::declare_raft_types!(
     Types:
         D = Proposal,
         R = bool,
-        NodeId = CoordinatorName,
+        NodeId = Seat,
         Node = openraft::EmptyNode,
-        LeaderId = LeaderId<u64, CoordinatorName>,
+        LeaderId = LeaderId<u64, Seat>,
 );
 
 type Raft = openraft::Raft<Types, StateMachine<Types, Binary, Replica>>;
@@ -57,15 +73,16 @@ impl Codec for Binary {
     }
 
     fn decode<T: DeserializeOwned>(bytes: &[u8]) -> io::Result<T> {
-        codec::decode(bytes).map_err(|error| io::Error::new(io::ErrorKind::InvalidData, error))
+        // They have passed their checksum, so this is no damage: another release wrote them.
+        codec::decode(bytes).map_err(io::Error::other)
     }
 }
 
 /// A follower campaigns after a silence of the leader's lease, which is the longest election
 /// timeout, plus one timeout drawn from the range: 700 to 900 ms on a LAN. The heartbeat interval
 /// is also the time allowed for a heartbeat's answer, so it must exceed a round trip.
-fn tuning(network: Network) -> openraft::Config {
-    let (heartbeat_interval, election_timeout_min, election_timeout_max) = match network {
+fn tuning(config: &Config) -> openraft::Config {
+    let (heartbeat_interval, election_timeout_min, election_timeout_max) = match config.network {
         Network::Lan => (100, 250, 450),
         Network::Wan => (250, 550, 900),
     };
@@ -76,12 +93,12 @@ fn tuning(network: Network) -> openraft::Config {
         election_timeout_max,
         enable_pre_vote: Some(true),
         enable_leader_restore: Some(false),
-        // A follower whose disk was replaced is refilled.
+        // A follower whose last write has rotted takes it for a torn one, and needs it again.
         allow_log_reversion: Some(true),
         backoff: "25ms 50ms ...200ms".into(),
         snapshot_policy: SnapshotPolicy::Never,
         // Spares a follower that is only a moment behind from needing the whole snapshot.
-        max_in_snapshot_log_to_keep: 64,
+        max_in_snapshot_log_to_keep: (config.snapshot_bytes.0 >> 10).min(64),
         ..Default::default()
     }
 }

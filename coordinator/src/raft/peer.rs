@@ -1,10 +1,10 @@
 //! Raft's calls to another member, as NATS requests.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use godwit_bus::Bus;
-use godwit_events::{CoordinatorName, codec, subjects};
+use godwit_events::{codec, subjects};
 use openraft::errors::{RPCError, ReplicationClosed, StreamingError, Unreachable};
 use openraft::network::RPCOption;
 use openraft::raft::{
@@ -16,11 +16,15 @@ use openraft::{EmptyNode, RaftNetworkFactory, RaftNetworkV2};
 use serde::de::DeserializeOwned;
 use uuid::Uuid;
 
-use super::Types;
+use super::circle::Circle;
+use super::seat::Seat;
 use super::wire::{Address, Answer, Call};
+use super::{Fingerprint, Types};
 
 /// Covers a round trip and a slow sync. openraft cuts heartbeats and votes shorter by itself.
 const PATIENCE: Duration = Duration::from_secs(1);
+/// Covers catching up, and encoding the largest state.
+const AUDIT_PATIENCE: Duration = Duration::from_secs(60);
 /// A call gets more time for its size, or a large entry would be sent again for ever.
 const SLOWEST_BYTES_PER_SECOND: f64 = 512.0 * 1024.0;
 /// One chunk is in flight at a time, so heartbeats never queue behind more than this.
@@ -28,27 +32,35 @@ const CHUNK_BYTES: usize = 512 << 10;
 /// Every try reads the whole snapshot from disk, even if its receiver is down.
 const PAUSE_AFTER_FAILED_SNAPSHOT: Duration = Duration::from_millis(500);
 
-pub(super) struct Peers {
-    pub(super) bus: Bus,
-    pub(super) name: CoordinatorName,
-    pub(super) members: Vec<CoordinatorName>,
-}
+pub(super) struct Peers(pub(super) Arc<Circle>);
 
 impl RaftNetworkFactory<Types> for Peers {
     type Network = Peer;
 
-    async fn new_client(&mut self, to: CoordinatorName, _: &EmptyNode) -> Peer {
-        let address = Address { from: self.name.clone(), to, members: self.members.clone() };
-        Peer { bus: self.bus.clone(), address }
+    async fn new_client(&mut self, to: Seat, _: &EmptyNode) -> Peer {
+        Peer::new(&self.0, &to)
     }
 }
 
 pub(super) struct Peer {
-    bus: Bus,
-    address: Address,
+    circle: Arc<Circle>,
+    to: Seat,
 }
 
 impl Peer {
+    pub(super) fn new(circle: &Arc<Circle>, to: &Seat) -> Self {
+        Self { circle: circle.clone(), to: to.clone() }
+    }
+
+    pub(super) async fn answers(&self) -> bool {
+        self.call::<()>(Call::Ping).await.is_ok()
+    }
+
+    pub(super) async fn fingerprint(&self, index: u64) -> Result<Fingerprint, String> {
+        self.ask(codec::encode(&(self.address()?, Call::Fingerprint { index })), AUDIT_PATIENCE)
+            .await
+    }
+
     async fn call<T: DeserializeOwned>(&self, call: Call) -> Result<T, Unreachable<Types>> {
         self.call_allowing(call, 0).await
     }
@@ -59,13 +71,22 @@ impl Peer {
         call: Call,
         stored_bytes: usize,
     ) -> Result<T, Unreachable<Types>> {
-        let payload = codec::encode(&(&self.address, call));
+        let payload = codec::encode(&(self.address().map_err(Unreachable::from_string)?, call));
         let bytes = (payload.len() + stored_bytes) as f64;
         let patience = PATIENCE + Duration::from_secs_f64(bytes / SLOWEST_BYTES_PER_SECOND);
-        let answer = self.bus.request(subjects::raft(&self.address.to), payload.into(), patience);
-        let answer = answer.await.map_err(Unreachable::from_string)?;
-        let answer: Answer<T> = codec::decode(&answer).map_err(Unreachable::from_string)?;
-        answer.map_err(Unreachable::from_string)
+        self.ask(payload, patience).await.map_err(Unreachable::from_string)
+    }
+
+    fn address(&self) -> Result<Address, String> {
+        let group = self.circle.group().ok_or("this coordinator is in no group")?;
+        Ok(Address { from: self.circle.seat.clone(), to: self.to.clone(), group })
+    }
+
+    async fn ask<T: DeserializeOwned>(&self, payload: Vec<u8>, patience: Duration) -> Answer<T> {
+        let answer =
+            self.circle.bus.request(subjects::raft(&self.to.name), payload.into(), patience);
+        let answer = answer.await.map_err(|error| error.to_string())?;
+        codec::decode(&answer).map_err(|error| error.to_string())?
     }
 
     async fn send_snapshot(
@@ -81,7 +102,7 @@ impl Peer {
         }
         let install = Call::InstallSnapshot { transfer, vote, meta };
         let response = self.call_allowing(install, bytes.len()).await?;
-        tracing::info!("sent {} a snapshot of {} bytes", self.address.to, bytes.len());
+        tracing::info!("sent {} a snapshot of {} bytes", self.to, bytes.len());
         Ok(response)
     }
 }

@@ -5,15 +5,16 @@ use std::fmt::Display;
 use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
-use godwit_bus::{Bus, Incoming, Listener};
-use godwit_events::{CoordinatorName, codec};
+use godwit_bus::{Incoming, Listener};
+use godwit_events::codec;
 use openraft::Snapshot;
 use serde::Serialize;
 use uuid::Uuid;
 
 use super::Raft;
+use super::circle::Circle;
+use super::digests::fingerprint_at;
 use super::wire::{Address, Answer, Call};
-use crate::config::listed;
 use crate::lock;
 
 /// Far above any batch: the leader bounds what goes into one.
@@ -22,8 +23,7 @@ const MAX_COMPLAINTS: usize = 64;
 
 pub(super) struct Server {
     raft: Raft,
-    bus: Bus,
-    members: Vec<CoordinatorName>,
+    circle: Arc<Circle>,
     /// The snapshot that is arriving. A new transfer replaces one that was abandoned.
     arriving: Mutex<Option<(Uuid, Vec<u8>)>>,
     /// A misconfigured peer calls many times a second, and is logged once.
@@ -31,14 +31,8 @@ pub(super) struct Server {
 }
 
 impl Server {
-    pub(super) fn new(raft: Raft, bus: Bus, members: Vec<CoordinatorName>) -> Arc<Self> {
-        Arc::new(Self {
-            raft,
-            bus,
-            members,
-            arriving: Mutex::default(),
-            complaints: Mutex::default(),
-        })
+    pub(super) fn new(raft: Raft, circle: Arc<Circle>) -> Arc<Self> {
+        Arc::new(Self { raft, circle, arriving: Mutex::default(), complaints: Mutex::default() })
     }
 
     pub(super) async fn serve(self: Arc<Self>, mut calls: Listener) {
@@ -52,30 +46,26 @@ impl Server {
         let Some(reply) = message.reply else { return };
         let call = message.payload.map_err(|error| error.to_string());
         let answer = match call.and_then(|bytes| self.admit(&bytes)) {
-            Ok(call) => self.perform(call).await,
+            Ok(Some(call)) => self.perform(call).await,
+            Ok(None) => return,
             Err(reason) => {
                 self.complain(&reason);
                 encode::<()>(Err(reason))
             }
         };
         // Raft repeats a call that goes unanswered.
-        let _ = self.bus.publish(reply, answer).await;
+        let _ = self.circle.bus.publish(reply, answer).await;
     }
 
-    fn admit(&self, bytes: &[u8]) -> Result<Call, String> {
-        let (Address { from, to, members }, call) =
+    /// `None` for a call to another disk of this name, which may be there to answer it.
+    fn admit(&self, bytes: &[u8]) -> Result<Option<Call>, String> {
+        let (Address { from, to, group }, call) =
             codec::decode(bytes).map_err(|error| format!("it cannot be read: {error}"))?;
-        let name = self.raft.node_id();
-        if members != self.members {
-            Err(format!(
-                "{from} has the members {}, but {name} has {}; give each the same list",
-                listed(&members),
-                listed(&self.members)
-            ))
-        } else if to != *name || from == *name || !members.contains(&from) {
-            Err(format!("it is from {from} to {to}, not from a peer to {name}"))
-        } else {
-            Ok(call)
+        match self.circle.group() {
+            // A new member hears of its seat in a moment.
+            own if own.is_none() || to != self.circle.seat => Ok(None),
+            Some(own) if own != group => Err(format!("{from} is of {group}, but {to} of {own}")),
+            _ => Ok(Some(call)),
         }
     }
 
@@ -87,6 +77,8 @@ impl Server {
             Call::TransferLeader(request) => {
                 encode(self.raft.handle_transfer_leader(request).await)
             }
+            Call::Ping => encode(Answer::Ok(())),
+            Call::Fingerprint { index } => encode(fingerprint_at(&self.raft, index).await),
             Call::SnapshotChunk { transfer, offset, data } => {
                 encode(self.add_chunk(transfer, offset, &data))
             }

@@ -1,20 +1,20 @@
 //! What members send each other. The encoding is positional: add variants at the end only.
 
 use bytes::Bytes;
-use godwit_events::CoordinatorName;
 use openraft::raft::{AppendEntriesRequest, TransferLeaderRequest, VoteRequest};
 use openraft::type_config::alias::{SnapshotMetaOf, VoteOf};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::Types;
+use super::seat::{Group, Seat};
 
 /// Says who speaks to whom, so that a member of another group is never taken for a peer.
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Address {
-    pub(super) from: CoordinatorName,
-    pub(super) to: CoordinatorName,
-    pub(super) members: Vec<CoordinatorName>,
+    pub(super) from: Seat,
+    pub(super) to: Seat,
+    pub(super) group: Group,
 }
 
 /// Travels after an [`Address`], and is answered with an [`Answer`].
@@ -34,6 +34,12 @@ pub(super) enum Call {
         transfer: Uuid,
         vote: VoteOf<Types>,
         meta: SnapshotMetaOf<Types>,
+    },
+    /// Asks only whether that seat is there.
+    Ping,
+    /// Asks for a digest of the state as of a blank entry.
+    Fingerprint {
+        index: u64,
     },
 }
 

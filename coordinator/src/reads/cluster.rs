@@ -17,6 +17,8 @@ impl Read for ClusterStatus {
         Ok(ClusterView {
             id: asked.cluster,
             leader: coordinator.config.name.clone(),
+            leader_region: coordinator.config.leader_region.clone(),
+            epoch: state.epoch(),
             term: asked.term,
             seq: state.head().seq,
             store: coordinator.store.location(),

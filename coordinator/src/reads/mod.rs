@@ -6,9 +6,11 @@
 mod blobs;
 mod checkpoints;
 mod cluster;
+mod errands;
 mod events;
 mod exec;
 mod feed;
+mod group;
 mod jobs;
 mod logs;
 mod overview;
@@ -17,12 +19,13 @@ mod replay;
 mod tenants;
 mod top;
 mod usage;
+mod verify;
 
 use std::ops::Deref;
 use std::sync::Arc;
 
 use godwit_events::agent::exec::Exec;
-use godwit_events::api::{ApiError, ErrorCode, Operation};
+use godwit_events::api::{ApiError, ErrorCode, Operation, Verification};
 use godwit_events::limits::MAX_POLL;
 use godwit_events::units::Span;
 use godwit_events::{Actor, NodeName, TenantName};
@@ -30,6 +33,7 @@ use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 
+use self::errands::Errands;
 pub(crate) use self::events::kin_of;
 use self::replay::Replays;
 use crate::leader::{Caller, Office, Origin, unavailable};
@@ -69,6 +73,8 @@ struct Shared {
     /// One at a time: each re-optimises the cluster, and many would take every computing thread.
     forecasting: Semaphore,
     replays: Replays,
+    audits: Errands<Verification>,
+    backups: Errands<Vec<u8>>,
 }
 
 impl Deref for Asked {
@@ -104,8 +110,14 @@ pub(crate) struct Reads {
 impl Reads {
     pub(crate) fn new(office: Arc<Office>) -> Self {
         let (computing, forecasting) = (Semaphore::new(MAX_COMPUTING), Semaphore::new(1));
-        let shared =
-            Arc::new(Shared { office, computing, forecasting, replays: Replays::default() });
+        let shared = Arc::new(Shared {
+            office,
+            computing,
+            forecasting,
+            replays: Replays::default(),
+            audits: Errands::default(),
+            backups: Errands::default(),
+        });
         Self { shared, waiting: JoinSet::new(), prompt: JoinSet::new() }
     }
 

@@ -83,7 +83,6 @@ async fn a_wrong_name_or_member_list_is_refused_at_the_start() {
         ("c1", "c1,c2,c1", "c1 is listed twice"),
         ("c1", "c2", "does not include this coordinator"),
         ("c2", "c2", "it belongs to coordinator c1"),
-        ("c1", "c1,c2,c3", "it belongs to the group c1,"),
     ];
     for (name, members, expected) in cases {
         let members = members.split(',').map(|name| name.parse().unwrap()).collect();
@@ -95,20 +94,22 @@ async fn a_wrong_name_or_member_list_is_refused_at_the_start() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_member_of_another_group_is_not_taken_for_a_peer() {
-    let mut cluster = Cluster::tuned(3, |config| {
-        if config.name.as_str() == "c3" {
-            config.members[1] = "stranger".parse().unwrap();
-        }
-    })
-    .await;
-    cluster.submit("two-suffice").await;
-    let group = cluster.ask(ClusterStatus {}).await.coordinators;
-    assert!(!group[2].reachable && group[2].lag > 0, "{group:?}");
+async fn coordinators_that_disagree_on_the_members_form_no_cluster() {
+    let mut cluster = Cluster::of(3).await;
+    let old = cluster.ask(ClusterStatus {}).await.id;
+    for name in ["c1", "c2", "c3"] {
+        cluster.stop(name).await;
+        std::fs::remove_dir_all(cluster.data_dir(name)).unwrap();
+    }
+    cluster.configs.get_mut("c3").unwrap().members[1] = "stranger".parse().unwrap();
+    ["c1", "c2", "c3"].into_iter().for_each(|name| cluster.start(name));
+    let patience = std::time::Duration::from_secs(3);
+    let hasty = godwit_bus::Client::new(cluster.bus.clone(), Default::default(), patience);
+    assert!(hasty.call(&ClusterStatus {}).await.is_err());
 
     cluster.stop("c3").await;
-    std::fs::remove_dir_all(cluster.data_dir("c3")).unwrap();
     cluster.configs.get_mut("c3").unwrap().members[1] = "c2".parse().unwrap();
     cluster.start("c3");
     cluster.until_caught_up("c3").await;
+    assert_ne!(cluster.ask(ClusterStatus {}).await.id, old);
 }

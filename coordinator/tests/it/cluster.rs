@@ -91,7 +91,9 @@ impl Cluster {
     pub(crate) async fn until_caught_up(&self, name: &str) {
         eventually(async || {
             let group = self.ask(ClusterStatus {}).await.coordinators;
-            group.into_iter().find(|c| c.name.as_str() == name && c.reachable && c.lag == 0)
+            group
+                .into_iter()
+                .find(|c| c.name.as_str() == name && c.voter && c.reachable && c.lag == 0)
         })
         .await;
     }

@@ -3,8 +3,10 @@
 mod agent;
 mod bad_input;
 mod cluster;
+mod group;
 mod history;
 mod jobs;
+mod log_editor;
 #[path = "../../../bus/tests/it/nats.rs"]
 mod nats;
 mod nodes;

@@ -1,6 +1,5 @@
 //! What was acknowledged outlives restarts, changes of leader and lost disks.
 
-use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -8,19 +7,13 @@ use futures_util::{StreamExt, stream};
 use godwit_bus::{BusError, Client};
 use godwit_events::api::{ClusterStatus, ListNodes, ReadEvents};
 use godwit_events::units::ByteSize;
-use godwit_events::{
-    Batch, BatchId, CoordinatorName, Event, JobId, TenantName, Timestamp, codec, subjects,
-};
-use godwit_raft_store::{Application, Codec, Frozen, Options, Store};
-use openraft::impls::leader_id_std::LeaderId;
-use openraft::storage::{RaftLogStorage, RaftLogStorageExt};
-use openraft::{Entry, EntryPayload};
-use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
+use godwit_events::{Batch, BatchId, Event, JobId, TenantName, Timestamp, subjects};
+use openraft::EntryPayload;
 use serde_json::json;
 
 use crate::agent::{Agent, running};
 use crate::cluster::{Cluster, PATIENCE, events, eventually, submission};
+use crate::log_editor::{LogEditor, StoredBatch};
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_restart_rebuilds_the_state_from_the_log() {
@@ -142,72 +135,12 @@ async fn a_batch_decided_on_one_that_never_reached_the_log_is_dropped() {
     let events_of_orphan = vec![Event::JobSuspended { job }];
     let orphan =
         Batch { author: 7, after, at: Timestamp::MAX, events: events_of_orphan, deeds: Vec::new() };
-    append_to_log(&cluster.data_dir("c1").join("raft"), orphan).await;
+    LogEditor::open(&cluster.data_dir("c1"))
+        .append(EntryPayload::Normal(StoredBatch(orphan)))
+        .await;
 
     cluster.start("c1");
     assert_eq!(events(&cluster.client, ReadEvents::default()).await, before);
     assert_eq!(cluster.job(job).await.state.as_str(), "pending");
     assert_eq!(cluster.submit("next").await, JobId(job.0 + 1));
-}
-
-openraft::declare_raft_types!(
-    Stored:
-        D = StoredBatch,
-        R = (),
-        NodeId = CoordinatorName,
-        Node = openraft::EmptyNode,
-        LeaderId = LeaderId<u64, CoordinatorName>,
-);
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-struct StoredBatch(Batch);
-
-impl std::fmt::Display for StoredBatch {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{:?}", self.0)
-    }
-}
-
-/// Just enough of an application to open a stopped coordinator's log.
-struct Editor;
-
-async fn append_to_log(folder: &Path, batch: Batch) {
-    let store = Store::<Stored, Editor, _>::open(folder, Options::default(), Editor);
-    let mut log = store.unwrap().log;
-    let mut log_id = log.get_log_state().await.unwrap().last_log_id.unwrap();
-    log_id.index += 1;
-    let payload = EntryPayload::Normal(StoredBatch(batch));
-    log.blocking_append([Entry { log_id, payload }]).await.unwrap();
-}
-
-impl Codec for Editor {
-    fn encode<T: Serialize>(value: &T) -> io::Result<Vec<u8>> {
-        Ok(codec::encode(value))
-    }
-
-    fn decode<T: DeserializeOwned>(bytes: &[u8]) -> io::Result<T> {
-        codec::decode(bytes).map_err(io::Error::other)
-    }
-}
-
-impl Application<Stored> for Editor {
-    type Frozen = Self;
-
-    fn apply(&mut self, _: u64, _: StoredBatch) {}
-
-    fn skip(&mut self, _: u64) {}
-
-    fn freeze(&self) -> Self {
-        Self
-    }
-
-    fn restore(&mut self, _: &[u8]) -> io::Result<()> {
-        Ok(())
-    }
-}
-
-impl Frozen for Editor {
-    async fn prepare(&self) -> io::Result<Vec<u8>> {
-        Err(io::ErrorKind::Unsupported.into())
-    }
 }

@@ -152,6 +152,10 @@ operation!(read ClusterStatus, "cluster-status", ClusterView);
 pub struct ClusterView {
     pub id: ClusterId,
     pub leader: CoordinatorName,
+    /// Where the leader should be.
+    pub leader_region: Option<String>,
+    /// 1, until a restore raises it.
+    pub epoch: u32,
     pub term: u64,
     /// Of the newest committed event.
     pub seq: Seq,
@@ -166,7 +170,11 @@ pub struct ClusterView {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct CoordinatorView {
     pub name: CoordinatorName,
+    /// Absent if the leader has never heard from it.
+    pub region: Option<String>,
     pub leader: bool,
+    /// It counts for a quorum. One that was added or wiped does so once it has caught up.
+    pub voter: bool,
     /// The leader has heard from it lately.
     pub reachable: bool,
     /// Raft entries that the leader has and it has not.
