@@ -33,7 +33,9 @@ mod versioned;
 mod workdirs;
 
 pub use access::{Cloud, StoreAccess, is_store_variable};
-pub use checkpoints::{CheckpointSource, Checkpoints, PartSource, Scrutiny, download};
+pub use checkpoints::{
+    CheckpointSource, CheckpointTar, Checkpoints, PartSource, Scrutiny, download,
+};
 pub use error::StoreError;
 pub use fence::{Fence, HeldFolder};
 pub use health::Condition;
@@ -44,7 +46,7 @@ pub use outage::Outage;
 pub use regions::{Locations, by_region, is_region};
 pub use store::{ClusterStore, Store};
 pub use user::User;
-pub use workdirs::{PackedWorkdir, Workdirs, pack};
+pub use workdirs::{PackedWorkdir, Workdirs, pack, workdir_index};
 
 /// The name under which these bytes are stored and checked.
 pub fn digest(bytes: &[u8]) -> godwit_events::Digest {

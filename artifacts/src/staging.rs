@@ -46,6 +46,10 @@ impl Staging {
         self.root.path()
     }
 
+    pub(crate) fn has_folder(&self, path: &Path) -> bool {
+        self.folders.contains(path)
+    }
+
     /// The owner can always enter and change a folder, or it could be neither filled nor removed.
     pub(crate) fn folder(&mut self, path: &Path, mode: u32) -> Result<()> {
         self.create(path, |at| DirBuilder::new().mode(mode & 0o777 | 0o700).create(at))?;

@@ -32,11 +32,20 @@ impl Identity {
                 vec![format!("godwit.v1.agent.{name}.*")],
             ),
             Self::Coordinator => (
-                vec!["godwit.v1.agent.*.*".into(), "godwit.v1.raft.*".into(), "_INBOX.>".into()],
+                vec![
+                    "godwit.v1.agent.*.*".into(),
+                    "godwit.v1.raft.*".into(),
+                    "_INBOX.>".into(),
+                    // The HTTP gateway asks in the name of a token's holder, and hears the reply.
+                    "godwit.v1.api.*.*".into(),
+                    "godwit.v1.admin.*.*.*".into(),
+                ],
                 vec![
                     "godwit.v1.api.*.*".into(),
                     "godwit.v1.admin.*.*.*".into(),
                     "godwit.v1.node.*.*".into(),
+                    "_INBOX.tenant.*.>".into(),
+                    "_INBOX.admin.*.>".into(),
                     "godwit.v1.raft.*".into(),
                 ],
             ),

@@ -56,7 +56,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_its_sender_may_publish_on_a_subject_or_hear_the_reply() {
+    fn only_its_sender_or_the_gateway_may_publish_on_a_subject_or_hear_the_reply() {
         let all =
             ["coordinator", "admin.a", "admin.ab", "tenant.a", "tenant.ab", "node.a", "node.b"];
         let (tenant, node) = ("a".parse().unwrap(), "a".parse().unwrap());
@@ -81,7 +81,9 @@ mod tests {
                     allowed.subscribe.iter().any(|pattern| covers(pattern, &reply)),
                     Sender::of(&subject).owns(&format!("{}.x", identity.inbox())),
                 ];
-                assert_eq!(may, [login == sender; 3], "{login} and {subject}");
+                let is_client = sender.starts_with("tenant") || sender.starts_with("admin");
+                let acts_for = login == sender || (login == "coordinator" && is_client);
+                assert_eq!(may, [acts_for, acts_for, login == sender], "{login} and {subject}");
             }
         }
     }

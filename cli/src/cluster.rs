@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use anyhow::Result;
 use godwit_bus::{Bus, BusError, CallError, Client, Retry};
-use godwit_events::JobRef;
 use godwit_events::api::{JobView, ListJobs, Operation, Status};
 use godwit_events::limits::MAX_POLL;
 use godwit_events::units::Span;
+use godwit_events::{JobRef, TenantName};
 use tokio::time::Instant;
 
 use crate::config::{ClusterFlags, Target};
@@ -50,6 +50,11 @@ impl Cluster {
             client = client.by_admin(admin);
         }
         Ok(Self { client, target: target.into() })
+    }
+
+    /// The caller, or the tenant that an admin acts as.
+    pub(crate) fn tenant(&self) -> &TenantName {
+        &self.target.tenant
     }
 
     pub(crate) async fn call<O: Operation>(&self, request: &O) -> Result<O::Response> {

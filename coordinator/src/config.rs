@@ -12,7 +12,7 @@ use godwit_events::CoordinatorName;
 use godwit_events::units::{ByteSize, Span};
 use godwit_scheduler::Settings;
 
-use crate::Witness;
+use crate::{HttpConfig, Witness};
 
 const NODE_TIMEOUTS: std::ops::RangeInclusive<Span> =
     Span::from_millis(500)..=Span::from_secs(3600);
@@ -41,6 +41,8 @@ pub struct Config {
     /// The least growth of the log that is worth a snapshot.
     pub snapshot_bytes: ByteSize,
     pub scheduling: Settings,
+    /// Without this, it serves no HTTP API.
+    pub http: Option<HttpConfig>,
     pub telemetry: godwit_telemetry::Settings,
     /// Only a simulation has one.
     pub witness: Option<Arc<dyn Witness>>,
@@ -62,6 +64,7 @@ impl Config {
             node_timeout: Span::from_secs(10),
             snapshot_bytes: ByteSize(16 << 20),
             scheduling: Settings::default(),
+            http: None,
             telemetry: godwit_telemetry::Settings::default(),
             witness: None,
         }

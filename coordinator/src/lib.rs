@@ -10,6 +10,7 @@
 //! | `raft` | every member | agree on a sequence of batches, and apply them |
 //! | `history` | every member | keep every applied batch, in memory and then in the store |
 //! | `backup`, `restore` | a stopped member | start the cluster again from an earlier state |
+//! | `http` | every member | serve the HTTP API, by asking the leader |
 //! | `leader` | the leader | turn inputs into batches, and let nothing out before they commit |
 //! | `reads` | the leader | answer questions from committed state |
 //! | `telemetry` | every member | show its health, and on the leader the cluster's |
@@ -18,6 +19,7 @@ mod backup;
 mod clock;
 mod config;
 mod history;
+mod http;
 mod leader;
 mod raft;
 mod reads;
@@ -37,6 +39,7 @@ pub use crate::backup::Backup;
 pub use crate::clock::{now, shift_clock};
 pub use crate::config::{Config, Network};
 use crate::history::History;
+pub use crate::http::{HttpConfig, Secret, Tls, URL_FILE};
 use crate::raft::{Disk, Member};
 pub use crate::restore::{Restore, Restored};
 use crate::telemetry::Telemetry;
@@ -61,6 +64,7 @@ pub async fn run(config: Config, shutdown: impl Future<Output = ()>) -> anyhow::
         Store::open_with(&config.store, &config.store_access).context("cannot open the store")?;
     let history = History::new(store.clone());
     let disk = Disk::open(&config, &store, &history).await?;
+    let _gateway = http::start(&config).await?;
 
     let mut shutdown = pin!(shutdown);
     let connect = async |purpose: &str| {

@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
+use crate::api::Token;
 use crate::codec::Json;
 use crate::inbox::Receipt;
 use crate::policy::PolicySettings;
@@ -15,7 +16,7 @@ use crate::tenants::Tenants;
 use crate::{
     Actor, AttemptId, AttemptOutcome, Berth, Checkpoint, CheckpointId, ClusterId, Deed, Digest,
     Exit, Incarnation, Isolation, JobId, NodeInfo, NodeName, Part, Progress, Rank, Seat, Seq,
-    Stall, StopOrder, TenantName, Timestamp, TraceParent,
+    Stall, StopOrder, TenantName, Timestamp, TokenName, TraceParent,
 };
 
 /// Something that has happened. Applying one never fails and involves no policy.
@@ -326,6 +327,12 @@ pub enum Event {
     /// All its checkpoints are in stores that are lost. It waits to be released.
     JobStranded {
         job: JobId,
+    },
+    TokenIssued {
+        token: Json<Token>,
+    },
+    TokenRevoked {
+        name: TokenName,
     },
 }
 

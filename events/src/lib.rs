@@ -49,7 +49,7 @@ pub use event::{
 };
 pub use ids::{AttemptId, ClusterId, JobId, JobRef, Rank, Seq};
 pub use mig::{Mig, MigProfile, MigSlice};
-pub use name::{AdminName, CoordinatorName, InvalidName, NodeName, TenantName};
+pub use name::{AdminName, CoordinatorName, InvalidName, NodeName, TenantName, TokenName};
 pub use node::{Gpu, GpuIndex, Incarnation, Locality, NodeInfo};
 pub use sharing::{Berth, Isolation, Portion};
 pub use time::Timestamp;

@@ -86,6 +86,12 @@ name!(
     "admin"
 );
 
+name!(
+    /// What a token of the HTTP API is listed and revoked by.
+    TokenName,
+    "token"
+);
+
 impl Default for TenantName {
     fn default() -> Self {
         Self("default".into())

@@ -49,6 +49,11 @@ pub struct FrameReader {
 }
 
 impl FrameReader {
+    /// How many bytes wait for the rest of their frame.
+    pub fn held(&self) -> usize {
+        self.partial.len()
+    }
+
     /// The frames that these bytes complete.
     pub fn push(&mut self, bytes: &[u8]) -> Result<Vec<Frame>, DamagedOutput> {
         self.partial.extend(bytes);

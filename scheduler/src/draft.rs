@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use godwit_events::agent::{Join, Report};
 use godwit_events::api::{
-    ApiError, Controlled, Migrate, Migration, NodeView, QuarantineGpu, ReleaseGpu, Selection,
-    SetPolicy, Submitted, TenantChanges,
+    ApiError, Controlled, IssueToken, Migrate, Migration, NodeView, QuarantineGpu, ReleaseGpu,
+    Revoked, Selection, SetPolicy, Submitted, TenantChanges, Token,
 };
 use godwit_events::feed::FeedEvent;
 use godwit_events::policy::PolicySettings;
@@ -14,7 +14,7 @@ use godwit_events::tenants::Tenants;
 use godwit_events::units::Span;
 use godwit_events::{
     Actor, Batch, BatchId, ClusterId, Deed, Digest, Event, JobId, Key, NodeName, TenantName,
-    Timestamp,
+    Timestamp, TokenName,
 };
 use serde::Serialize;
 
@@ -89,6 +89,8 @@ pub enum Input {
     },
     Quarantine(QuarantineGpu),
     Release(ReleaseGpu),
+    IssueToken(IssueToken),
+    RevokeToken(TokenName),
     Stores(StoreNews),
     /// What [`crate::replan`] made of an earlier state.
     Replan(Proposal),
@@ -114,6 +116,8 @@ pub enum Answer {
     Policy(PolicySettings),
     Migration(Migration),
     Tenants(TenantChanges),
+    Token(Token),
+    Revoked(Revoked),
     Event(Box<FeedEvent>),
 }
 
@@ -205,6 +209,8 @@ impl<'a> Draft<'a> {
             Input::Quarantine(request) => answer = node(self.quarantine_by_hand(request)?),
             Input::Release(request) => answer = node(self.release_gpu(&request)?),
             Input::Stores(news) => self.take_store_news(news),
+            Input::IssueToken(request) => answer = Answer::Token(self.issue_token(request)?),
+            Input::RevokeToken(name) => answer = Answer::Revoked(self.revoke_token(name)),
             Input::Replan(proposal) => self.carry_out(proposal),
         }
         self.follow_up();

@@ -9,6 +9,7 @@
 //! holds the digest of each file. A manifest is written after its pieces, so a part that has one is
 //! whole.
 
+mod archive;
 mod copy;
 mod download;
 mod listing;
@@ -20,6 +21,7 @@ mod verify;
 
 use godwit_events::{Checkpoint, CheckpointId, JobId, Origin, Rank, TenantName};
 
+pub use self::archive::CheckpointTar;
 pub use self::download::{CheckpointSource, download};
 pub use self::upload::PartSource;
 pub use self::verify::Scrutiny;

@@ -12,7 +12,7 @@ use godwit_events::limits::MAX_BLOB_BYTES;
 use godwit_events::{Digest, TenantName};
 use serde::{Deserialize, Serialize};
 
-pub use self::pack::{PackedWorkdir, pack};
+pub use self::pack::{PackedWorkdir, pack, workdir_index};
 use crate::error::Result;
 use crate::replicas::Replicas;
 use crate::tasks::few_at_a_time;

@@ -78,8 +78,13 @@ pub fn pack(folder: &Path) -> Result<PackedWorkdir> {
     let pieces: Vec<_> = (0..tar_bytes.div_ceil(MAX_BLOB_BYTES as u64) as usize)
         .map(|number| Ok(digest(&read_piece(&tar, tar_bytes, number)?)))
         .collect::<Result<_>>()?;
-    let index = versioned::to_json(&Index { blobs: pieces.clone() });
+    let index = workdir_index(pieces.clone());
     Ok(PackedWorkdir { tar, tar_bytes, pieces, id: digest(&index), index })
+}
+
+/// The blob that lists the pieces of a tar, and whose digest names the workdir.
+pub fn workdir_index(blobs: Vec<Digest>) -> Vec<u8> {
+    versioned::to_json(&Index { blobs })
 }
 
 fn read_piece(tar: &File, tar_bytes: u64, number: usize) -> Result<Vec<u8>> {

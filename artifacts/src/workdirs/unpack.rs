@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::fs::File;
 use std::io::{self, BufReader, Read, Seek, Write};
-use std::path::Path;
+use std::path::{Component, Path, PathBuf};
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use godwit_events::limits::{MAX_BLOB_BYTES, MAX_WORKDIR_BYTES};
@@ -56,15 +56,25 @@ impl Workdirs {
 fn extract(tar: File, staging: &mut Staging) -> Result<()> {
     let allowance = Cell::new(MAX_HEADER_BYTES);
     let mut archive = tar::Archive::new(Metered { tar: BufReader::new(tar), left: &allowance });
-    for (count, entry) in archive.entries().map_err(malformed)?.enumerate() {
-        if count == MAX_ITEMS {
+    let mut count = 0;
+    for entry in archive.entries().map_err(malformed)? {
+        let mut entry = entry.map_err(malformed)?;
+        // A tar that a user made may start each name with `./`, and leave folders unlisted.
+        let path = entry.path().map_err(malformed)?;
+        let path: PathBuf = path.components().filter(|step| *step != Component::CurDir).collect();
+        let unlisted = path.ancestors().skip(1).take_while(|parent| !staging.has_folder(parent));
+        let unlisted: Vec<_> = unlisted.collect();
+        count += 1 + unlisted.len();
+        if count > MAX_ITEMS {
             return Err(malformed(format!("it has more than {MAX_ITEMS} files")));
         }
-        let mut entry = entry.map_err(malformed)?;
-        let path = entry.path().map_err(malformed)?.into_owned();
+        unlisted.into_iter().rev().try_for_each(|parent| staging.folder(parent, 0o777))?;
         let mode = entry.header().mode().map_err(malformed)?;
         let target = entry.link_name().map_err(malformed)?.map(|target| target.into_owned());
         match (entry.header().entry_type(), target) {
+            // `git archive` notes its commit in one.
+            (EntryType::XGlobalHeader, _) => {}
+            (EntryType::Directory, _) if staging.has_folder(&path) => {}
             (EntryType::Directory, _) => staging.folder(&path, mode)?,
             (EntryType::Symlink, Some(target)) => staging.link(&path, &target)?,
             (EntryType::Regular, _) => {

@@ -25,6 +25,7 @@ mod sim;
 mod status;
 mod submit;
 mod tenant;
+mod token;
 mod top;
 mod usage;
 mod validate;
@@ -136,6 +137,9 @@ enum Command {
     /// Add, revoke or list the credentials of tenants, nodes and admins
     #[command(subcommand)]
     Access(access::Command),
+    /// Add, revoke or list the tokens of the HTTP API and the dashboard
+    #[command(subcommand)]
+    Token(token::Command),
     /// Check this machine and the cluster, and say how to mend what is wrong
     Doctor(doctor::Args),
     /// Run a coordinator
@@ -196,6 +200,7 @@ impl Cli {
             Command::Usage(args) => online(usage::execute(args)),
             Command::Gpu(command) => online(gpu::execute(command)),
             Command::Tenant(command) => online(tenant::execute(command)),
+            Command::Token(command) => online(token::execute(command)),
             Command::Init(args) => init::execute(args).map(Termination::report),
             Command::Access(command) => access::execute(command).map(Termination::report),
             Command::Exec(args) => online(exec::execute(args)),

@@ -10,6 +10,7 @@ use godwit_events::{CoordinatorName, InvalidName};
 
 use super::common::{Common, DEFAULT_NATS};
 use super::hooks::{self, Hooks};
+use super::http::HttpFlags;
 use super::layers::{Layered, Settings};
 use super::{place_name, store_location};
 use crate::failure::usage;
@@ -77,6 +78,8 @@ pub(crate) struct CoordinatorSettings {
     #[arg(long, env = "GODWIT_MAX_FINISHED_JOBS", value_name = "N")]
     #[arg(default_value_t = defaults().scheduling.max_finished_jobs)]
     max_finished_jobs: usize,
+    #[command(flatten)]
+    http: HttpFlags,
 }
 
 impl Settings for CoordinatorSettings {
@@ -107,6 +110,7 @@ pub(crate) fn coordinator(args: CoordinatorArgs) -> Result<()> {
     config.region = settings.region;
     config.leader_region = settings.leader_region;
     config.telemetry = settings.common.telemetry.settings()?;
+    config.http = settings.http.config()?;
     config.network = settings.network;
     config.node_timeout = settings.node_timeout;
     config.snapshot_bytes = settings.snapshot_bytes;

@@ -5,6 +5,7 @@ mod common;
 mod coordinator;
 mod gpus;
 mod hooks;
+mod http;
 mod json_log;
 mod layers;
 mod logging;

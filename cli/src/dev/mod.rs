@@ -5,6 +5,7 @@
 
 mod children;
 mod folder;
+mod http;
 mod logins;
 mod nats;
 mod plan;
@@ -26,6 +27,7 @@ use godwit_events::NodeName;
 pub(crate) use self::children::quoted;
 use self::children::{Children, Role};
 use self::folder::Folder;
+use self::http::Entrance;
 use self::plan::{Plan, Shape};
 use crate::config::default_dev_dir;
 use crate::daemon::StopSignals;
@@ -68,8 +70,8 @@ pub(crate) fn run(args: DevArgs) -> Result<()> {
         let mut signals = StopSignals::listen()?;
         let mut children = Children::new(&folder)?;
         let serve = async {
-            start(&nats_server, &folder, &plan, &mut children).await?;
-            say(banner(&folder, &plan, args.dir.is_some()));
+            let entrance = start(&nats_server, &folder, &plan, &mut children).await?;
+            say(banner(&folder, &plan, &entrance, args.dir.is_some()));
             loop {
                 let death = children.next_death().await;
                 say(format_args!("{death}. To start it again: {}", death.command));
@@ -91,7 +93,7 @@ async fn start(
     folder: &Folder,
     plan: &Plan,
     children: &mut Children<'_>,
-) -> Result<()> {
+) -> Result<Entrance> {
     let mut registry = logins::prepare(folder, plan)?;
     let servers = match &plan.spread {
         Some(spread) => spread.start_nats(program, folder, children).await?,
@@ -107,7 +109,7 @@ async fn start(
         }
     };
     logins::move_to(&mut registry, folder, servers)?;
-    let cluster = ready::Watch::open(&registry).await?;
+    let mut cluster = ready::Watch::open(&registry).await?;
     let godwit = std::env::current_exe().context("cannot find the godwit executable")?;
     prometheus::prepare(folder)?;
     for (role, name, mut settings) in plan.daemons(folder, &registry) {
@@ -122,7 +124,10 @@ async fn start(
         }
         death = children.next_death() => return Err(death.into_error()),
     }
-    folder.announce(&children.listing(), &registry.connection(&Identity::Admin(logins::admin())))
+    let entrance = Entrance::record(folder, &cluster.client).await?;
+    folder
+        .announce(&children.listing(), &registry.connection(&Identity::Admin(logins::admin())))?;
+    Ok(entrance)
 }
 
 /// Agents go before their jobs, which they would otherwise start again.
@@ -146,7 +151,7 @@ fn stop_jobs(folder: &Folder, spared: &[NodeName]) -> Result<()> {
     })
 }
 
-fn banner(folder: &Folder, plan: &Plan, needs_config: bool) -> String {
+fn banner(folder: &Folder, plan: &Plan, entrance: &Entrance, needs_config: bool) -> String {
     let mut next = Vec::new();
     if needs_config {
         next.push(format!("export GODWIT_CONFIG={}", quoted(&folder.client_file())));
@@ -154,9 +159,11 @@ fn banner(folder: &Folder, plan: &Plan, needs_config: bool) -> String {
     next.extend(["godwit run -- echo hello".into(), "godwit nodes".into()]);
     format!(
         "{} {plan}\nFiles and logs are in {}. Ctrl-C stops everything.\n\n\
+         The dashboard, signed in as an admin:\n  {}\n\n\
          In another terminal, try:\n  {}\n",
         console::style("Godwit is ready:").green().bold(),
         folder.root(),
+        entrance.link(),
         next.join("\n  "),
     )
 }

@@ -231,6 +231,7 @@ impl Plan {
         let members: Vec<_> = (1..=self.coordinators).map(|n| format!("coordinator-{n}")).collect();
         let mut shared = registry.connection(&Identity::Coordinator);
         shared.extend(self.tuning.clone());
+        shared.insert("http_listen".into(), "127.0.0.1:0".into());
         shared.insert("members".into(), members.clone().into());
         shared.insert("store".into(), self.store.clone().into());
         for (position, name) in members.iter().enumerate() {

@@ -18,7 +18,7 @@ const PATIENCE: Duration = Duration::from_secs(60);
 const POLL: Duration = Duration::from_millis(20);
 
 pub(super) struct Watch {
-    client: Client,
+    pub(super) client: Client,
     /// A resumed cluster lists its old nodes before their agents are back, so only an agent's own
     /// report shows that it has joined.
     reports: Listener,
@@ -41,7 +41,7 @@ impl Watch {
         Ok(Self { client: client.by_admin(logins::admin()), reports })
     }
 
-    pub(super) async fn until_ready(mut self, plan: &Plan) -> Result<()> {
+    pub(super) async fn until_ready(&mut self, plan: &Plan) -> Result<()> {
         let mut awaited = String::new();
         let waited = timeout(PATIENCE, self.wait(plan.nodes(), &mut awaited)).await;
         waited.map_err(|_| anyhow!("gave up after {PATIENCE:?} of waiting for {awaited}"))?

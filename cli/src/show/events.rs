@@ -121,6 +121,8 @@ fn in_words(view: &EventView) -> Option<String> {
             all => format!("{}: {}", count(all, "tenant"), few(tenants.tenants.keys(), 8)),
         },
         Event::GpuQuarantined { gpu, reason, .. } => format!("{gpu}: {reason}"),
+        Event::TokenIssued { token } => format!("{}, {}", token.name, token.role),
+        Event::TokenRevoked { name } => name.to_string(),
         Event::GpuReleased { gpu, .. } => gpu,
         Event::IntensityMeasured { heavy, .. } => if heavy { "heavy" } else { "light" }.into(),
         _ => return None,

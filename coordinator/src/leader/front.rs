@@ -8,11 +8,12 @@ use godwit_bus::Incoming;
 use godwit_events::agent::exec::Exec;
 use godwit_events::api::{
     AddCoordinator, ApiError, ApplyTenants, Cancel, ClusterStatus, DrainNode, GetPolicy,
-    InspectJob, ListCheckpoints, ListJobs, ListNodes, ListTenants, Migrate, MissingBlobs,
-    Operation, Plan, PreemptNode, PutBlob, QuarantineGpu, ReadBackup, ReadCheckpoint, ReadEvents,
-    ReadFeed, ReadLog, ReadOverview, ReadStreams, ReadTop, ReadUsage, ReleaseGpu,
-    RemoveCoordinator, RemoveNode, Replay, Resume, Save, SearchJobs, Selection, SendEvent,
-    SetPolicy, Status, Submit, Suspend, SuspendNow, TransferLeader, UncordonNode, Verify, Why,
+    InspectJob, IssueToken, ListCheckpoints, ListJobs, ListNodes, ListTenants, ListTokens, Migrate,
+    MissingBlobs, Operation, Plan, PreemptNode, PutBlob, QuarantineGpu, ReadBackup, ReadCheckpoint,
+    ReadEvents, ReadFeed, ReadLog, ReadOverview, ReadStreams, ReadTop, ReadUsage, ReleaseGpu,
+    RemoveCoordinator, RemoveNode, Replay, Resume, RevokeToken, Save, SearchJobs, Selection,
+    SendEvent, SetPolicy, Status, Submit, Suspend, SuspendNow, TransferLeader, UncordonNode,
+    Verify, Why,
 };
 use godwit_events::inbox::RequestEvent;
 use godwit_events::limits::{MAX_KEY_BYTES, MAX_REQUEST_BYTES};
@@ -109,6 +110,7 @@ async fn route(
         ReadUsage::NAME => return request.read::<ReadUsage>(reads, caller).await,
         ReadTop::NAME => return request.read::<ReadTop>(reads, caller).await,
         ListTenants::NAME => return request.read::<ListTenants>(reads, caller).await,
+        ListTokens::NAME => return request.read::<ListTokens>(reads, caller).await,
         Plan::NAME => return request.read::<Plan>(reads, caller).await,
         ReadEvents::NAME => return request.read::<ReadEvents>(reads, caller).await,
         ReadFeed::NAME => return request.read::<ReadFeed>(reads, caller).await,
@@ -154,6 +156,8 @@ async fn route(
         RemoveNode::NAME => request.open().map(|RemoveNode { node }| Input::RemoveNode(node)),
         QuarantineGpu::NAME => request.open().map(Input::Quarantine),
         ReleaseGpu::NAME => request.open().map(Input::Release),
+        IssueToken::NAME => request.open().map(Input::IssueToken),
+        RevokeToken::NAME => request.open().map(|RevokeToken { name }| Input::RevokeToken(name)),
         ApplyTenants::NAME => request.open().and_then(|ApplyTenants { file, dry_run }| {
             Ok(Input::SetTenants { tenants: Tenants::from_value(file)?, dry_run })
         }),

@@ -17,6 +17,7 @@ mod overview;
 mod planning;
 mod replay;
 mod tenants;
+mod tokens;
 mod top;
 mod usage;
 mod verify;

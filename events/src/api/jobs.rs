@@ -148,12 +148,12 @@ pub struct Resume(pub Selection);
 operation!(Resume, "resume", Controlled);
 
 /// Suspends jobs and kills them at once, with no chance to save.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct SuspendNow(pub Selection);
 operation!(SuspendNow, "suspend-now", Controlled);
 
 /// Asks running jobs that have a `checkpoint` section to save, and carry on.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Save(pub Selection);
 operation!(Save, "save", Controlled);
 

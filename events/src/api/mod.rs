@@ -16,6 +16,7 @@ mod overview;
 mod planning;
 mod search;
 mod tenants;
+mod tokens;
 mod usage;
 
 use serde::Serialize;
@@ -49,6 +50,7 @@ pub use overview::{Claim, NodeTile, Overview, Owner, ReadOverview, Waiting};
 pub use planning::{Displaced, Forecast, GetPolicy, Migrate, Migration, Plan, SetPolicy};
 pub use search::{Found, InspectJob, Inspection, JobRow, SearchJobs};
 pub use tenants::{ApplyTenants, ListTenants, TenantChanges, TenantList, TenantView};
+pub use tokens::{IssueToken, ListTokens, RevokeToken, Revoked, Role, Token, TokenList};
 pub use usage::{
     Allocation, Allocations, Finding, FindingKind, JobLoad, ReadTop, ReadUsage, TopPage, Usage,
     UsageBy, UsageKey, UsagePage, UsageRow,

@@ -266,6 +266,10 @@ fn fact(event: &Event) -> Fact {
         Event::TenantsSet { tenants } => {
             Fact::TenantsSet { tenants: tenants.tenants.keys().map(ToString::to_string).collect() }
         }
+        Event::TokenIssued { token } => {
+            Fact::TokenIssued { token: token.name.to_string(), role: token.role.to_string() }
+        }
+        Event::TokenRevoked { name } => Fact::TokenRevoked { token: name.to_string() },
         Event::JobsForgotten { jobs } => Fact::JobsArchived { jobs },
         Event::KeysExpired { keys } => Fact::KeysExpired { count: keys.len() },
         #[allow(unreachable_patterns)]

@@ -220,6 +220,10 @@ facts! {
         /// A tenant is told only of itself, its ancestors and its descendants.
         tenants: Vec<String>,
     }
+    /// A token for the HTTP API was made. For admins.
+    "godwit.v1.cluster.token_issued" TokenIssued { token: String, role: String }
+    /// A token for the HTTP API was withdrawn. For admins.
+    "godwit.v1.cluster.token_revoked" TokenRevoked { token: String }
     /// Finished jobs have left live state, and can be found only by id. For admins.
     "godwit.v1.cluster.jobs_archived" JobsArchived { jobs: Vec<JobId> }
     /// Idempotency keys may be used again. For admins.

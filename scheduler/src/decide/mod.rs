@@ -20,6 +20,7 @@ mod stores;
 mod submit;
 mod tenants;
 mod timers;
+mod tokens;
 mod warning;
 
 pub use request::Requested;

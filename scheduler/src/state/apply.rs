@@ -165,6 +165,8 @@ impl State {
             }
             Event::PolicySet { policy } => self.policy = Arc::clone(&policy.0),
             Event::TenantsSet { tenants } => self.replace_tenants(&tenants.0),
+            Event::TokenIssued { token } => self.set_token(&token.name, Some(token)),
+            Event::TokenRevoked { name } => self.set_token(name, None),
             Event::KeyCancelled { tenant, key } => {
                 self.keys.claim((tenant.clone(), key.clone()), None, now);
             }

@@ -23,6 +23,7 @@ mod receipts;
 mod snapshot;
 mod specs;
 mod stores;
+mod tokens;
 
 use std::ops::RangeInclusive;
 use std::sync::Arc;
@@ -65,6 +66,7 @@ pub struct State {
     kinds: OrdMap<kinds::KindKey, Arc<kinds::Kind>>,
     pools: OrdMap<String, pools::Pool>,
     pub(crate) mix: Mix,
+    pub(crate) tokens: tokens::Tokens,
     /// By region, in lower case.
     pub(crate) stores: OrdMap<String, stores::Reach>,
     /// Derived from the above, and rebuilt when a snapshot is loaded.

@@ -18,6 +18,7 @@ use super::kinds::{Kind, KindKey};
 use super::pools::Pool;
 use super::receipts::Filed;
 use super::stores::Reach;
+use super::tokens::Tokens;
 use super::{Job, Node, State};
 use crate::packing::Mix;
 
@@ -47,6 +48,7 @@ struct Records<'a> {
     mix: Mix,
     stores: Vec<(String, Reach)>,
     accounts: Vec<(TenantName, Account)>,
+    tokens: Tokens,
 }
 
 impl State {
@@ -80,6 +82,7 @@ impl State {
             mix: self.mix.clone(),
             stores: self.stores.clone().into_iter().collect(),
             accounts: self.accounts.clone().into_iter().collect(),
+            tokens: self.tokens.clone(),
         }))
     }
 
@@ -92,6 +95,7 @@ impl State {
         let mut state = Self { head, time, cluster, epoch, last_job, ..Self::default() };
         state.policy = records.policy.0;
         state.mix = records.mix;
+        state.tokens = records.tokens;
         state.stores = records.stores.into_iter().collect();
         state.accounts = records.accounts.into_iter().collect();
         state.tenants = records.tenants.0;

@@ -12,14 +12,14 @@ const LOGINS: [&str; 6] =
     ["tenants/red", "tenants/blue", "admins/ops", "agents/n1", "agents/n2", "coordinators/a"];
 
 #[tokio::test]
-async fn each_subject_is_open_to_its_one_login_and_to_no_other() {
+async fn each_subject_is_open_to_its_own_logins_and_to_no_other() {
     let mut site = Site::written(1, &[]);
     site.start_nats("nats");
     let publishers = [
-        ("godwit.v1.api.red.submit", "red"),
-        ("godwit.v1.api.blue.cancel", "blue"),
-        ("godwit.v1.admin.ops.red.node-drain", "ops"),
-        ("godwit.v1.admin.red.red.node-drain", ""),
+        ("godwit.v1.api.red.submit", "red a"),
+        ("godwit.v1.api.blue.cancel", "blue a"),
+        ("godwit.v1.admin.ops.red.node-drain", "ops a"),
+        ("godwit.v1.admin.red.red.node-drain", "a"),
         ("godwit.v1.node.n1.join", "n1"),
         ("godwit.v1.node.n2.report", "n2"),
         ("godwit.v1.agent.n1.command", "a"),
@@ -34,9 +34,9 @@ async fn each_subject_is_open_to_its_one_login_and_to_no_other() {
         ("$SYS.REQ.SERVER.PING", ""),
     ];
     let subscribers = [
-        ("_INBOX.tenant.red.>", "red"),
-        ("_INBOX.tenant.blue.x.1", "blue"),
-        ("_INBOX.admin.ops.>", "ops"),
+        ("_INBOX.tenant.red.>", "red a"),
+        ("_INBOX.tenant.blue.x.1", "blue a"),
+        ("_INBOX.admin.ops.>", "ops a"),
         ("_INBOX.node.n1.>", "n1"),
         ("_INBOX.coordinator.>", "a"),
         ("godwit.v1.agent.n1.command", "n1"),
@@ -48,7 +48,7 @@ async fn each_subject_is_open_to_its_one_login_and_to_no_other() {
         ("godwit.v1.node.n1.report", "a"),
         ("godwit.v1.raft.a", "a"),
         ("godwit.v1.agent.*.command", ""),
-        ("_INBOX.tenant.*.>", ""),
+        ("_INBOX.tenant.*.>", "a"),
         ("_INBOX.>", ""),
         (">", ""),
     ];
