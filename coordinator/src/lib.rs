@@ -11,6 +11,7 @@
 //! | `history` | every member | keep every applied batch, in memory and then in the store |
 //! | `backup`, `restore` | a stopped member | start the cluster again from an earlier state |
 //! | `http` | every member | serve the HTTP API, by asking the leader |
+//! | `copier` | every member | copy checkpoints between the regions' stores |
 //! | `leader` | the leader | turn inputs into batches, and let nothing out before they commit |
 //! | `reads` | the leader | answer questions from committed state |
 //! | `telemetry` | every member | show its health, and on the leader the cluster's |
@@ -18,6 +19,7 @@
 mod backup;
 mod clock;
 mod config;
+mod copier;
 mod history;
 mod http;
 mod leader;
@@ -60,8 +62,9 @@ struct Coordinator {
 pub async fn run(config: Config, shutdown: impl Future<Output = ()>) -> anyhow::Result<()> {
     let config = config.checked()?;
     let telemetry = Telemetry::start(&config)?;
-    let store =
-        Store::open_with(&config.store, &config.store_access).context("cannot open the store")?;
+    let store = Store::open_with(&config.store, &config.store_access)
+        .context("cannot open the store")?
+        .near(&config.region);
     let history = History::new(store.clone());
     let disk = Disk::open(&config, &store, &history).await?;
     let _gateway = http::start(&config).await?;
@@ -82,6 +85,7 @@ pub async fn run(config: Config, shutdown: impl Future<Output = ()>) -> anyhow::
 
     let outcome = tokio::select! {
         never = leader::lead_whenever_elected(&coordinator) => match never {},
+        never = copier::serve(&coordinator) => match never {},
         failure = coordinator.member.take_part() => Err(failure),
         () = shutdown => Ok(()),
     };

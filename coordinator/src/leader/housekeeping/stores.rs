@@ -1,5 +1,7 @@
 //! Watches the regions' stores, and refills one that comes back.
 
+mod copies;
+
 use std::convert::Infallible;
 use std::future::pending;
 use std::pin::pin;
@@ -12,6 +14,7 @@ use godwit_scheduler::{Input, StoreNews};
 use tokio::sync::{Notify, oneshot};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
+use self::copies::see_to_copies;
 use crate::leader::Office;
 use crate::leader::release::Asker;
 
@@ -37,6 +40,7 @@ pub(super) async fn tend(office: Arc<Office>) -> anyhow::Result<Infallible> {
     }
     tokio::select! {
         _ = join_all(watches) => anyhow::bail!("no store is watched"),
+        never = see_to_copies(&office) => Ok(never),
         never = keep_filled(&office, &returned) => Ok(never),
     }
 }
