@@ -12,14 +12,14 @@ use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use godwit_events::limits::MAX_BLOB_BYTES;
-use godwit_events::{AttemptId, Rank, TenantName};
+use godwit_events::{AttemptId, Digest, Rank, TenantName};
 use serde::{Deserialize, Serialize};
 use tokio::task::JoinHandle;
 
 use crate::error::{AtPath, Result};
 use crate::replicas::Replicas;
 use crate::tasks::{blocking, joined};
-use crate::versioned;
+use crate::{StoreError, digest, versioned};
 
 /// Part of the stored format.
 const SEGMENT_BYTES: u64 = 1 << 20;
@@ -27,6 +27,14 @@ const SEGMENT_BYTES: u64 = 1 << 20;
 #[derive(Serialize, Deserialize)]
 struct End {
     bytes: u64,
+    /// Of that number. The output's frames have checksums of their own.
+    blake3: Digest,
+}
+
+impl End {
+    fn at(bytes: u64) -> Self {
+        Self { bytes, blake3: digest(&bytes.to_le_bytes()) }
+    }
 }
 
 /// A piece of a member's output, cut anywhere.
@@ -62,6 +70,9 @@ impl Logs {
         // The marker is read first: once it exists, so does every byte that it counts.
         let end = self.objects.get(&format!("{prefix}/end")).await?;
         let end: Option<End> = end.map(|end| versioned::from_json(&end, &what)).transpose()?;
+        if end.as_ref().is_some_and(|end| end.blake3 != End::at(end.bytes).blake3) {
+            return Err(StoreError::Damaged(format!("the length of {what} fails its checksum")));
+        }
 
         let segment = format!("{prefix}/{}", offset / SEGMENT_BYTES);
         let start = offset % SEGMENT_BYTES;
@@ -129,7 +140,7 @@ impl LogShipper {
 
     /// Ships the rest and marks the end. Call it once nothing can write to the file any more.
     pub async fn finish(&mut self, path: &Path) -> Result<()> {
-        let end = End { bytes: self.ship(path).await? };
+        let end = End::at(self.ship(path).await?);
         self.objects.put_near(&format!("{}/end", self.prefix), versioned::to_json(&end)).await
     }
 

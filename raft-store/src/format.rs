@@ -105,6 +105,5 @@ pub(crate) fn damaged(path: &Path, offset: usize, what: impl Display) -> io::Err
 /// A replica that forgets its entries or its vote can make the cluster lose committed entries,
 /// so it must not come back under the same id.
 pub(crate) fn data_lost(what: impl Display) -> io::Error {
-    let advice = "replace this replica with one that has a new id and an empty folder";
-    io::Error::new(io::ErrorKind::InvalidData, format!("{what}; {advice}"))
+    io::Error::new(io::ErrorKind::InvalidData, what.to_string())
 }

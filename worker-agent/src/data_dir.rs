@@ -22,6 +22,8 @@ const LOCK_PATIENCE: Duration = Duration::from_secs(1);
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Membership {
     pub(crate) cluster: ClusterId,
+    /// The newest that it has joined. A leader of an older one is left over from before a restore.
+    pub(crate) epoch: u32,
     pub(crate) store: String,
 }
 
@@ -47,7 +49,8 @@ impl DataDir {
         }
         let lock = lock(&path.join("lock")).await?;
         make_private(&attempts_in(&path))?;
-        let known = records::read(&path.join("node.json")).context("cannot read node.json")?;
+        let known = records::read(&path.join("node.json"))
+            .context("cannot read node.json; delete it to join as a new machine")?;
         let is_new = known.is_none();
         let identity = known.unwrap_or_else(|| Identity { disk: Uuid::new_v4(), membership: None });
         let folder = Self { path, identity, boot: boot_id()?, _lock: lock };

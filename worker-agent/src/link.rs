@@ -117,6 +117,9 @@ impl Link<'_> {
             let trouble = match self.bus.request(subject.clone(), request, JOIN_PATIENCE).await {
                 Err(error) => error.to_string(),
                 Ok(answer) => match codec::from_json(&answer) {
+                    Ok(Reply::Ok(welcome)) if self.is_outdated(&welcome) => {
+                        "the leader is from before a restore that this node has seen".into()
+                    }
                     Ok(Reply::Ok(welcome)) => return Ok(welcome),
                     Ok(Reply::Error(error)) => match error.code {
                         ErrorCode::Unavailable | ErrorCode::Internal => error.to_string(),
@@ -133,10 +136,14 @@ impl Link<'_> {
         }
     }
 
+    fn is_outdated(&self, welcome: &Welcome) -> bool {
+        self.data.membership().is_some_and(|known| welcome.assignments.stamp.epoch < known.epoch)
+    }
+
     /// Opens the cluster's store, and binds the data folder to the cluster.
     async fn settle_in(&mut self, welcome: &Welcome) -> anyhow::Result<()> {
-        let cluster = welcome.assignments.stamp.cluster;
-        let membership = Membership { cluster, store: welcome.store.clone() };
+        let Stamp { cluster, epoch, .. } = welcome.assignments.stamp;
+        let membership = Membership { cluster, epoch, store: welcome.store.clone() };
         let store = open_store(self.config, &membership)?;
         let give_up = Instant::now() + MARK_PATIENCE;
         // A store that fails is no proof of the wrong one, and whatever uses it will retry.
@@ -179,6 +186,12 @@ impl Link<'_> {
                 tokio::select! {
                     command = commands.next() => match decode(command.context(CLOSED)?) {
                         Ok(Command::Rejoin) => return Ok(()),
+                        // A restored cluster may remember an earlier machine of this name.
+                        Ok(Command::Assign(set))
+                            if set.stamp.supersedes(&applied) && set.stamp.epoch > applied.epoch =>
+                        {
+                            return Ok(());
+                        }
                         Ok(Command::Assign(set)) if set.stamp.supersedes(&applied) => {
                             applied = self.apply(set).await?;
                             break;

@@ -1,4 +1,4 @@
-//! The agent's small files: JSON with a version.
+//! The agent's small files: JSON with a version and a checksum.
 //!
 //! Those about an attempt are never synced. They need only outlast the agent, because a power
 //! loss ends the attempt and changes the boot id.
@@ -8,30 +8,40 @@ use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
+use godwit_artifacts::digest;
+use godwit_events::Digest;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use serde_json::value::{RawValue, to_raw_value};
 
 const VERSION: u32 = 1;
 
 #[derive(Serialize, Deserialize)]
-struct Versioned<T> {
+struct Versioned {
     version: u32,
-    record: T,
+    record: Box<RawValue>,
+    /// Of the record's text.
+    blake3: Option<Digest>,
 }
 
 pub(crate) fn encode(record: &impl Serialize) -> io::Result<Vec<u8>> {
-    Ok(serde_json::to_vec(&Versioned { version: VERSION, record })?)
+    let record = to_raw_value(record)?;
+    let blake3 = Some(digest(record.get().as_bytes()));
+    Ok(serde_json::to_vec(&Versioned { version: VERSION, record, blake3 })?)
 }
 
 pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> io::Result<T> {
-    let Versioned { version, record } = serde_json::from_slice(bytes)?;
+    let Versioned { version, record, blake3 } = serde_json::from_slice(bytes)?;
     if version != VERSION {
         return Err(io::Error::other(format!(
             "format version {version} is unknown to this release, which reads {VERSION}; \
              upgrade Godwit"
         )));
     }
-    Ok(serde_json::from_value(record)?)
+    if blake3 != Some(digest(record.get().as_bytes())) {
+        return Err(io::Error::new(ErrorKind::InvalidData, "it fails its checksum"));
+    }
+    Ok(serde_json::from_str(record.get())?)
 }
 
 /// A reader sees the old record or the new, never a part.
@@ -71,6 +81,16 @@ pub(crate) fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn no_flipped_bit_goes_unnoticed() {
+        let bytes = encode(&("exit", 137)).unwrap();
+        for position in 0..bytes.len() {
+            let mut flipped = bytes.clone();
+            flipped[position] ^= 1;
+            assert!(decode::<(String, u32)>(&flipped).is_err(), "at {position}");
+        }
+    }
 
     #[test]
     fn a_later_version_is_refused_before_its_shape_is_judged() {

@@ -40,7 +40,10 @@ impl Roster {
             match records::read::<Intent>(&folder.intent()) {
                 Ok(Some(intent)) => roster.adopt_one(intent, folder),
                 // Left by a power loss, or by a crash while the folder was made or deleted.
-                Ok(None) | Err(_) => {
+                unreadable => {
+                    if let Err(error) = unreadable {
+                        tracing::warn!("giving up the attempt in {:?}: {error}", folder.0);
+                    }
                     let _ = Order::Shutdown { within: Span::ZERO }.send(&folder);
                     if let Err(error) = remove_tree(&folder.0) {
                         tracing::warn!("cannot remove {:?}: {error}", folder.0);

@@ -21,8 +21,8 @@ pub enum Scrutiny {
 }
 
 impl Checkpoints {
-    /// Only [`StoreError::Damaged`] means that the checkpoint is bad. Of one that was kept in
-    /// place, the store has only the manifests.
+    /// Looks at every copy. Only [`StoreError::Damaged`] means that one is bad. Of a checkpoint
+    /// that was kept in place, the store has only the manifests.
     pub async fn verify(
         &self,
         tenant: &TenantName,
@@ -31,7 +31,7 @@ impl Checkpoints {
         scrutiny: Scrutiny,
     ) -> Result<()> {
         let keys = &Keys::of(tenant, job, checkpoint);
-        self.with_any_copy(checkpoint, |store| async move {
+        let verify_copy = |store: Replicas| async move {
             for (rank, part) in (0..).zip(&checkpoint.parts) {
                 let json = fetch(&store, keys.manifest(rank)).await?;
                 if digest(&json) != part.manifest {
@@ -44,8 +44,20 @@ impl Checkpoints {
                 }
             }
             Ok(())
-        })
-        .await
+        };
+        if checkpoint.stores.is_empty() {
+            return self.with_any_copy(checkpoint, verify_copy).await;
+        }
+        let mut verdict = Ok(());
+        for region in &checkpoint.stores {
+            match verify_copy(self.objects.only(std::slice::from_ref(region))).await {
+                Err(StoreError::Damaged(how)) => {
+                    return Err(StoreError::Damaged(format!("in {region}, {how}")));
+                }
+                other => verdict = verdict.and(other),
+            }
+        }
+        verdict
     }
 }
 

@@ -29,6 +29,7 @@ mod token;
 mod top;
 mod usage;
 mod validate;
+mod verify;
 mod wait;
 mod why;
 
@@ -109,9 +110,11 @@ enum Command {
     /// Quarantine or release a GPU
     #[command(subcommand)]
     Gpu(gpu::Command),
-    /// Show the coordinators and the cluster's totals
+    /// Show or change the coordinators, and back up or restore the cluster
     #[command(subcommand)]
     Cluster(cluster::Command),
+    /// Audit the live cluster: its state, replicas, checkpoints and history
+    Verify(verify::Args),
     /// Declare tenants, or list them with their shares
     #[command(subcommand)]
     Tenant(tenant::Command),
@@ -188,6 +191,7 @@ impl Cli {
             Command::Nodes(args) => online(nodes::execute(args)),
             Command::Node(command) => online(node::execute(command)),
             Command::Cluster(command) => online(cluster::execute(command)),
+            Command::Verify(args) => online(verify::execute(args)),
             Command::Policy(command) => online(policy::execute(command)),
             Command::Events(args) => online(events::execute(args)),
             Command::Replay(args) => online(replay::execute(args)),

@@ -29,7 +29,7 @@ pub(crate) type CoordinatorArgs = Layered<CoordinatorSettings>;
 pub(crate) struct CoordinatorSettings {
     #[command(flatten)]
     common: Common<CoordinatorName>,
-    /// All 1, 3 or 5 coordinators, with commas between [default: this one alone]
+    /// The 1, 3 or 5 that form the cluster, with commas between [default: this one alone]
     #[arg(long, env = "GODWIT_MEMBERS", value_name = "NAMES", value_parser = member)]
     #[arg(value_delimiter = ',', action = ArgAction::Set)]
     members: Vec<CoordinatorName>,
@@ -97,10 +97,13 @@ fn defaults() -> Config {
     Config::new(name, servers, PathBuf::new(), String::new())
 }
 
-pub(crate) fn coordinator(args: CoordinatorArgs) -> Result<()> {
-    let settings = args.resolve()?;
+/// For the commands that run in a stopped coordinator's place.
+pub(crate) fn coordinator_config(args: &CoordinatorArgs) -> Result<Config> {
+    config_of(args.resolve()?)
+}
+
+fn config_of(settings: CoordinatorSettings) -> Result<Config> {
     let name = settings.common.name()?;
-    let log = settings.common.log("coordinator", name.as_str());
     let servers = settings.common.servers()?.near(&settings.region);
     let mut config = Config::new(name, servers, settings.common.data_dir, settings.store);
     if !settings.members.is_empty() {
@@ -120,7 +123,13 @@ pub(crate) fn coordinator(args: CoordinatorArgs) -> Result<()> {
     config.scheduling.max_finished_jobs = settings.max_finished_jobs;
     config.scheduling.max_retry_backoff = settings.max_retry_backoff;
     config.scheduling.fault_cooldown = settings.fault_cooldown;
-    let mut config = config.checked().map_err(usage)?;
+    config.checked().map_err(usage)
+}
+
+pub(crate) fn coordinator(args: CoordinatorArgs) -> Result<()> {
+    let settings = args.resolve()?;
+    let mut config = config_of(settings.clone())?;
+    let log = settings.common.log("coordinator", config.name.as_str());
     let hooks =
         settings.common.allow_chaos.then(|| Hooks::of_coordinator(&mut config)).transpose()?;
     super::serve(log, |shutdown| hooks::around(hooks, godwit_coordinator::run(config, shutdown)))

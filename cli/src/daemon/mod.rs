@@ -20,7 +20,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 
 pub(crate) use agent::{AgentArgs, DEFAULT_GPU_MODEL, agent, agent_config, gpu_model, place_name};
-pub(crate) use coordinator::{CoordinatorArgs, coordinator};
+pub(crate) use coordinator::{CoordinatorArgs, coordinator, coordinator_config};
 pub(crate) use hooks::sit_out_if_asked;
 pub(crate) use signals::StopSignals;
 pub(crate) use store::{StoreFlags, store_location};

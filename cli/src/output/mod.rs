@@ -71,7 +71,7 @@ async fn print_attempts(cluster: &Cluster, mut job: JobView, request: &Request) 
             job = cluster.news_of(&job).await?;
             continue;
         };
-        let before = job.attempts.iter().find(|before| before.number + 1 == attempt.number);
+        let before = job.attempts.iter().rfind(|before| before.number < attempt.number);
         if let (Some(before), None) = (before, request.attempt) {
             printer.remark(&handover(before, attempt));
         }

@@ -16,6 +16,7 @@ mod examples;
 mod exec;
 mod failover;
 mod gangs;
+mod group;
 mod job_walls;
 mod live;
 mod nodes;

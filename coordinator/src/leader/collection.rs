@@ -140,6 +140,16 @@ impl Collector<'_> {
                 view
             }
         };
+        // A backup names checkpoints that are about to go, so a restore needs word of their heirs.
+        let own = state.kept_checkpoints(job).iter().filter(|kept| kept.origin.is_none());
+        let own: Vec<_> = own.cloned().collect();
+        if !own.is_empty()
+            && (settled.is_some() || !view.state.is_finished())
+            && let Err(error) = office.store.history().put_checkpoints(tenant, job, &own).await
+        {
+            // Deleting goes ahead, for it may be what a full store needs.
+            tracing::warn!("cannot list the checkpoints of job {job} in the store: {error}");
+        }
         let settled = settled.max(settled_in(&view));
         let is_spent = |epoch, id| {
             let origin = Origin { job, id };

@@ -135,7 +135,9 @@ impl Filter<'_> {
                 let tenants = kin_of(tenant, tenants).into();
                 return Ok(Some(part(Event::TenantsSet { tenants })));
             }
-            Event::ClusterFormed { .. } | Event::PolicySet { .. } => unfiltered,
+            Event::ClusterFormed { .. }
+            | Event::ClusterRestored { .. }
+            | Event::PolicySet { .. } => unfiltered,
             // A kind of event that is about neither a job nor a node is hidden until it is listed.
             event => match event.job() {
                 Some(job) => self.wants(state, job).await?,

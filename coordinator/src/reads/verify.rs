@@ -102,11 +102,13 @@ async fn checkpoints(office: &Office, state: &State, quick: bool) -> Check {
     while let Some(found) = looks.next().await {
         match found {
             Some((text, StoreError::Damaged(_))) => problems.push(text),
-            Some((text, _)) => {
-                unchecked.push(text + "; the rest were not tried");
-                break;
-            }
+            Some((text, _)) => unchecked.push(text),
             None => {}
+        }
+        // Each look at a store that is down takes its time.
+        if unchecked.len() == MAX_LISTED - 1 {
+            unchecked.push("the rest were not tried".into());
+            break;
         }
     }
     check("checkpoints", covered, problems, unchecked)

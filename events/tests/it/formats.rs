@@ -293,9 +293,9 @@ fn a_batch_cut_short_anywhere_is_refused() {
 }
 
 /// A tag, a time, a length and the data, three times.
-const OUTPUT: &str = "11e803000000000000030000006f6b0a\
-                      12e90300000000000002000000ff00\
-                      13ea030000000000000100000021";
+const OUTPUT: &str = "11e80300000000000003000000ac751a0f6f6b0a\
+    12e903000000000000020000000582e9f9ff00\
+    13ea03000000000000010000000112395921";
 
 fn frames() -> Vec<Frame> {
     let frame = |stream, at, data: &[u8]| Frame { stream, at: Timestamp(at), data: data.into() };
@@ -339,7 +339,7 @@ fn a_long_write_becomes_several_frames() {
 
 #[test]
 fn an_unknown_tag_or_an_impossible_length_is_damage() {
-    for header in ["21e80300000000000003000000", "11e80300000000000001000100"] {
+    for header in ["21e8030000000000000300000000000000", "11e8030000000000000100010000000000"] {
         assert_eq!(FrameReader::default().push(&unhex(header)), Err(DamagedOutput));
     }
 }

@@ -70,3 +70,56 @@ impl State {
         problems
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use godwit_events::spec::JobSpec;
+    use godwit_events::{AttemptId, Event, Seat, Timestamp};
+    use serde_json::{from_value, json};
+
+    use super::*;
+    use crate::{Draft, Settings};
+
+    /// Two jobs, each placed on one of a node's two cards.
+    fn placed_on(cards: [u8; 2]) -> State {
+        let settings = Settings::default();
+        let mut draft = Draft::new(State::default(), &settings, Timestamp(1));
+        let gpu = |uuid| json!({"uuid": uuid, "model": "h100", "memory": "80Gi"});
+        let info = json!({
+            "address": "h", "region": "r", "spot": false, "simulated": true, "version": "0",
+            "gpus": [gpu("a"), gpu("b")], "cpus": 8, "memory": "8Gi", "containers": false,
+        });
+        let id = "00000000-0000-0000-0000-000000000001";
+        let incarnation = json!({"disk": id, "boot": id});
+        let joined =
+            json!({"node_joined": {"node": "n", "incarnation": incarnation, "info": info}});
+        draft.emit(from_value(joined).unwrap());
+        for (job, card) in (1..).map(JobId).zip(cards) {
+            let spec = JobSpec::from_value(json!({"run": "true"})).unwrap();
+            let submitted = json!({"job": job, "tenant": "t", "spec": spec, "after": []});
+            draft.emit(from_value(json!({"job_submitted": submitted})).unwrap());
+            let seat: Seat = from_value(json!({"node": "n", "gpus": [card]})).unwrap();
+            let placed =
+                json!({"attempt": AttemptId { job, number: 1 }, "seats": [seat], "port": 1});
+            draft.emit(from_value::<Event>(json!({"attempt_placed": placed})).unwrap());
+        }
+        draft.finish(1).state
+    }
+
+    #[test]
+    fn a_card_with_two_owners_is_found() {
+        assert_eq!(placed_on([0, 1]).contested_devices(), [""; 0]);
+        assert!(placed_on([1, 1]).contested_devices()[0].contains("both own GPU 1 of n"));
+    }
+
+    #[test]
+    fn an_attempt_that_went_without_giving_back_its_card_and_quota_is_found() {
+        let mut state = placed_on([0, 1]);
+        assert_eq!(state.leaks(), [""; 0]);
+        Arc::make_mut(state.jobs.get_mut(&JobId(2)).unwrap()).attempts.clear();
+        let found = state.leaks();
+        assert!(found[0].contains("booked on n") && found[1].contains("tenant t"), "{found:?}");
+    }
+}

@@ -57,7 +57,10 @@ impl fmt::Display for Audience {
 fn is_public(event: &Event) -> bool {
     let is_about_cluster = matches!(
         event,
-        Event::ClusterFormed { .. } | Event::PolicySet { .. } | Event::TenantsSet { .. }
+        Event::ClusterFormed { .. }
+            | Event::ClusterRestored { .. }
+            | Event::PolicySet { .. }
+            | Event::TenantsSet { .. }
     );
     is_about_cluster || (event.node().is_some() && event.job().is_none())
 }
