@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use anyhow::{bail, ensure};
 use godwit_artifacts::StoreAccess;
-use godwit_bus::Servers;
+use godwit_bus::{Servers, StreamSettings};
 use godwit_events::CoordinatorName;
 use godwit_events::units::{ByteSize, Span};
 use godwit_scheduler::Settings;
@@ -41,6 +41,8 @@ pub struct Config {
     /// The least growth of the log that is worth a snapshot.
     pub snapshot_bytes: ByteSize,
     pub scheduling: Settings,
+    /// Without this, CloudEvents travel only through the API.
+    pub streams: Option<StreamSettings>,
     /// Without this, it serves no HTTP API.
     pub http: Option<HttpConfig>,
     pub telemetry: godwit_telemetry::Settings,
@@ -64,6 +66,7 @@ impl Config {
             node_timeout: Span::from_secs(10),
             snapshot_bytes: ByteSize(16 << 20),
             scheduling: Settings::default(),
+            streams: None,
             http: None,
             telemetry: godwit_telemetry::Settings::default(),
             witness: None,

@@ -45,6 +45,13 @@ pub(crate) fn in_region(region: &str) -> String {
     format!("server_tags: [\"region:{region}\"]\nping_interval: \"3s\"\nping_max: 3\n")
 }
 
+/// Turns on what keeps the event feeds and the inbox. `by_region` puts each of a stream's three
+/// replicas in another region, and so takes three regions.
+pub(crate) fn jetstream(folder: &str, by_region: bool) -> String {
+    let spread = if by_region { ", unique_tag: \"region:\"" } else { "" };
+    format!("jetstream {{store_dir: {}{spread}}}\n", quoted(folder))
+}
+
 /// What all the servers of one cluster have in common.
 pub(crate) struct Group<'a> {
     /// The cluster's folder. The server would take a relative path from where it was started.

@@ -1,6 +1,7 @@
 //! `godwit doctor`: checks that run side by side, each with a time limit and a remedy.
 
 mod cluster;
+mod events;
 mod machine;
 mod node;
 
@@ -96,11 +97,12 @@ pub(super) async fn execute(args: Args) -> Result<ExitCode> {
             None => cluster::check(&args.cluster, limit).await,
         }
     };
-    let (driver, cgroups, containers, [bus, clock, store], notices) = tokio::join!(
+    let (driver, cgroups, containers, [bus, clock, store], events, notices) = tokio::join!(
         machine::driver(agent, limit),
         machine::cgroups(agent, limit),
         machine::containers(agent, limit),
         of_cluster,
+        events::check(&args.cluster, agent.is_some(), limit),
         node::notices(agent, limit),
     );
     let checks = [
@@ -110,6 +112,7 @@ pub(super) async fn execute(args: Args) -> Result<ExitCode> {
         ("bus", bus),
         ("clock", clock),
         ("store", store),
+        ("events", events),
         ("notices", notices),
     ];
     let checks = checks.map(|(name, finding)| Check { name, finding });

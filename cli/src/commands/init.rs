@@ -68,7 +68,7 @@ pub(super) struct Args {
     #[arg(long, value_name = "NAME,..", value_delimiter = ',', value_parser = name::<AdminName>)]
     #[arg(default_value = "admin")]
     admins: Vec<AdminName>,
-    /// Where each daemon makes a folder of its own, on its machine's local disk
+    /// Where each daemon and NATS server makes a folder of its own, on its machine's local disk
     #[arg(long, value_name = "DIR", default_value = "/var/lib/godwit")]
     #[arg(value_parser = on_every_machine)]
     data_dir: String,
@@ -107,8 +107,8 @@ pub(super) fn execute(mut args: Args) -> Result<()> {
         .map_err(|error| usage(format!("cannot use {}: {error}", args.dir.display())))?;
 
     let mut registry = Registry::open(Path::new(&root))?;
-    let servers = write_servers(&root, &args.nats, routes, &certificates)?;
     let data_dir = args.data_dir.trim_end_matches('/');
+    let servers = write_servers(&root, data_dir, &args.nats, routes, &certificates)?;
     let own_dir = format!("{data_dir}/agent-{}", registry::NAME);
     let login = |node: &Placed<NodeName>| Identity::Node(node.item.clone());
     let regions =
@@ -136,6 +136,9 @@ pub(super) fn execute(mut args: Args) -> Result<()> {
         settings.insert("metrics_listen".into(), metrics(COORDINATOR_METRICS_PORT).into());
         if let Some(region) = region.as_deref() {
             settings.extend(toml::toml! { region = region  network = "wan" });
+        }
+        if args.nats.len() == 2 {
+            settings.extend(toml::toml! { stream_replicas = 2 });
         }
         let preferred = args.leader_region.as_deref();
         settings.extend(preferred.map(|region| ("leader_region".into(), region.into())));
@@ -198,6 +201,7 @@ fn claim(dir: &Path) -> io::Result<String> {
 
 fn write_servers(
     root: &str,
+    data_dir: &str,
     hosts: &[Placed<Host>],
     routes: Vec<Host>,
     tls: &Certificates,
@@ -209,11 +213,13 @@ fn write_servers(
     tls.ca_key.iter().try_for_each(|key| write("ca-key.pem", key))?;
 
     let group = Group { root, has_ca: tls.ca.is_some(), routes, route_password: new_password()? };
+    let regions = std::collections::BTreeSet::from_iter(hosts.iter().flat_map(|it| &it.region));
     let mut servers = Vec::new();
     for (position, Placed { region, item: host }) in hosts.iter().enumerate() {
         let number = if hosts.len() == 1 { String::new() } else { format!("-{}", position + 1) };
         let config = format!("{}/nats{number}.conf", nats_conf::FOLDER);
-        write(&config, &group.server(position, host, region.as_deref()))?;
+        let streams = nats_conf::jetstream(&format!("{data_dir}/nats{number}"), regions.len() >= 3);
+        write(&config, &(group.server(position, host, region.as_deref()) + &streams))?;
         servers.push(Server { url: format!("tls://{host}"), region: region.clone(), config });
     }
     Ok(servers)

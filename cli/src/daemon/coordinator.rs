@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::ArgAction;
+use godwit_bus::StreamSettings;
 use godwit_coordinator::{Config, Network};
 use godwit_events::units::{ByteSize, Span};
 use godwit_events::{CoordinatorName, InvalidName};
@@ -78,6 +79,15 @@ pub(crate) struct CoordinatorSettings {
     #[arg(long, env = "GODWIT_MAX_FINISHED_JOBS", value_name = "N")]
     #[arg(default_value_t = defaults().scheduling.max_finished_jobs)]
     max_finished_jobs: usize,
+    /// How many events each feed keeps in JetStream
+    #[arg(long, env = "GODWIT_FEED_EVENTS", value_name = "N")]
+    #[arg(default_value_t = StreamSettings::default().feed_events)]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..))]
+    feed_events: u32,
+    /// Copies of each JetStream stream [default: 3 if NATS is a cluster, else 1]
+    #[arg(long, env = "GODWIT_STREAM_REPLICAS", value_name = "N")]
+    #[arg(value_parser = clap::value_parser!(u8).range(1..=5))]
+    stream_replicas: Option<u8>,
     #[command(flatten)]
     http: HttpFlags,
 }
@@ -117,6 +127,8 @@ fn config_of(settings: CoordinatorSettings) -> Result<Config> {
     config.network = settings.network;
     config.node_timeout = settings.node_timeout;
     config.snapshot_bytes = settings.snapshot_bytes;
+    let replicas = settings.stream_replicas.map(usize::from);
+    config.streams = Some(StreamSettings { replicas, feed_events: settings.feed_events });
     config.scheduling.retry_backoff = settings.retry_backoff;
     config.scheduling.kill_grace = settings.kill_grace;
     config.scheduling.finished_retention = settings.finished_retention;

@@ -11,7 +11,7 @@ use tokio::time::{sleep, timeout};
 
 use super::children::{Children, Role};
 use super::folder::Folder;
-use crate::access::nats_conf::USERS;
+use crate::access::nats_conf::{self, USERS};
 use crate::access::registry::Server;
 
 const PROGRAM: &str = "nats-server";
@@ -126,7 +126,8 @@ impl Launch<'_> {
     }
 
     fn write_settings(&self, port: i32, route_port: i32) -> Result<String> {
-        let more = (self.more)(route_port);
+        let streams = format!("{}/jetstream/{}", self.folder.root(), self.name);
+        let more = nats_conf::jetstream(&streams, self.region.is_some()) + &(self.more)(route_port);
         let text = format!("host: \"127.0.0.1\"\nport: {port}\ninclude \"{USERS}\"\n{more}");
         self.folder.write(&self.file(), &text)
     }

@@ -115,6 +115,14 @@ fn in_words(view: &EventView) -> Option<String> {
         Event::StoreReached { region }
         | Event::StoreLost { region }
         | Event::StoreEmptied { region } => region,
+        Event::RequestSettled { receipt, .. } => {
+            let outcome = match &receipt.outcome {
+                Ok(_) => "accepted".into(),
+                Err(error) => jobs::with_reason("rejected", &error.to_string()),
+            };
+            let request = &receipt.request;
+            format!("{} {} of {} {outcome}", request.kind, request.id, request.source)
+        }
         Event::PolicySet { policy } => policy::in_brief(&policy),
         Event::TenantsSet { tenants } => match tenants.tenants.len() {
             0 => "no tenants".into(),

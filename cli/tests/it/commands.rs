@@ -191,7 +191,7 @@ fn nodes_are_shown_as_simulated_and_leave_and_return() {
 fn events_follow_a_job_to_its_end_and_replay_returns_to_any_of_them() {
     let cluster = Cluster::start("");
     let job = cluster.submit(json!({"run": "gate go"}));
-    let following = Background::start(&cluster, &["events", "-f", "--json", &job]);
+    let following = Background::start(&cluster, &["events", "-f", "--raw", &job]);
     following.says("stdout", "member_started");
     cluster.open_gate("go");
     let lines = following.ends().stdout;

@@ -88,7 +88,7 @@ async fn each_of_1000_submissions_runs_once_although_the_leader_is_killed_among_
 }
 
 fn history(cluster: &Cluster) -> Vec<EventView> {
-    let lines = cluster.ok(&["events", "--json"]);
+    let lines = cluster.ok(&["events", "--raw"]);
     lines.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
 }
 

@@ -4,6 +4,7 @@ mod cluster;
 
 mod bad_input;
 mod checkpoints;
+mod cloudevents;
 mod comforts;
 mod commands;
 mod containers;

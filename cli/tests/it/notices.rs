@@ -76,7 +76,7 @@ impl Cluster {
     #[track_caller]
     fn sources(&self, count: usize) -> Vec<String> {
         let sources = || {
-            let printed = self.ok(&["events", "--json"]);
+            let printed = self.ok(&["events", "--raw"]);
             let values = serde_json::Deserializer::from_str(&printed).into_iter::<Value>();
             let values =
                 values.map(Result::unwrap).flat_map(|v| v.as_array().cloned().unwrap_or(vec![v]));

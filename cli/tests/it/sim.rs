@@ -110,7 +110,7 @@ fn history_replays_a_real_cluster_as_it_does_the_file_of_its_events() {
     let cluster = Cluster::start("--nodes 1 --gpus 1");
     let jobs = [0, 1].map(|_| cluster.submit(json!({"run": "sleep 1"})));
     jobs.iter().for_each(|job| drop(cluster.succeeds(job)));
-    cluster.write("past.jsonl", cluster.ok(&["events", "--json"]));
+    cluster.write("past.jsonl", cluster.ok(&["events", "--raw"]));
 
     let live: Vec<Value> = cluster.json(&words("sim history --since 7d --policy fifo"));
     let filed: Vec<Value> = cluster.json(&words("sim history --events past.jsonl --policy fifo"));

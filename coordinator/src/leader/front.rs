@@ -45,6 +45,10 @@ pub(super) async fn listen(office: Arc<Office>) -> anyhow::Result<Infallible> {
                 continue;
             }
         };
+        // JetStream sends empty answers to any subject that a tenant names, and those read as `{}`.
+        if incoming.reply.is_none() && incoming.payload.as_ref().is_ok_and(|it| it.is_empty()) {
+            continue;
+        }
         let caller = Caller::new(bus, incoming.reply.clone());
         let identify = if is_admin { Origin::of_admin } else { Origin::of_tenant };
         match identify(&incoming.subject) {

@@ -90,6 +90,9 @@ async fn serve(
     tasks.spawn(nodes::listen(office.clone()));
     tasks.spawn(renewals::keep_leases(office.clone()));
     tasks.spawn(front::listen(office.clone()));
+    if let Some(settings) = coordinator.config.streams {
+        tasks.spawn(feed::serve(office.clone(), settings));
+    }
     tasks.spawn(telemetry::answer_members(office.clone()));
     coordinator.telemetry.took_office(&office);
     tracing::info!("serving cluster {cluster} from event {}", office.state().head().seq);

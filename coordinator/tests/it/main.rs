@@ -3,6 +3,7 @@
 mod agent;
 mod bad_input;
 mod cluster;
+mod feed;
 mod group;
 mod history;
 mod jobs;

@@ -272,8 +272,6 @@ fn fact(event: &Event) -> Fact {
         Event::TokenRevoked { name } => Fact::TokenRevoked { token: name.to_string() },
         Event::JobsForgotten { jobs } => Fact::JobsArchived { jobs },
         Event::KeysExpired { keys } => Fact::KeysExpired { count: keys.len() },
-        #[allow(unreachable_patterns)]
-        _ => Fact::Other {},
     }
 }
 

@@ -228,6 +228,4 @@ facts! {
     "godwit.v1.cluster.jobs_archived" JobsArchived { jobs: Vec<JobId> }
     /// Idempotency keys may be used again. For admins.
     "godwit.v1.cluster.keys_expired" KeysExpired { count: usize }
-    /// Something that this release has no type for. For admins, unless it is about a job or node.
-    "godwit.v1.cluster.changed" Other {}
 }

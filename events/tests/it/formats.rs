@@ -285,6 +285,18 @@ fn every_event_can_be_shown_as_json() {
 }
 
 #[test]
+fn every_event_has_a_public_type_whose_fields_hide_no_common_one() {
+    use godwit_events::feed::{FeedEvent, Timeline};
+    let batch = batch_of(events().into_iter().map(|(event, _)| event).collect());
+    for record in batch.records() {
+        let event =
+            FeedEvent::new(Timeline { cluster: Default::default(), epoch: 1 }, record, None);
+        assert!(event.fact().is_some(), "{event:?}");
+        assert_eq!(codec::from_json(&codec::to_json(&event)), Ok(event));
+    }
+}
+
+#[test]
 fn a_batch_cut_short_anywhere_is_refused() {
     let bytes = codec::encode(&batch_of(events().into_iter().map(|(event, _)| event).collect()));
     for length in 0..bytes.len() {

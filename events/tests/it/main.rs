@@ -1,5 +1,6 @@
 //! Tests of the vocabulary: what users write, and what must never change once stored.
 
+mod cloudevents;
 mod formats;
 mod job_file;
 mod messages;

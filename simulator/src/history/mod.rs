@@ -73,7 +73,7 @@ impl Past {
         reader.finish()
     }
 
-    /// Reads what `godwit events --json` printed.
+    /// Reads what `godwit events --raw` printed.
     pub fn from_file(path: &Path, window: Window) -> Result<Self, Error> {
         let unreadable = |error| Error::in_file(path, error);
         let mut file = BufReader::new(File::open(path).map_err(unreadable)?);
@@ -87,7 +87,7 @@ impl Past {
             let text = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line).trim_ascii();
             if !text.is_empty() {
                 let event = serde_json::from_slice(text).map_err(|error| {
-                    let advice = "give the output of `godwit events --json`, in UTF-8";
+                    let advice = "give the output of `godwit events --raw`, in UTF-8";
                     let column = error.column();
                     Error::on_line(
                         path,

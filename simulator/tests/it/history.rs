@@ -217,7 +217,7 @@ fn a_file_of_events_is_read_or_refused_with_its_line() {
     let past = read(format!("\u{feff}{}", lines.join("\r\n\r\n"))).unwrap();
     assert_near(past.run(&[]).unwrap()[0].figures.makespan_s, 400.0);
 
-    assert_refused(read(format!("{}\n{{", lines[0])), &["past.jsonl:2: ", "events --json"]);
+    assert_refused(read(format!("{}\n{{", lines[0])), &["past.jsonl:2: ", "events --raw"]);
     assert_refused(read(format!("{}\n{}", lines[1], lines[0])), &[":2: ", "in order"]);
     assert_refused(read(lines[1].replace("tenant", "x")), &[":1: ", "tenant"]);
     let mut hasty = queue();

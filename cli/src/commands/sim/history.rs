@@ -23,7 +23,7 @@ with the first row.
 
 Examples:
   godwit sim history --since 7d --policy afs-l
-  godwit events --json > past.jsonl; godwit sim history --events past.jsonl --html report.html")]
+  godwit events --raw > past.jsonl; godwit sim history --events past.jsonl --html report.html")]
 pub(in crate::commands) struct Args {
     /// Start this long ago, or at a time such as '2030-01-31 14:20'
     #[arg(long, value_name = "SPAN|TIME", value_parser = past_time)]
@@ -31,7 +31,7 @@ pub(in crate::commands) struct Args {
     /// End this long ago, or at a time
     #[arg(long, value_name = "SPAN|TIME", value_parser = past_time)]
     until: Option<Timestamp>,
-    /// Read what `godwit events --json` printed, and ask no cluster
+    /// Read what `godwit events --raw` printed, and ask no cluster
     #[arg(long, value_name = "FILE")]
     events: Option<PathBuf>,
     #[command(flatten)]

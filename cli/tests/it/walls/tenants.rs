@@ -57,7 +57,7 @@ fn a_tenant_can_neither_see_nor_touch_anothers_job() {
         assert!(site.ok_as("red", &listing).contains(PRIVATE), "{listing:?}");
         assert!(!site.ok_as("blue", &listing).contains(PRIVATE), "{listing:?}");
     }
-    for listing in [["events", "--json"], ["replay", "--json"]] {
+    for listing in [["events", "--json"], ["events", "--raw"], ["replay", "--json"]] {
         assert!(site.ok_as("red", &listing).contains("step-7"));
         assert!(!site.ok_as("blue", &listing).contains("step-7"));
     }
@@ -86,7 +86,7 @@ async fn a_job_stays_its_tenants_own_in_the_archive() {
     let job = start_red_job(&site);
     let while_running = site.cluster.json::<Replayed>(&["replay"]).seq.to_string();
     site.cluster.open_gate("finish");
-    let history = |tenant| site.ok_as(tenant, &["events", "--json"]);
+    let history = |tenant| site.ok_as(tenant, &["events", "--raw"]);
     watch("it is archived", || history("red"), |all| all.contains("jobs_forgotten"));
 
     for command in ["status", "logs", "events"] {
@@ -154,7 +154,7 @@ async fn only_an_admin_manages_the_cluster_and_events_say_who_did_what() {
     assert!(ask(&site, "blue", "list", as_list(false)).await["ok"].is_object());
     assert_eq!(ask(&site, "blue", "list", as_list(true)).await["error"]["code"], "forbidden");
 
-    let all = events(&site.cluster.ok(&["events", "--json"]));
+    let all = events(&site.cluster.ok(&["events", "--raw"]));
     assert!(all.iter().map(|event| event.seq).eq(1..=all.len() as u64));
     for (kind, by) in [
         ("cluster_formed", None),
@@ -173,5 +173,5 @@ async fn only_an_admin_manages_the_cluster_and_events_say_who_did_what() {
         set.data["tenants"]["tenants"].as_object().unwrap().keys().cloned().collect::<Vec<_>>()
     };
     assert_eq!(declared(all), ["blue", "red"]);
-    assert_eq!(declared(events(&site.ok_as("blue", &["events", "--json"]))), ["blue"]);
+    assert_eq!(declared(events(&site.ok_as("blue", &["events", "--raw"]))), ["blue"]);
 }

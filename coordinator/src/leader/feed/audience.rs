@@ -59,6 +59,9 @@ fn is_public(event: &Event) -> bool {
         event,
         Event::ClusterFormed { .. }
             | Event::ClusterRestored { .. }
+            | Event::StoreReached { .. }
+            | Event::StoreLost { .. }
+            | Event::StoreEmptied { .. }
             | Event::PolicySet { .. }
             | Event::TenantsSet { .. }
     );

@@ -29,7 +29,6 @@ use super::Office;
 /// Before a part that failed tries again.
 const PAUSE: Duration = Duration::from_millis(500);
 
-#[allow(dead_code)]
 pub(super) async fn serve(
     office: Arc<Office>,
     settings: StreamSettings,
