@@ -19,6 +19,8 @@ pub mod feed;
 pub mod inbox;
 pub mod limits;
 pub mod output;
+#[doc(hidden)]
+pub mod planted;
 pub mod policy;
 pub mod spec;
 pub mod subjects;

@@ -10,6 +10,7 @@ use godwit_bus::{Bus, Incoming, Listener, Retry};
 use godwit_events::agent::{AssignmentSet, Command, Join, ReadOutput, Report, Stamp, Welcome};
 use godwit_events::api::{ApiError, ErrorCode, Reply};
 use godwit_events::limits::{MAX_NODE_JOBS, MAX_REQUEST_BYTES};
+use godwit_events::planted::Bug;
 use godwit_events::{NodeInfo, codec, subjects};
 use serde::de::DeserializeOwned;
 use tokio::task::JoinSet;
@@ -192,7 +193,9 @@ impl Link<'_> {
                         {
                             return Ok(());
                         }
-                        Ok(Command::Assign(set)) if set.stamp.supersedes(&applied) => {
+                        Ok(Command::Assign(set))
+                            if set.stamp.supersedes(&applied) || Bug::AcceptStaleSets.is_planted() =>
+                        {
                             applied = self.apply(set).await?;
                             break;
                         }

@@ -8,6 +8,7 @@ use anyhow::Context;
 use godwit_bus::{Bus, BusError};
 use godwit_events::agent::{AssignmentSet, MemberReport, Warning};
 use godwit_events::api::{ApiError, ErrorCode};
+use godwit_events::planted::Bug;
 use godwit_events::units::Span;
 use godwit_events::{AttemptId, Rank};
 use tokio::task::JoinSet;
@@ -85,6 +86,7 @@ impl Roster {
 
         for assignment in set.assignments {
             let in_the_way = self.leaving.iter().filter(|old| old.intent.blocks(&assignment));
+            let in_the_way = in_the_way.filter(|_| !Bug::StartOnBusyGpus.is_planted());
             let duty = Duty {
                 predecessors: in_the_way.map(|old| old.life()).collect(),
                 stamp: set.stamp,

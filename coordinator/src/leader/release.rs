@@ -9,6 +9,7 @@ use std::sync::Arc;
 use anyhow::bail;
 use godwit_events::agent::Welcome;
 use godwit_events::api::ApiError;
+use godwit_events::planted::Bug;
 use godwit_events::{Actor, Batch, NodeName};
 use godwit_scheduler::{Answer, State};
 use tokio::sync::{mpsc, oneshot};
@@ -61,7 +62,9 @@ pub(super) async fn release(
         let mut committed = None;
         match proposed {
             Some((commit, batch)) => {
-                commit.applied().await?;
+                if !Bug::ReplyBeforeCommit.is_planted() {
+                    commit.applied().await?;
+                }
                 office.coordinator.telemetry.timings.commit.time(decided_at.elapsed(), &[]);
                 // Before any answer, so that a caller's next read sees what it did.
                 office.committed.send_replace(state.clone());

@@ -13,6 +13,7 @@ use anyhow::Context;
 use godwit_bus::Incoming;
 use godwit_events::agent::Renew;
 use godwit_events::api::{ApiError, ErrorCode};
+use godwit_events::planted::Bug;
 use godwit_events::subjects;
 use godwit_scheduler::{CutOff, Input};
 use tokio::task::JoinSet;
@@ -69,7 +70,9 @@ async fn wait_out_leases(office: &Office) -> Infallible {
         let now = Instant::now();
         let end = |cut, wait: Duration| (cut, ends.get(&cut).copied().unwrap_or(now + wait));
         ends = state.cut_off().map(|(cut, it)| end(cut, it.surely_over().as_duration())).collect();
-        for (cut, _) in ends.iter().filter(|(_, end)| **end <= now) {
+        for (cut, _) in
+            ends.iter().filter(|(_, end)| **end <= now || Bug::IgnoreLeases.is_planted())
+        {
             office.queue.push(Input::LeasesOver(*cut), 0, Asker::Nobody).await;
         }
         sleep(LOOK_EVERY).await;

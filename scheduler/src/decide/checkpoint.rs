@@ -5,6 +5,7 @@ use std::sync::Arc;
 use godwit_events::agent::{Mark, PartReport, PartResult};
 use godwit_events::limits::MAX_ENTRY_BYTES;
 use godwit_events::spec::Every;
+use godwit_events::planted::Bug;
 use godwit_events::units::Span;
 use godwit_events::{AttemptId, Checkpoint, CheckpointId, Event, Rank};
 
@@ -51,7 +52,10 @@ impl Draft<'_> {
                 shorten(&mut reason);
                 self.emit(Event::CheckpointAbandoned { attempt: id, save, reason });
             }
-            PartResult::Uploaded(part) if upload.parts.len() + 1 < attempt.uploaders().len() => {
+            PartResult::Uploaded(part)
+                if upload.parts.len() + 1 < attempt.uploaders().len()
+                    && !Bug::CommitPartialCheckpoints.is_planted() =>
+            {
                 self.emit(Event::PartUploaded { attempt: id, rank, part });
             }
             PartResult::Uploaded(part) => {

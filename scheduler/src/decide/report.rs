@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use godwit_events::agent::{Load, MemberReport, Report};
 use godwit_events::limits::MAX_TAIL_BYTES;
+use godwit_events::planted::Bug;
 use godwit_events::spec::RunOn;
 use godwit_events::units::Span;
 use godwit_events::{AttemptId, Event, Exit, ExitStatus, NodeName, Progress, Rank, StopReason};
@@ -44,6 +45,11 @@ impl Draft<'_> {
             };
             if let Some(rank) = rank.filter(is_meant) {
                 self.take_member_report(rank, member);
+            } else if Bug::NoAttemptFence.is_planted()
+                && let Some(current) =
+                    self.state.jobs.get(&member.attempt.job).and_then(|job| job.current())
+            {
+                self.take_member_report(0, MemberReport { attempt: current.id, ..member });
             }
         }
     }

@@ -2,6 +2,7 @@
 
 use godwit_events::api::{ApiError, CheckpointRef, ErrorCode, Submitted};
 use godwit_events::limits::MAX_UNFINISHED_JOBS;
+use godwit_events::planted::Bug;
 use godwit_events::spec::{ArraySpec, JobSpec};
 use godwit_events::{
     Checkpoint, CheckpointId, Dependency, Digest, Event, JobId, Key, TenantName, TraceParent,
@@ -49,7 +50,9 @@ impl Submission {
 impl Draft<'_> {
     pub(crate) fn submit(&mut self, submission: Submission) -> Result<Submitted, ApiError> {
         let tasks = submission.spec.array.as_ref().map(ArraySpec::len);
-        if let Some((id, existing)) = self.earlier_job(&submission)? {
+        if let Some((id, existing)) = self.earlier_job(&submission)?
+            && !Bug::NoIdempotency.is_planted()
+        {
             return Ok(Submitted { id, tasks, existing, warnings: self.warnings(id) });
         }
         let claims = submission.further_claims(self.state.next_job_id());

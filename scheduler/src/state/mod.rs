@@ -28,6 +28,7 @@ mod tokens;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
+use godwit_events::planted::Bug;
 use godwit_events::policy::PolicySettings;
 use godwit_events::tenants::Tenants;
 use godwit_events::{
@@ -77,7 +78,7 @@ impl State {
     /// Applies a batch, unless it was decided on a state other than this one. Such an orphan is
     /// dropped, by every replica alike, and the answer is `false`.
     pub fn apply(&mut self, batch: &Batch) -> bool {
-        let follows = batch.after == self.head;
+        let follows = batch.after == self.head || Bug::ApplyOrphans.is_planted();
         if follows {
             self.apply_through(batch, Seq::MAX);
         }

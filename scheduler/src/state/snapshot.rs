@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use godwit_events::codec::{self, DecodeError, Json};
+use godwit_events::planted::Bug;
 use godwit_events::policy::PolicySettings;
 use godwit_events::spec::JobSpec;
 use godwit_events::tenants::Tenants;
@@ -64,6 +65,7 @@ impl State {
             (*position, Cow::Borrowed(&**job))
         });
         let jobs = jobs.collect();
+        let keys = self.keys.iter().filter(|_| !Bug::ForgetKeysInSnapshots.is_planted());
         codec::encode(&Snapshot::V1(Records {
             head: self.head,
             time: self.time,
@@ -73,7 +75,7 @@ impl State {
             nodes: self.nodes.iter().map(|(name, n)| (name.clone(), Cow::Borrowed(&**n))).collect(),
             specs,
             jobs,
-            keys: self.keys.iter().map(|(key, claim)| (key.clone(), claim.clone())).collect(),
+            keys: keys.map(|(key, claim)| (key.clone(), claim.clone())).collect(),
             receipts: self.receipts.to_vec(),
             policy: Json(Arc::clone(&self.policy)),
             tenants: Json(Arc::clone(&self.tenants)),
