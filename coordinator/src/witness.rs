@@ -1,6 +1,7 @@
 //! A view from inside, for a simulation that checks what no client can see.
 
 use std::fmt::Debug;
+use std::time::Duration;
 
 use godwit_events::Batch;
 use godwit_scheduler::State;
@@ -15,4 +16,8 @@ pub trait Witness: Debug + Send + Sync {
 
     /// The replica has taken `state` from a snapshot.
     fn restored(&self, state: &State);
+
+    /// Whether Raft is to refuse the batch that is being proposed, and how long the leader takes to
+    /// notice. It does so by itself when its lease lapses for an instant, which is too rare to test.
+    fn refusal(&self) -> Option<Duration>;
 }

@@ -124,6 +124,15 @@ impl Member {
     /// Queues a batch behind those proposed before it, without waiting for any of them.
     pub(crate) async fn propose(&self, batch: Arc<Batch>) -> anyhow::Result<Commit> {
         let (responder, commit) = ProgressResponder::complete_only();
+        if let Some(unseen) =
+            self.steward.circle.config.witness.as_ref().and_then(|it| it.refusal())
+        {
+            tokio::spawn(async move {
+                tokio::time::sleep(unseen).await;
+                drop(responder);
+            });
+            return Ok(Commit(commit));
+        }
         self.raft.write(Proposal(batch)).responder(responder).await?;
         Ok(Commit(commit))
     }

@@ -16,9 +16,9 @@ use crate::format::{Frame, Magic};
 
 pub(crate) const MAGIC: Magic = Magic(*b"GDWT-WAL");
 
-/// The open segment grows by this many zeros at a time. Syncing an overwrite is quicker than
-/// syncing an append, which must also commit the file's new size to the file system's journal.
-const GROWTH_BYTES: usize = 256 << 10;
+/// The open segment grows by up to this many zeros at a time. Syncing an overwrite is quicker
+/// than syncing an append, which must also commit the file's new size to the file system's journal.
+const GROWTH_BYTES: u64 = 256 << 10;
 
 pub(crate) fn segment_path(folder: &Path, first_frame: u64) -> PathBuf {
     folder.join(format!("{first_frame:020}.wal"))
@@ -105,10 +105,10 @@ impl Tail {
         Ok(Self { path, file, used, length: used })
     }
 
-    fn append(&mut self, mut frame: Vec<u8>) -> io::Result<()> {
+    fn append(&mut self, mut frame: Vec<u8>, growth: usize) -> io::Result<()> {
         let end = self.used + frame.len() as u64;
         if end > self.length {
-            frame.resize(frame.len() + GROWTH_BYTES, 0);
+            frame.resize(frame.len() + growth, 0);
             self.length = self.used + frame.len() as u64;
         }
         let written = self.file.write_all_at(&frame, self.used);
@@ -132,7 +132,8 @@ pub(crate) struct Segments {
 impl Segments {
     /// Makes `records` durable with one write and one sync. Must not be called after an error.
     pub(crate) fn append(&mut self, records: &[Record]) -> io::Result<()> {
-        self.tail.append(self.ledger.next_frame_of(records))?;
+        let growth = self.segment_bytes.min(GROWTH_BYTES) as usize;
+        self.tail.append(self.ledger.next_frame_of(records), growth)?;
         records.iter().for_each(|record| self.ledger.note(record));
 
         // A purge closes the segment too, so that a quiet log also gives its space back.

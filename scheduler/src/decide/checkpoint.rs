@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use godwit_events::agent::{Mark, PartReport, PartResult};
 use godwit_events::limits::MAX_ENTRY_BYTES;
-use godwit_events::spec::Every;
 use godwit_events::planted::Bug;
+use godwit_events::spec::Every;
 use godwit_events::units::Span;
 use godwit_events::{AttemptId, Checkpoint, CheckpointId, Event, Rank};
 
