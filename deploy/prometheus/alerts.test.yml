@@ -149,6 +149,42 @@ tests:
               description: >-
                 This is a bug. Switch with `godwit policy set`, and report the leader's log.
 
+  - name: "GodwitFeedHeldUp: JetStream fails briefly, and then for good"
+    interval: 1m
+    input_series:
+      - series: 'godwit_stream_troubles{job="godwit", instance="a"}'
+        values: 0 1 1 0x5 2x10
+    alert_rule_test:
+      - {eval_time: 7m, alertname: GodwitFeedHeldUp}
+      - eval_time: 17m
+        alertname: GodwitFeedHeldUp
+        exp_alerts:
+          - exp_labels: {job: godwit, severity: warning}
+            exp_annotations:
+              summary: "Events are not reaching their feeds, or the inbox is not being read."
+              description: >-
+                Scheduling goes on, and the feeds catch up afterwards. `godwit doctor` names the
+                trouble. Check that JetStream is on and has disk.
+
+  - name: "GodwitInboxHasDeadLetters: one is malformed"
+    interval: 1m
+    input_series:
+      - series: 'godwit_inbox_messages_total{job="godwit", instance="a", result="decided"}'
+        values: 0+9x10
+      - series: 'godwit_inbox_messages_total{job="godwit", instance="a", result="malformed"}'
+        values: 0x5 1x5
+    alert_rule_test:
+      - {eval_time: 5m, alertname: GodwitInboxHasDeadLetters}
+      - eval_time: 7m
+        alertname: GodwitInboxHasDeadLetters
+        exp_alerts:
+          - exp_labels: {job: godwit, severity: info}
+            exp_annotations:
+              summary: "A publisher is sending CloudEvents that cannot be read."
+              description: >-
+                Each is kept as a dead letter, with its subject and the reason. Mend the
+                publisher.
+
   - name: "GodwitJobStalled: its step has stopped rising"
     interval: 1m
     input_series:

@@ -75,6 +75,26 @@ groups:
           description: >-
             This is a bug. Switch with `godwit policy set`, and report the leader's log.
 
+      - alert: GodwitFeedHeldUp
+        expr: |
+          max by (job) (godwit_stream_troubles) > 0
+          or max by (job) (godwit_feed_lag_events) > 10000
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Events are not reaching their feeds, or the inbox is not being read."
+          description: >-
+            Scheduling goes on, and the feeds catch up afterwards. `godwit doctor` names the
+            trouble. Check that JetStream is on and has disk.
+
+      - alert: GodwitInboxHasDeadLetters
+        expr: sum by (job) (increase(godwit_inbox_messages_total{result="malformed"}[15m])) > 0
+        labels: {severity: info}
+        annotations:
+          summary: "A publisher is sending CloudEvents that cannot be read."
+          description: >-
+            Each is kept as a dead letter, with its subject and the reason. Mend the publisher.
+
   - name: godwit-jobs
     rules:
       - alert: GodwitJobStalled

@@ -18,6 +18,7 @@ const NODE_EVENTS: &str = "joined lost returned noticed reclaimed faulted gpu_qu
 const USES: [&str; 4] = ["useful", "redone", "saving", "restarting"];
 
 pub(super) struct Counts {
+    pub(super) letters: Counter,
     events: Counter,
     node_events: Counter,
     submitted: Counter,
@@ -41,6 +42,7 @@ impl Counts {
         let counter = |name, help| metrics.counter(name, help);
         let seconds = |name, help| metrics.histogram(name, help, LENGTHY);
         let counts = Self {
+            letters: counter("godwit_inbox_messages_total", "Messages taken from the inbox."),
             events: counter("godwit_events_total", "Events committed."),
             node_events: counter("godwit_node_events_total", "What has happened to nodes."),
             submitted: counter("godwit_jobs_submitted_total", "Jobs and array tasks accepted."),
@@ -86,6 +88,7 @@ impl Counts {
         for result in ["committed", "abandoned", "damaged"] {
             self.checkpoints.add(0, &[("result", result)]);
         }
+        ["decided", "malformed"].iter().for_each(|it| self.letters.add(0, &[("result", it)]));
         self.expect([&TenantName::default()].into_iter());
     }
 

@@ -9,6 +9,7 @@ use godwit_events::{TenantName, Timestamp};
 use godwit_scheduler::{Census, State};
 use godwit_telemetry::Gauges;
 
+use crate::leader::Office;
 use crate::raft::Extent;
 
 /// Users choose the words of a demand. The smallest beyond this many are shown as `other`.
@@ -29,13 +30,24 @@ pub(super) fn own_log(gauges: &Gauges, log: &Extent) {
 pub(super) fn group(gauges: &Gauges, members: &[CoordinatorView], lanes: [(&str, usize); 2]) {
     let reachable = gauges.gauge("godwit_raft_member_reachable", "Whether the leader hears it.");
     let lag = gauges.gauge("godwit_raft_member_lag_entries", "How far it is behind the leader.");
+    let voter = gauges.gauge("godwit_raft_member_voter", "Whether it counts for a majority.");
     for member in members {
         let labels = [("member", member.name.as_str())];
         reachable.add(member.reachable, &labels);
+        voter.add(member.voter, &labels);
         lag.add(member.lag as f64, &labels);
     }
     let waiting = gauges.gauge("godwit_inputs_waiting", "Inputs that wait to be decided.");
     lanes.iter().for_each(|(lane, inputs)| waiting.add(*inputs as f64, &[("lane", lane)]));
+}
+
+pub(super) fn streams(gauges: &Gauges, office: &Office) {
+    let (troubles, published) = office.streams.summary();
+    gauges.set("godwit_stream_troubles", "Feeds and inboxes that are held up.", troubles as f64);
+    if let Some(published) = published {
+        let lag = office.state().head().seq.saturating_sub(published);
+        gauges.set("godwit_feed_lag_events", "Events that the slowest feed lacks.", lag as f64);
+    }
 }
 
 pub(super) fn cluster(gauges: &Gauges, state: &State, now: Timestamp) {

@@ -89,6 +89,13 @@ impl Telemetry {
         if is_heavy { drop(tokio::task::spawn_blocking(tell)) } else { tell() }
     }
 
+    /// A CloudEvent has left the inbox.
+    pub(crate) fn letter_taken(&self, is_malformed: bool) {
+        self.counts
+            .letters
+            .add(1, &[("result", if is_malformed { "malformed" } else { "decided" })]);
+    }
+
     /// Puts each member's work under its attempt's span. With no export there is no such span, and
     /// the submitter's stands.
     pub(crate) fn traced(&self, mut set: AssignmentSet, state: &State) -> AssignmentSet {
@@ -124,6 +131,7 @@ impl Subject for Coordinator {
             gauges.set("godwit_leader", help, office.is_some());
             let committed = office.map(|office| {
                 gauges::group(&gauges, &self.member.group(), office.waiting());
+                gauges::streams(&gauges, &office);
                 office.state()
             });
             let work = move || {

@@ -35,6 +35,8 @@ pub(super) async fn check(coordinator: &Coordinator) -> Result<(), String> {
         Some(own) if !own.reachable => Err("the leader has not heard from it lately".into()),
         Some(own) if !own.voter => Err("it does not vote until it has caught up".into()),
         Some(own) if own.lag > MAX_LAG => Err(format!("its log is {} entries behind", own.lag)),
+        // A rolling restart that went on now would cost the majority.
+        Some(own) if !own.voter => Err("it has no vote yet".into()),
         Some(_) => Ok(()),
     }
 }

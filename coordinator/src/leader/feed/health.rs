@@ -34,6 +34,12 @@ impl Health {
         }
     }
 
+    /// How many parts are held up, and the last event that every feed has.
+    pub(crate) fn summary(&self) -> (usize, Option<Seq>) {
+        let known = lock(&self.0);
+        (known.troubles.len(), known.published)
+    }
+
     pub(crate) fn published_through(&self, seq: Option<Seq>) {
         lock(&self.0).published = seq;
     }

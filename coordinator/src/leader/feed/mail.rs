@@ -111,6 +111,7 @@ async fn take_up(
         // cannot be done with one that is garbled.
         if bury(office, streams, dead.as_ref()).await.is_ok() || letter.is_garbled {
             inbox.acknowledge(letter).await?;
+            office.coordinator.telemetry.letter_taken(dead.is_some());
         }
     }
     Ok(turned_away?)
