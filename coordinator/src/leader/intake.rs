@@ -11,7 +11,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
-use godwit_events::Actor;
+use godwit_events::{Actor, Timestamp};
 use godwit_scheduler::{Decided, Draft, Input, Settings, State};
 use tokio::sync::mpsc::{self, Receiver, Sender};
 use tokio::time::Instant;
@@ -19,7 +19,6 @@ use tokio::time::Instant;
 use super::release::{Answers, Asker, Round};
 use super::submission::recheck_seed;
 use super::{Office, unavailable};
-use crate::now;
 
 /// Inputs that may wait in each lane. Beyond that, callers are turned away at once.
 const LANE_LENGTH: usize = 16_384;
@@ -122,7 +121,8 @@ pub(super) async fn decide(
 
         // A long plan must not hold up the threads that carry Raft's heartbeats.
         let (coordinator, began) = (office.coordinator.clone(), Instant::now());
-        let work = move || decide_round(tip, &coordinator.config.scheduling, author, requests);
+        let now = office.clock.now();
+        let work = move || decide_round(tip, &coordinator.config.scheduling, now, author, requests);
         let (Decided { state, batch, changed_nodes }, answers) =
             tokio::task::spawn_blocking(work).await.context("the scheduler failed")?;
 
@@ -130,7 +130,7 @@ pub(super) async fn decide(
         office.coordinator.telemetry.timings.decide.time(decided_at - began, &[]);
 
         tip = state.clone();
-        patience = tip.next_deadline().map(|at| at.since(now()).as_duration());
+        patience = tip.next_deadline().map(|at| at.since(office.clock.now()).as_duration());
         let proposed = match batch.map(Arc::new) {
             Some(batch) => Some((office.coordinator.member.propose(batch.clone()).await?, batch)),
             None if answers.is_empty() => continue,
@@ -143,10 +143,11 @@ pub(super) async fn decide(
 fn decide_round(
     tip: State,
     settings: &Settings,
+    now: Timestamp,
     author: u64,
     requests: Vec<Request>,
 ) -> (Decided, Answers) {
-    let mut draft = Draft::new(tip, settings, now());
+    let mut draft = Draft::new(tip, settings, now);
     let mut answers = Vec::new();
     for Request { mut input, asker, .. } in requests {
         recheck_seed(draft.state(), &mut input);

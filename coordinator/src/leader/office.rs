@@ -10,8 +10,9 @@ use tokio::sync::watch;
 
 use super::intake::Queue;
 use super::progress::LiveProgress;
+use crate::Coordinator;
+use crate::clock::LeaderClock;
 use crate::raft::Term;
-use crate::{Coordinator, now};
 
 pub(crate) struct Office {
     pub(crate) coordinator: Arc<Coordinator>,
@@ -19,6 +20,7 @@ pub(crate) struct Office {
     pub(crate) cluster: ClusterId,
     pub(crate) store: ClusterStore,
     pub(crate) progress: LiveProgress,
+    pub(super) clock: LeaderClock,
     pub(crate) streams: super::feed::Health,
     /// Holds all that was ever acknowledged, and nothing that might yet be undone.
     pub(super) committed: watch::Sender<State>,
@@ -42,6 +44,7 @@ impl Office {
             cluster,
             progress: LiveProgress::default(),
             streams: Default::default(),
+            clock: LeaderClock::after(state.time()),
             committed: watch::Sender::new(state),
             queue,
             store_marked: watch::Sender::new(false),
@@ -71,7 +74,7 @@ impl Office {
 
     /// Sends a node its whole set, taken from a state that is committed.
     pub(super) async fn assign(&self, committed: &State, node: &NodeName) {
-        if let Some(set) = committed.assignments(node, now()) {
+        if let Some(set) = committed.assignments(node, self.clock.now()) {
             let set = self.coordinator.telemetry.traced(set, committed);
             self.command(node, &Command::Assign(set)).await;
         }

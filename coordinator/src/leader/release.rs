@@ -17,7 +17,6 @@ use tokio::time::Instant;
 
 use super::collection::Settled;
 use super::{Caller, Office, unavailable};
-use crate::now;
 use crate::raft::Commit;
 use crate::telemetry::Telemetry;
 
@@ -101,7 +100,7 @@ pub(super) async fn release(
 
 fn welcome(office: &Office, state: &State, node: &NodeName) -> Result<Welcome, ApiError> {
     let traced = |set| office.coordinator.telemetry.traced(set, state);
-    let assignments = state.assignments(node, now()).map(traced);
+    let assignments = state.assignments(node, office.clock.now()).map(traced);
     Ok(Welcome {
         store: office.coordinator.store.location(),
         heartbeat: office.coordinator.config.heartbeat(),
