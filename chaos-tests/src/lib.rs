@@ -17,6 +17,6 @@ mod run;
 mod scenario;
 
 pub use check::{Rule, Violation, check};
-pub use report::{Blow, Report, Verdict};
+pub use report::{Blow, Report, Verdict, junit_of_failure};
 pub use run::{Refusal, Staging, Venue, run};
 pub use scenario::{Scenario, library};

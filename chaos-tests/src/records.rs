@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 pub struct Records {
     pub submissions: Vec<Submission>,
     pub executions: Vec<Execution>,
-    /// The cluster's events about these jobs, in order. Others are ignored.
+    /// The cluster's events about these jobs and its stores, in order. Others are ignored.
     pub events: Vec<Event>,
     pub end: End,
     /// How far apart two nodes' clocks may be. Zero on one machine.

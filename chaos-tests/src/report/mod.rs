@@ -6,10 +6,11 @@ use std::collections::BTreeSet;
 use std::fmt;
 
 use godwit_events::units::Span;
-use godwit_events::{Event, Timestamp};
+use godwit_events::{AttemptOutcome, Event, Interruption, Timestamp};
 use serde::Serialize;
 
-use crate::records::{Execution, Records};
+pub use self::junit::junit_of_failure;
+use crate::records::Records;
 use crate::scenario::Fault;
 use crate::{Scenario, Violation, check};
 
@@ -79,7 +80,7 @@ impl Report {
         records: &Records,
     ) -> Self {
         faults.sort_by_key(|blow| blow.at);
-        faults.iter_mut().for_each(|blow| blow.follow_jobs(&records.executions));
+        follow_jobs(&mut faults, records);
         let is_placement = |event: &&Event| matches!(event, Event::AttemptPlaced { .. });
         let resumed = records.executions.iter().filter(|run| run.resumed.is_some());
         Self {
@@ -145,21 +146,6 @@ impl Blow {
         }
     }
 
-    fn follow_jobs(&mut self, runs: &[Execution]) {
-        let was_struck = |run: &&Execution| {
-            self.targets.contains(&run.node)
-                && run.started < self.at
-                && self.at < run.last_alive + STILL_THERE
-        };
-        let struck: BTreeSet<_> = runs.iter().filter(was_struck).map(|run| run.attempt).collect();
-        let rerun = |old: godwit_events::AttemptId| {
-            let later = runs.iter().filter(|run| run.attempt.job == old.job && run.attempt > old);
-            later.map(|run| run.started.since(self.at).0).min()
-        };
-        let reruns: Vec<_> = struck.into_iter().filter_map(rerun).collect();
-        (self.jobs_moved, self.rerun_ms) = (reruns.len(), reruns.into_iter().max());
-    }
-
     /// Such as `kill of coordinator-1 for 5s`.
     pub fn heading(&self) -> String {
         let targets = match self.targets.len() {
@@ -168,6 +154,37 @@ impl Blow {
             many => format!(" of {many} processes"),
         };
         format!("{}{targets} for {}", self.title, Span(self.for_ms))
+    }
+}
+
+/// Lays each attempt that a node's trouble ended at the door of the last fault that struck it.
+fn follow_jobs(blows: &mut [Blow], Records { events, executions, .. }: &Records) {
+    use Interruption::{GpuFault, NodeFault, NodeLost, Notice};
+    for event in events {
+        let Event::AttemptEnded { attempt, outcome: AttemptOutcome::Interrupted(cause) } = event
+        else {
+            continue;
+        };
+        let (Notice { node } | NodeLost { node } | NodeFault { node, .. } | GpuFault { node, .. }) =
+            cause
+        else {
+            continue;
+        };
+        let runs = || executions.iter().filter(|run| run.attempt.job == attempt.job);
+        let last_alive =
+            runs().filter(|run| run.attempt == *attempt).map(|run| run.last_alive).max();
+        let rerun = runs().filter(|run| run.attempt > *attempt).map(|run| run.started).min();
+        let Some((last_alive, rerun)) = last_alive.zip(rerun) else { continue };
+        let struck_it = |blow: &&mut Blow| {
+            blow.targets.iter().any(|target| target == node.as_str())
+                && blow.at < rerun.min(last_alive + STILL_THERE)
+        };
+        if let Some(blow) = blows.iter_mut().rfind(struck_it).filter(|blow| {
+            runs().any(|run| run.attempt == *attempt && run.started < blow.at + Span(blow.for_ms))
+        }) {
+            blow.jobs_moved += 1;
+            blow.rerun_ms = blow.rerun_ms.max(Some(rerun.since(blow.at).0));
+        }
     }
 }
 

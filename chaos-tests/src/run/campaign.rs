@@ -3,9 +3,10 @@
 use std::cell::RefCell;
 use std::convert::Infallible;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use fastrand::Rng;
-use futures_util::future::{join, join_all};
+use futures_util::future::{join, try_join_all};
+use godwit_bus::CallError;
 use godwit_events::api::ClusterStatus;
 use godwit_events::units::Span;
 use tokio::sync::Notify;
@@ -39,20 +40,20 @@ impl<'a> Campaign<'a> {
         Self { site, workload, say, struck, blows, deaths }
     }
 
-    pub(super) async fn wage(&self, scenario: &Scenario, mut rng: Rng) {
+    pub(super) async fn wage(&self, scenario: &Scenario, mut rng: Rng) -> Result<()> {
         let gap = scenario.gap.as_duration();
         let Some(Random { duration, at_once, .. }) = scenario.random else {
             for fault in &scenario.faults {
-                let mut blow = self.deal(fault, &mut rng).await;
+                let mut blow = self.deal(fault, &mut rng).await?;
                 for _ in 1..TRIES {
                     if !blow.bit {
-                        blow = self.deal(fault, &mut rng).await;
+                        blow = self.deal(fault, &mut rng).await?;
                     }
                 }
                 self.blows.borrow_mut().push(blow);
                 sleep(gap).await;
             }
-            return;
+            return Ok(());
         };
         let end = Instant::now() + duration.as_duration();
         let lane = async |mut rng: Rng| {
@@ -64,22 +65,26 @@ impl<'a> Campaign<'a> {
                     rng.shuffle(&mut deck);
                     continue;
                 };
-                let blow = self.deal(fault, &mut rng).await;
+                let blow = self.deal(fault, &mut rng).await?;
                 self.blows.borrow_mut().push(blow);
                 sleep(gap.mul_f64(2.0 * rng.f64())).await;
             }
+            Ok(())
         };
-        join_all((0..at_once).map(|_| lane(rng.fork()))).await;
+        try_join_all((0..at_once).map(|_| lane(rng.fork()))).await.map(drop)
     }
 
-    async fn deal(&self, fault: &Fault, rng: &mut Rng) -> Blow {
+    async fn deal(&self, fault: &Fault, rng: &mut Rng) -> Result<Blow> {
         let mut blow = Blow::new(fault, now());
         match self.try_to_deal(fault, rng, &mut blow).await {
             Ok(proof) => (blow.bit, blow.proof) = (true, proof),
+            Err(why) if matches!(why.downcast_ref(), Some(CallError::Unreachable(_))) => {
+                bail!("the cluster has had no leader since the {}: {why}", blow.heading());
+            }
             Err(why) => blow.proof = format!("{why:#}"),
         }
         (self.say)(&blow.to_string());
-        blow
+        Ok(blow)
     }
 
     async fn try_to_deal(&self, fault: &Fault, rng: &mut Rng, blow: &mut Blow) -> Result<String> {

@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use anyhow::{Context, Result};
 use godwit_events::api::{
-    ListNodes, ListTenants, ReadEvents, ReadLog, Verdict, Verification, Verify,
+    ClusterStatus, ListNodes, ListTenants, ReadEvents, ReadLog, ReplicaDigest, Verdict,
+    Verification, Verify,
 };
 use godwit_events::output::{FrameReader, Stream};
 use godwit_events::units::{GpuAmount, Span};
@@ -26,6 +27,7 @@ pub(super) async fn gather(
     workload: &Workload<'_>,
     since: Seq,
 ) -> Result<(Records, Vec<String>)> {
+    site.call(&ClusterStatus {}).await.context("the cluster did not recover")?;
     let count = workload.submissions.borrow().len();
     for index in 0..count {
         workload.look(index).await;
@@ -33,7 +35,7 @@ pub(super) async fn gather(
     let submissions = workload.submissions.borrow().clone();
     let jobs: BTreeSet<_> = submissions.iter().flat_map(|it| it.acknowledged.clone()).collect();
     let events = events(site, since, &workload.prefix, jobs.clone()).await?;
-    let audit = audit(site).await?;
+    let (replicas, problems) = audit(site).await;
     let (executions, alive) = match &site.own {
         Some(own) => {
             let journals = Journal::all_in(&own.records());
@@ -50,19 +52,15 @@ pub(super) async fn gather(
         held: held(site, &jobs).await?,
         quota_used: GpuAmount(used.map(|amount| amount.0).sum()),
         alive,
-        replicas: Vec::<Replica>::new(),
+        replicas,
     };
     let may_have_gaps = site.own.is_none();
     let clock_error = if may_have_gaps { CLOCK_ERROR } else { Span::ZERO };
-    let problems = audit.checks.iter().flat_map(|check| {
-        let all = check.problems.iter().chain(&check.unchecked);
-        all.map(|problem| format!("{}: {problem}", check.name))
-    });
     let records = Records { submissions, executions, events, end, clock_error, may_have_gaps };
-    Ok((records, problems.collect()))
+    Ok((records, problems))
 }
 
-/// Those of the acknowledged jobs, and of any other job that has one of the run's keys.
+/// Those of the stores, of the acknowledged jobs, and of any other job that has one of the run's keys.
 async fn events(
     site: &Site,
     mut after: Seq,
@@ -73,16 +71,18 @@ async fn events(
     loop {
         let page = site.call(&ReadEvents { after, ..ReadEvents::default() }).await?;
         for view in page.events {
-            let Some(job) = view.job else { continue };
+            if view.job.is_none() && !view.kind.starts_with("store_") {
+                continue;
+            }
             let event: Event = codec::from_json(&codec::to_json(&json!({&view.kind: view.data})))
                 .with_context(|| {
                 format!("cannot read event {}; use the cluster's release", view.seq)
             })?;
             if matches!(&event, Event::JobSubmitted { key: Some(Key::User(key)), .. } if key.starts_with(prefix))
             {
-                jobs.insert(job);
+                jobs.extend(view.job);
             }
-            events.extend(jobs.contains(&job).then_some(event));
+            events.extend(view.job.is_none_or(|job| jobs.contains(&job)).then_some(event));
         }
         if page.caught_up {
             return Ok(events);
@@ -91,17 +91,30 @@ async fn events(
     }
 }
 
-/// A member that has just come back may need a while before it can be audited.
-async fn audit(site: &Site) -> Result<Verification> {
+/// Each replica's digest, and the problems that the cluster finds in itself.
+async fn audit(site: &Site) -> (Vec<Replica>, Vec<String>) {
     let (mut request, mut newest) = (Verify { id: Uuid::new_v4(), quick: false }, None);
+    // A member that has just come back may need a while. An audit that stays incomplete says why.
     let is_complete = async || {
-        let Ok(Some(audit)) = site.call(&request).await else { return false };
+        let Some(answer) = site.call(&request).await.transpose() else { return false };
         request.id = Uuid::new_v4();
-        newest.insert(audit).verdict != Verdict::Incomplete
+        !newest.insert(answer).as_ref().is_ok_and(|audit| audit.verdict == Verdict::Incomplete)
     };
-    // One that stays incomplete says why.
     let _ = site.until("the audit is complete", is_complete).await;
-    newest.context("the cluster did not audit itself in time")
+    let Verification { seq, checks, replicas, .. } = match newest {
+        Some(Ok(audit)) => audit,
+        Some(Err(error)) => return (vec![], vec![error.to_string()]),
+        None => return (vec![], vec!["it did not end in time".into()]),
+    };
+    let replica = |ReplicaDigest { name, digest }| Replica {
+        name: name.to_string(),
+        state: digest.map(|digest| (seq, digest.to_string())),
+    };
+    let problems = checks.iter().flat_map(|check| {
+        let all = check.problems.iter().chain(&check.unchecked);
+        all.map(|problem| format!("{}: {problem}", check.name))
+    });
+    (replicas.into_iter().map(replica).collect(), problems.collect())
 }
 
 async fn held(site: &Site, jobs: &BTreeSet<JobId>) -> Result<Vec<Held>> {

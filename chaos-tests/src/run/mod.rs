@@ -126,8 +126,7 @@ async fn conduct(
         let has_saved = async || workload.has_saved.get();
         let advice = "the workload needs a free GPU, bash 5 on the nodes, and jobs of 4s or more";
         site.until("a job has saved a checkpoint", has_saved).await.context(advice)?;
-        campaign.wage(scenario, rng).await;
-        anyhow::Ok(())
+        campaign.wage(scenario, rng).await
     };
     tokio::select! {
         waged = faults => waged?,

@@ -26,6 +26,12 @@ pub(super) struct Member {
     pub(super) region: Option<String>,
 }
 
+impl Member {
+    pub(super) fn is_in(&self, region: &str) -> bool {
+        self.region.as_ref().is_some_and(|own| own.eq_ignore_ascii_case(region))
+    }
+}
+
 /// A cluster that is already running, and an admin's way to it.
 pub struct Staging {
     pub servers: Servers,
@@ -61,8 +67,11 @@ impl Site {
         let mut site = Self { bus, admin, tenant, members: Vec::new(), own: None, patience };
         let client = site.client(CALL_PATIENCE);
         let coordinators = client.call(&ClusterStatus {}).await?.coordinators;
-        if let Some(down) = coordinators.iter().find(|member| !member.reachable) {
-            bail!(Refusal(format!("{} is down already; start with a whole cluster", down.name)));
+        if let Some(down) = coordinators.iter().find(|it| !it.reachable || !it.voter) {
+            bail!(Refusal(format!(
+                "{} is down or still catching up; start with a whole cluster",
+                down.name
+            )));
         }
         let nodes = client.call(&ListNodes {}).await?;
         let nodes = nodes.iter().filter(|node| node.state == NodeState::Ready);

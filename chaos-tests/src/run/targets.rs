@@ -37,7 +37,7 @@ impl Fault {
         let fits = |member: &&Member| {
             is_target(member)
                 && self.name.as_ref().is_none_or(|name| *name == member.name)
-                && (self.region.is_none() || self.region == member.region)
+                && self.region.as_ref().is_none_or(|region| member.is_in(region))
         };
         members.iter().filter(fits).collect()
     }
@@ -52,7 +52,9 @@ impl Fault {
             let some: Vec<_> = members.iter().take(12).map(|m| m.name.as_str()).collect();
             return Err(format!("nothing is named {name}; there are {}", some.join(", ")));
         }
-        if let Some(region) = self.region.as_deref().filter(|region| !regions.contains(region)) {
+        if let Some(region) =
+            self.region.as_deref().filter(|it| !members.iter().any(|m| m.is_in(it)))
+        {
             return Err(format!("no region is named {region}; the cluster has {regions:?}"));
         }
         let most = members.iter().map(|leader| self.candidates(members, &leader.name).len()).max();

@@ -1,6 +1,6 @@
 //! The scenario file. It is read as strictly as a job file.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 
 use godwit_events::NodeInfo;
@@ -87,7 +87,7 @@ fn shape(field: Option<&Field>) -> Result<Shape, SpecError> {
 }
 
 fn regions(field: &Field) -> Result<Vec<String>, SpecError> {
-    let mut names: Vec<String> = match field.value.as_str() {
+    let names: Vec<String> = match field.value.as_str() {
         Some(text) => text.split(',').map(|name| name.trim().into()).collect(),
         None => field.items().map(|item| item.parse()).collect::<Result<_, _>>()?,
     };
@@ -95,11 +95,11 @@ fn regions(field: &Field) -> Result<Vec<String>, SpecError> {
         .iter()
         .try_for_each(|name| NodeInfo::check_word(name))
         .map_err(|why| field.refuse(why))?;
-    names.dedup();
-    match &names[..] {
-        [first, _, last] if first != last => Ok(names),
-        _ => Err(field.refuse("takes three different names, such as [east, west, north]")),
+    let distinct: BTreeSet<_> = names.iter().map(|name| name.to_lowercase()).collect();
+    if (names.len(), distinct.len()) != (3, 3) {
+        return Err(field.refuse("takes three different names, such as [east, west, north]"));
     }
+    Ok(names.iter().map(|name| name.to_lowercase()).collect())
 }
 
 fn load(field: Option<&Field>) -> Result<Load, SpecError> {

@@ -27,7 +27,7 @@ fn placed(number: u32) -> Event {
 fn committed(attempt: u32, save: u32) -> Event {
     event(json!({"checkpoint_committed": {"job": JOB, "keep": 3, "checkpoint": {
         "id": {"attempt": attempt, "save": save}, "epoch": 1, "entry": format!("step-{save}"),
-        "taken_at": Timestamp(0), "parts": [],
+        "taken_at": Timestamp(0), "parts": [], "stores": ["east"],
     }}}))
 }
 
@@ -195,6 +195,27 @@ fn only_the_newest_sound_commit_may_be_resumed() {
         it.events.insert(4, Event::CheckpointDamaged { job: JOB, checkpoint, reason });
         it.executions[1].resumed = resumed("step-1");
     });
+}
+
+#[test]
+fn an_older_checkpoint_will_do_only_while_the_newer_is_out_of_reach() {
+    let copied = |save| {
+        let checkpoint = CheckpointId { attempt: 1, save };
+        Event::CheckpointCopied { job: JOB, checkpoint, to: "west".into(), keep: 3 }
+    };
+    let lost = || Event::StoreLost { region: "east".into() };
+    let after = |news: Vec<Event>, found| {
+        move |it: &mut Records| {
+            it.events.splice(4..4, news);
+            it.executions[1].resumed = found;
+        }
+    };
+    let broken = &[Rule::CurrentCheckpoints];
+    breaks(&[], after(vec![copied(1), lost()], resumed("step-1")));
+    breaks(broken, after(vec![copied(1), copied(2), lost()], resumed("step-1")));
+    let back = Event::StoreReached { region: "east".into() };
+    breaks(broken, after(vec![copied(1), lost(), back], resumed("step-1")));
+    breaks(broken, after(vec![lost()], None));
 }
 
 #[test]

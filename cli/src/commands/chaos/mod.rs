@@ -8,7 +8,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use godwit_bus::{BusError, CallError};
-use godwit_chaos_tests::{Refusal, Scenario, Staging, Venue, Verdict, library};
+use godwit_chaos_tests::{Refusal, Scenario, Staging, Venue, Verdict, junit_of_failure, library};
 use godwit_events::units::Span;
 use serde_json::json;
 
@@ -114,7 +114,11 @@ async fn run(args: RunArgs) -> Result<ExitCode> {
         Some(folder) if args.dir.is_none() => drop(fs::remove_dir_all(folder)),
         _ => {}
     }
-    let Some(report) = outcome.map_err(classify)? else { return Ok(CANCELLED.into()) };
+    let Ok(Some(report)) = outcome else {
+        let why = outcome.as_ref().map_or_else(|why| format!("{why:#}"), |_| "interrupted".into());
+        write_junit(&junit_of_failure(&scenario.name, seed, &why))?;
+        return outcome.map(|_| CANCELLED.into()).map_err(classify);
+    };
     show::even_if_unread(args.format.print(&report, describe::report))?;
     write_junit(&report.junit())?;
     Ok(match report.verdict {
