@@ -38,6 +38,11 @@ latency: _nats-server
     cargo build --locked --release --package godwit
     python3 scripts/latency.py "$(scripts/target-dir.sh)/release/godwit"
 
+# Measure the loss of a region, 80 ms from the others; give a binary to skip the release build
+region-loss godwit="" runs="5": _nats-server
+    [ -n "$1" ] || cargo build --locked --release --package godwit
+    python3 -B scripts/region_loss.py "${1:-$(scripts/target-dir.sh)/release/godwit}" "$2"
+
 # Measure how long a cloud's notice takes to reach the ranks; use an idle machine
 notice-latency: _nats-server
     cargo build --locked --release --package godwit

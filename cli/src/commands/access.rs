@@ -130,15 +130,17 @@ fn ways_in(registry: &Registry, identity: &Identity) -> Result<Vec<Servers>> {
     registry.site.servers.iter().map(|server| registry.way_to(server, identity)).collect()
 }
 
-/// Reloads the servers that run here, and says what is left to do for the others.
+/// Reloads the servers that run here, and says what is left to do for the others. One that
+/// fails does not keep the change from the rest.
 fn spread(registry: &Registry, ways_in: &[Servers], admitted: bool) -> Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let mut outcome = Ok(());
     for (server, login) in registry.site.servers.iter().zip(ways_in) {
         match reload::server_using(&registry.root().join(&server.config)) {
-            Some(pid) => {
-                runtime.block_on(reload::reload(pid, login, admitted))?;
-                show::remark(format!("the change is in force at {}", server.url));
-            }
+            Some(pid) => match runtime.block_on(reload::reload(pid, login, admitted)) {
+                Ok(()) => show::remark(format!("the change is in force at {}", server.url)),
+                failed => outcome = outcome.and(failed),
+            },
             None => show::warning(&format!(
                 "the server at {} does not run from this folder, or not as this user. If it is \
                  running, the change is NOT yet in force there: give it {}, then run \
@@ -148,7 +150,7 @@ fn spread(registry: &Registry, ways_in: &[Servers], admitted: bool) -> Result<()
             )),
         }
     }
-    Ok(())
+    outcome
 }
 
 fn list(registry: &Registry, only: Option<Kind>, format: Format) -> Result<()> {

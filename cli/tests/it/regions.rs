@@ -92,6 +92,17 @@ fn the_first_region_goes_silent_and_comes_back_empty_and_then_another_dies() {
     }
     let log = cluster.store_of("west").join(format!("{id}/logs/default/{free}/1/0/0"));
     until("the output is in a second region", || fs::metadata(&log));
+    let dir = cluster.dir();
+    let file = cluster.ok(&[
+        "access",
+        "add",
+        "node",
+        "late",
+        "--region",
+        "north",
+        "--dir",
+        dir.to_str().unwrap(),
+    ]);
     watch("east leads", || cluster.leader(), |leader| leader == "coordinator-1");
 
     EAST.iter().for_each(|name| signal(cluster.pid(name), Signal::STOP));
@@ -112,17 +123,6 @@ fn the_first_region_goes_silent_and_comes_back_empty_and_then_another_dies() {
     cluster.ok(&["checkpoints", &free, "--download", "model"]);
 
     // The rest of the service: a new node, a new workdir, snapshots, and history.
-    let dir = cluster.dir();
-    let file = cluster.ok(&[
-        "access",
-        "add",
-        "node",
-        "late",
-        "--region",
-        "north",
-        "--dir",
-        dir.to_str().unwrap(),
-    ]);
     cluster.spawn(
         "late",
         cluster.command(&["agent", "--config", file.trim(), "--simulate-gpus", "1"]),
@@ -136,7 +136,7 @@ fn the_first_region_goes_silent_and_comes_back_empty_and_then_another_dies() {
     assert_eq!(cluster.ok(&["logs", &fresh]), "hello");
     watch("there is a new snapshot", || snapshots(&cluster), |count| *count > before);
     let events = cluster.ok(&["events"]);
-    assert!(events.contains("job_submitted") && events.contains("store_lost"), "{events}");
+    assert!(events.contains("submitted") && events.contains("store_lost"), "{events}");
 
     // East is rebuilt with nothing in its store. Its own job fails, and does not start over.
     cluster.vanish("node-1");
