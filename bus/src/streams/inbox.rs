@@ -24,11 +24,14 @@ const MAX_WAITING: i64 = 100_000;
 /// One pull asks for this much, and waits this long for it.
 const PULL_MESSAGES: usize = 256;
 const PULL: &str = r#"{"batch": 256, "max_bytes": 16777216, "expires": 2000000000}"#;
+/// At the end of a pull, how many of its messages were not sent.
+const UNSENT_HEADER: &str = "Nats-Pending-Messages";
 /// JetStream says so when a pull has ended, so a longer silence means that it was lost.
 const PULL_PATIENCE: Duration = Duration::from_secs(5);
 /// When one that was left unacknowledged is delivered again.
 const ACK_WAIT: Duration = Duration::from_secs(60);
 const READ: &str = "deliver the inbox";
+const LOST: &str = "a message was lost on its way";
 
 /// Each has a queue of its own, so that no flood of jobs is in the way of a reclaim.
 #[derive(Clone, Copy, Debug)]
@@ -113,19 +116,22 @@ impl Inbox {
         while let Some(message) = next.take() {
             let message = jetstream::Message { message, context: streams.jetstream.clone() };
             let Ok(info) = message.info() else {
-                // The pull has ended, by its time or by its size.
-                let why = message.description.as_deref().unwrap_or("nobody answers");
-                if !["Request Timeout", "Message Size Exceeds MaxBytes", "Batch Completed"]
-                    .contains(&why)
-                {
-                    return Err(cannot(READ)(why));
+                match message.description.as_deref().unwrap_or("nobody answers") {
+                    // This follows a pull's last message, and so is about the pull before.
+                    "Batch Completed" => break,
+                    "Request Timeout" | "Message Size Exceeds MaxBytes" => {}
+                    why => return Err(cannot(READ)(why)),
+                }
+                let unsent = message.headers.as_ref().and_then(|all| all.get(UNSENT_HEADER));
+                if unsent.is_some_and(|unsent| unsent.as_str().parse() != Ok(self.awaited)) {
+                    return Err(cannot(READ)(LOST));
                 }
                 self.awaited = 0;
                 break;
             };
             self.delivered += 1;
             if info.consumer_sequence != self.delivered {
-                return Err(cannot(READ)("a message was lost on its way"));
+                return Err(cannot(READ)(LOST));
             }
             let (id, at) = (id_of(info.stream_sequence, info.published), info.published.into());
             letters.push(Letter::new(id, at, message.message));

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use godwit_bus::Client;
 use godwit_events::JobId;
-use godwit_events::api::{Cancel, ClusterStatus, ReadFeed, Selection};
+use godwit_events::api::{Cancel, ClusterStatus, ReadFeed, Selection, SendEvent};
 use godwit_events::feed::{Cursor, FeedEvent};
 use godwit_events::units::{ByteSize, Span};
 use serde_json::json;
@@ -77,4 +77,24 @@ async fn a_cursor_from_before_the_oldest_archived_event_is_too_old() {
     let (gone, kept) = all.split_at(gone as usize);
     assert_eq!(feed(&cluster.client, Some(gone[gone.len() - 1].id)).await, kept);
     assert_eq!(feed(&cluster.client, None).await, kept);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_repeat_gets_its_first_answer_from_a_snapshot() {
+    let mut cluster = Cluster::tuned(1, |config| config.snapshot_bytes = ByteSize(1024)).await;
+    let cancel = SendEvent(json!({
+        "specversion": "1.0", "source": "/tests", "id": "1", "type": "godwit.v1.job.cancel",
+        "subject": "jobs/later",
+    }));
+    let first = cluster.ask(cancel.clone()).await;
+    assert_eq!(first.data.cause.as_deref(), Some("not_found"));
+    let archive = cluster.store().await.history();
+    eventually(async || {
+        cluster.submit("later").await;
+        (archive.archived_through().await.unwrap() > first.data.seq).then_some(())
+    })
+    .await;
+    cluster.stop("c1").await;
+    cluster.start("c1");
+    assert_eq!(cluster.ask(cancel).await, first);
 }
