@@ -13,6 +13,8 @@ mod bearers;
 mod body;
 mod call;
 mod checkpoints;
+#[path = "../dashboard/mod.rs"]
+mod dashboard;
 mod endpoint;
 mod events;
 mod fields;
@@ -92,6 +94,7 @@ fn router(gateway: &Arc<Gateway>) -> Router {
     routes::all()
         .into_router(gateway)
         .layer(map_response(keep_private))
+        .merge(dashboard::routes())
         .fallback(unknown)
         .method_not_allowed_fallback(unfit)
 }

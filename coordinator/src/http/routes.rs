@@ -2,9 +2,10 @@
 
 use axum::http::Method;
 use godwit_events::api::{
-    Cancel, ClusterStatus, DrainNode, GetPolicy, ListCheckpoints, ListJobs, ListNodes, ListTenants,
-    Migrate, PreemptNode, QuarantineGpu, ReadTop, ReadUsage, ReleaseGpu, RemoveNode, Replay,
-    Resume, Save, SetPolicy, Status, Suspend, SuspendNow, UncordonNode, Why,
+    Cancel, ClusterStatus, DrainNode, GetPolicy, InspectJob, ListCheckpoints, ListJobs, ListNodes,
+    ListTenants, Migrate, PreemptNode, QuarantineGpu, ReadOverview, ReadTop, ReadUsage, ReleaseGpu,
+    RemoveNode, Replay, Resume, Save, SearchJobs, SetPolicy, Status, Suspend, SuspendNow,
+    UncordonNode, Why,
 };
 
 use super::endpoint::Api;
@@ -22,8 +23,10 @@ pub(super) fn all() -> Api {
 
     jobs::add_to(&mut api);
     api.plain::<ListJobs>(GET, "/v1/jobs", "List jobs, a page at a time");
+    api.plain::<SearchJobs>(GET, "/v1/search", "Search jobs, newest first, now or in the past");
     api.plain::<Status>(GET, "/v1/jobs/{job}", "Show a job, or wait for it to change");
     api.plain::<Why>(GET, "/v1/jobs/{job}/why", "Explain why a job waits");
+    api.plain::<InspectJob>(GET, "/v1/jobs/{job}/inspect", "Show a job and why it waits, now or in the past");
     api.plain::<ListCheckpoints>(GET, "/v1/jobs/{job}/checkpoints", "List a job's checkpoints");
     api.plain::<Migrate>(POST, "/v1/jobs/{job}/migrate", "Move a running job to other nodes");
     api.plain::<Cancel>(POST, "/v1/cancel", "Cancel jobs by id, label or key");
@@ -51,6 +54,7 @@ pub(super) fn all() -> Api {
     api.plain::<SetPolicy>(PATCH, "/v1/policy", "Change the policy or its settings");
     api.plain::<ReadUsage>(GET, "/v1/usage", "Report GPU-time");
     api.plain::<ReadTop>(GET, "/v1/top", "Show how hard running jobs work their GPUs");
+    api.plain::<ReadOverview>(GET, "/v1/overview", "Show who has which GPU, and the queue, now or in the past");
     api.plain::<Replay>(GET, "/v1/replay", "Show the cluster as it was");
     api.plain::<ClusterStatus>(GET, "/v1/cluster", "Show the coordinators and the totals");
     tokens::add_to(&mut api);
