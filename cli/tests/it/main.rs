@@ -31,5 +31,6 @@ mod sharing;
 mod sim;
 mod sim_pack;
 mod stores;
+mod telemetry;
 mod tenants;
 mod walls;

@@ -33,10 +33,9 @@ pub(super) async fn check(coordinator: &Coordinator) -> Result<(), String> {
     match group.iter().find(|member| member.name == coordinator.config.name) {
         None => Err("it is not a member of the group".into()),
         Some(own) if !own.reachable => Err("the leader has not heard from it lately".into()),
+        // A rolling restart that went on now would cost the majority.
         Some(own) if !own.voter => Err("it does not vote until it has caught up".into()),
         Some(own) if own.lag > MAX_LAG => Err(format!("its log is {} entries behind", own.lag)),
-        // A rolling restart that went on now would cost the majority.
-        Some(own) if !own.voter => Err("it has no vote yet".into()),
         Some(_) => Ok(()),
     }
 }

@@ -1,6 +1,7 @@
 //! The scheduler, driven as a coordinator and its agents drive it.
 
 mod agent;
+mod census;
 mod checks;
 mod cluster;
 mod commands;
