@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use rustix::process::{Resource, Rlimit, setrlimit};
 
 /// For a loop that never waits, which the kernel cannot see.
-const MAX_CPU_SECONDS: u64 = 120;
+const MAX_CPU_SECONDS: u64 = 300;
 
 /// Its length is always the same, since it appears in messages.
 pub(crate) fn scratch_of(process: u32) -> PathBuf {
@@ -19,7 +19,6 @@ pub(crate) fn prepare_process() {
     // SAFETY: none of these keeps a pointer, and each may fail without harm.
     unsafe {
         keep_to(libc::sched_getcpu().max(0) as usize);
-        libc::sched_setscheduler(0, libc::SCHED_BATCH, &std::mem::zeroed());
         libc::mallopt(libc::M_ARENA_MAX, 1);
     }
 }

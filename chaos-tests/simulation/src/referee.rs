@@ -1,4 +1,5 @@
-//! Checks, as they happen, the promises that cannot be seen from outside.
+//! Checks, as they happen, the promises that cannot be seen from outside. The first that is
+//! broken ends the run, since all that follows would be its echo.
 
 use std::collections::BTreeMap;
 use std::sync::Mutex;
@@ -9,7 +10,7 @@ use godwit_events::api::EventView;
 use godwit_events::{Batch, BatchId, Event, JobId, Seq};
 use godwit_scheduler::State;
 
-use crate::journal::{self, violation};
+use crate::journal::{self, abort};
 use crate::lock;
 
 const ONE_LEADER: &str = "a term has one leader";
@@ -40,7 +41,7 @@ impl Referee {
         match lock(&self.0).leaders.insert(term, name.into()) {
             None => journal::count("elections won"),
             Some(other) if other == name => {}
-            Some(other) => violation(format!("{ONE_LEADER}: {other} and {name} led term {term}")),
+            Some(other) => abort(format!("{ONE_LEADER}: {other} and {name} led term {term}")),
         }
     }
 
@@ -52,7 +53,7 @@ impl Referee {
             Some(first) if *first == entry => {}
             None if is_beyond_all => notes.commit(index, batch, took, state),
             first => {
-                violation(format!(
+                abort(format!(
                     "{COMMITS_STAY}: {name} has {entry:?} at index {index}, where {first:?} was"
                 ));
             }
@@ -70,7 +71,7 @@ impl Referee {
     pub(crate) fn acknowledged(&self, job: JobId) {
         let submits = |it: &Event| matches!(it, Event::JobSubmitted { job: id, .. } if *id == job);
         if !lock(&self.0).batches.iter().flat_map(|batch| &batch.events).any(submits) {
-            violation(format!("{COMMIT_FIRST}: no replica has applied job {job}"));
+            abort(format!("{COMMIT_FIRST}: no replica has applied job {job}"));
         }
     }
 
@@ -82,7 +83,7 @@ impl Referee {
         for record in records.take_while(|record| record.seq <= through) {
             let found = history.next().map(|it| (it.seq, it.time, it.job));
             if found != Some((record.seq, record.at, record.event.job())) {
-                return violation(format!("{WHOLE_HISTORY}: it has {found:?} for {record:?}"));
+                abort(format!("{WHOLE_HISTORY}: it has {found:?} for {record:?}"));
             }
         }
     }
@@ -128,13 +129,10 @@ impl Notes {
         }
         let head = self.batches.last().map(Batch::id).unwrap_or_default();
         if batch.after != head {
-            violation(format!(
-                "{ONE_CHAIN}: one that follows {:?} came after {head:?}",
-                batch.after
-            ));
+            abort(format!("{ONE_CHAIN}: one that follows {:?} came after {head:?}", batch.after));
         }
         if let Err(fault) = state.audit() {
-            violation(format!("{SOUND_STATE}: after event {}: {fault}", state.head().seq));
+            abort(format!("{SOUND_STATE}: after event {}: {fault}", state.head().seq));
         }
         for record in batch.records() {
             journal::trace(format_args!("event {}: {:?}", record.seq, record.event));
@@ -148,7 +146,7 @@ impl Notes {
     fn compare(&mut self, name: &str, state: &State) {
         let seq = state.head().seq;
         if seq > 0 && self.states.get(&seq) != Some(state) {
-            violation(format!("{}: {name} differs at event {seq}", Rule::EqualReplicas));
+            abort(format!("{}: {name} differs at event {seq}", Rule::EqualReplicas));
         }
         let furthest = self.furthest.entry(name.into()).or_default();
         *furthest = seq.max(*furthest);

@@ -22,10 +22,10 @@ use crate::world::{Site, World};
 use crate::{Options, journal, real};
 
 /// From the end of the faults until every job must have finished, and then until all is quiet.
-const TO_FINISH: Duration = Duration::from_secs(90);
+const TO_FINISH: Duration = Duration::from_secs(60);
 const TO_SETTLE: Duration = Duration::from_secs(20);
-/// For a cluster that never answers again.
-const LONGEST_RUN: Duration = Duration::from_secs(240);
+/// Beyond the faults' span, for a cluster that never answers again.
+const LONGEST_RUN: Duration = Duration::from_secs(120);
 const LOOK_EVERY: Duration = Duration::from_millis(200);
 
 pub(crate) fn run(seed: u64, options: &Options) -> anyhow::Result<Infallible> {
@@ -43,8 +43,8 @@ pub(crate) fn run(seed: u64, options: &Options) -> anyhow::Result<Infallible> {
     jobs.iter().for_each(|job| journal::trace(format_args!("{job:?}")));
     let world = World::start(shape, &scratch);
     let site = world.site;
-    Pid::FIRST.spawn(|| {
-        sleep(LONGEST_RUN);
+    Pid::FIRST.spawn(move || {
+        sleep(span + LONGEST_RUN);
         journal::abort(format_args!("{}: the cluster does not answer", Rule::Progress));
     });
 

@@ -12,6 +12,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use fastrand::Rng;
+use godwit_events::planted::Bug;
 use rustix::fs::{CWD, Mode, mkfifoat};
 
 use crate::{journal, kernel};
@@ -56,6 +57,8 @@ pub(super) struct Platter {
 impl Platter {
     pub(super) fn store(&mut self, copy: Copy, lands: Duration) {
         self.on_the_way.push((lands, copy));
+        // Writes land in order, so one that lands now takes the earlier ones with it.
+        self.on_the_way.iter_mut().for_each(|earlier| earlier.0 = earlier.0.min(lands));
         self.land();
     }
 
@@ -130,7 +133,8 @@ fn survive(synced: &[u8], cached: &[u8], rng: &mut Rng) -> Vec<u8> {
     let written = match rng.u8(..6) {
         0 => return cached.into(),
         1 => first..cut,
-        2 => cut..end,
+        // With several frames unsynced this is damage, which only stops the group.
+        2 if !Bug::AcknowledgeBeforeSync.is_planted() => cut..end,
         _ => {
             journal::count("files that lost unsynced writes");
             return synced.into();

@@ -19,8 +19,8 @@ fn is_caught(bug: &str, faults: &str, rule: &str) {
 }
 
 #[test]
-fn acknowledging_before_the_sync_loses_a_job() {
-    is_caught("acknowledge-before-sync", "blackout", "no acknowledged job is lost");
+fn acknowledging_before_the_sync_loses_a_commit() {
+    is_caught("acknowledge-before-sync", "blackout", "a committed entry never changes");
 }
 
 #[test]
@@ -34,8 +34,8 @@ fn applying_an_orphan_breaks_the_chain() {
 }
 
 #[test]
-fn a_snapshot_that_leaves_something_out_makes_replicas_differ() {
-    is_caught("forget-keys-in-snapshots", "kill-coordinator", "all replicas have equal state");
+fn a_snapshot_that_leaves_something_out_fails_the_audit() {
+    is_caught("forget-keys-in-snapshots", "kill-coordinator", "the state passes its audit");
 }
 
 #[test]
