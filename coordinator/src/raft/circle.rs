@@ -7,10 +7,12 @@ use std::collections::BTreeMap;
 use std::sync::Mutex;
 use std::time::Duration;
 
-use godwit_bus::Bus;
+use anyhow::Context;
+use bytes::Bytes;
+use godwit_bus::{Bus, BusError};
 use godwit_events::{CoordinatorName, codec, subjects};
 use serde::{Deserialize, Serialize};
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout, timeout_at};
 
 use super::folder::Folder;
 use super::owner::Owner;
@@ -20,6 +22,7 @@ use crate::{Config, lock};
 pub(super) const ANNOUNCE_EVERY: Duration = Duration::from_millis(500);
 /// A coordinator that has said nothing for this long is not there.
 const MEMORY: Duration = Duration::from_millis(1500);
+const SLOW_WORD: Duration = Duration::from_secs(5);
 const MAX_PRESENCE_BYTES: usize = 64 << 10;
 
 /// JSON, so that it can gain fields.
@@ -109,13 +112,21 @@ impl Circle {
     }
 }
 
-/// The coordinators on the bus that are in a group. It listens for as long as one may be quiet.
+/// The coordinators on the bus that are in a group.
 pub(crate) async fn running_members(bus: &Bus) -> anyhow::Result<Vec<CoordinatorName>> {
     let (mut word, mut names) = (Presence::listen(bus).await?, Vec::new());
+    let probe = bus.request(subjects::formed_coordinators(), Bytes::new(), SLOW_WORD).await;
+    if probe == Err(BusError::NoResponders) {
+        return Ok(names);
+    }
+    // Someone is there, so silence proves nothing: it may be paused, or very busy.
+    let first = timeout(SLOW_WORD, word.next()).await.ok().flatten();
+    let mut next = Some(first.context("a coordinator is on the bus, but silent; stop it")?);
     let until = Instant::now() + MEMORY;
-    while let Ok(Some(message)) = tokio::time::timeout_at(until, word.next()).await {
+    while let Some(message) = next {
         let member = Presence::read(message).filter(|it| it.standing.roll().is_some());
         names.extend(member.map(|it| it.seat.name));
+        next = timeout_at(until, word.next()).await.ok().flatten();
     }
     names.sort();
     names.dedup();

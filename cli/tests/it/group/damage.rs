@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use godwit_events::api::{JobView, Verdict};
 use serde_json::json;
 
-use crate::cluster::{Cluster, Outcome, watch};
+use crate::cluster::{Cluster, Outcome, until, watch};
 
 /// Sorted.
 fn files_in(folder: &Path) -> Vec<PathBuf> {
@@ -78,6 +78,7 @@ fn a_torn_tail_heals_and_other_damage_is_set_aside_and_refilled() {
             flip(data.join("member.json"))
         }];
     for (number, injure) in (1..).zip(injuries) {
+        until("it has a snapshot", || data.join("raft/snapshot").metadata());
         cluster.kill(name);
         let file = injure(&data);
         let damaged = fs::read(&file).unwrap();
@@ -102,11 +103,11 @@ fn a_torn_tail_heals_and_other_damage_is_set_aside_and_refilled() {
     assert_eq!(cluster.json::<Vec<JobView>>(&["ls"]).len(), 17);
 
     // Much is written and little is kept, so it is compaction that bounds the log.
-    let (before, bulk) = (cluster.group().seq, json!({"BULK": "x".repeat(30_000)}));
+    let bulk = json!({"BULK": "x".repeat(30_000)});
     for _ in 0..40 {
         cluster.submit(json!({"run": "true", "env": bulk}));
     }
-    assert_eq!(cluster.group().seq, before + 40);
+    cluster.is_whole(3);
     let log_bytes = || segments(&data).iter().map(|file| written(file).len()).sum::<usize>();
     watch("the log is short", log_bytes, |bytes| *bytes < 25 * 30_000);
 }

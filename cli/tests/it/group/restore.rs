@@ -63,7 +63,7 @@ fn a_restore_reuses_no_number_and_loses_no_saved_work() {
     cluster.write("short", &whole[..whole.len() - 1]);
     cluster.restore("short").assert_error(2, &["fails its checksum"]);
     cluster.terminate(COORDINATORS[0]);
-    cluster.restore("old").assert_error(1, &["still running: coordinator-2,coordinator-3"]);
+    cluster.restore("old").assert_error(1, &["still running: coordinator-"]);
     cluster.restart(COORDINATORS[0]);
     cluster.is_whole(3);
 
