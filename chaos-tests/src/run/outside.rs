@@ -70,11 +70,12 @@ impl Strike<'_> {
             };
             join_all(nodes.map(vanish)).await.into_iter().try_for_each(|gone| gone?)
         };
-        self.take_down(own, Signal::KILL, lose).await?;
-        swap()?;
-        let pids = self.pids(own);
+        let (pids, down) = (self.pids(own), self.take_down(own, Signal::KILL, lose).await);
+        if aside.is_dir() {
+            swap()?;
+        }
         self.bring_back(own)?;
-        Ok(format!("pid {pids} ended, with the jobs and the store of {region}"))
+        down.map(|()| format!("pid {pids} ended, with the jobs and the store of {region}"))
     }
 
     pub(super) async fn break_cards(&self, own: &OwnCluster, xid: u64) -> Result<String> {
@@ -89,7 +90,7 @@ impl Strike<'_> {
             let run = &journal.execution;
             run.node == node.name && !run.devices.is_empty() && journal.is_alive()
         };
-        let mut broken = None;
+        let (mut struck, mut broken) = (Vec::new(), None);
         for _ in 0..3 {
             let journals = Journal::all_in(&own.records()).into_iter().filter(is_there);
             // Among first attempts if it can, since a job that breaks card after card is suspended.
@@ -98,6 +99,7 @@ impl Strike<'_> {
                 // This fails if the job has just ended.
                 let _ =
                     fs::write(victim.control.join("simulated_gpu"), format!("{{\"xid\": {xid}}}"));
+                struck.extend(victim.execution.devices);
                 self.landed.notify_one();
             }
             sleep(self.lasting.as_duration()).await;
@@ -107,7 +109,9 @@ impl Strike<'_> {
             {
                 if gpu.quarantine.is_some() {
                     let release = ReleaseGpu { node: view.name.clone(), gpu: gpu.uuid.clone() };
-                    broken = Some(self.site.call(&release).await.map(|_| release.gpu)?);
+                    self.site.call(&release).await?;
+                    // Any other is from an earlier fault, which the cluster heard of too late.
+                    broken = broken.or(Some(release.gpu).filter(|gpu| struck.contains(gpu)));
                 }
             }
             if broken.is_some() {
