@@ -18,6 +18,18 @@ test *args: _nats-server _environments
 quick *args:
     cargo test --locked --package godwit-events --package godwit-scheduler "$@"
 
+# Run 10,000 seeded simulations, then 30 minutes of faults on real processes
+soak: soak-seeds soak-processes
+
+# The simulations alone
+soak-seeds:
+    scripts/simulate.sh --seeds 10000
+
+# The real processes alone, with this binary or a release build; flags go to godwit chaos run
+soak-processes binary="" *flags: _nats-server
+    @[ -n "$1" ] || cargo build --locked --release --package godwit
+    "${1:-$(scripts/target-dir.sh)/release/godwit}" chaos run soak "${@:2}"
+
 # Check formatting, lints and types
 lint:
     cargo fmt --all --check
