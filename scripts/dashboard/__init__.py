@@ -1,0 +1,1 @@
+"""Drives the dashboard in headless Chromium: for its tests, its picture and its measurement."""
