@@ -35,11 +35,15 @@ lint:
     cargo fmt --all --check
     cargo clippy --locked --workspace --all-targets --features godwit-fuzz/libfuzzer -- -D warnings
     scripts/python.sh check
+    scripts/install-env.sh biome
+    biome check --error-on-warnings
 
-# Format Rust and Python
+# Format Rust, Python, JavaScript and CSS
 fmt:
     cargo fmt --all
     scripts/python.sh format
+    scripts/install-env.sh biome
+    biome check --write --linter-enabled=false
 
 # Build godwit and run examples/demo.sh
 demo: build _nats-server
@@ -66,6 +70,15 @@ store-speed *args: _nats-server
     cargo build --locked --release --package godwit
     python3 scripts/store_speed.py "$(scripts/target-dir.sh)/release/godwit" "$@"
 
+# Time the dashboard with 1,000 nodes and 100,000 jobs; give a binary to skip the release build
+dashboard-speed godwit="": _nats-server _browser
+    [ -n "$1" ] || cargo build --locked --release --package godwit
+    PYTHONPATH=scripts "$GODWIT_TOOLS/envs/clients/bin/python" -Bm dashboard.speed "${1:-$(scripts/target-dir.sh)/release/godwit}"
+
+# Take docs/dashboard.png from a busy godwit dev
+dashboard-picture: build _nats-server _browser
+    PYTHONPATH=scripts "$GODWIT_TOOLS/envs/clients/bin/python" -Bm dashboard.picture "$(scripts/target-dir.sh)/debug/godwit" docs/dashboard.png
+
 # Fuzz the decoders and parsers: [SECONDS [TARGET...]], 30 s for each by default
 fuzz *args:
     scripts/fuzz.sh "$@"
@@ -83,7 +96,11 @@ test-slow: _nats-server
 _nats-server:
     @scripts/install-tool.sh nats-server
 
-_environments:
+_browser:
+    @scripts/install-env.sh clients
+    @scripts/install-chromium.sh
+
+_environments: _browser
     @scripts/install-tool.sh prometheus
     @scripts/install-tool.sh promtool
     @scripts/install-env.sh s3

@@ -11,6 +11,7 @@
 //! | `history` | every member | keep every applied batch, in memory and then in the store |
 //! | `backup`, `restore` | a stopped member | start the cluster again from an earlier state |
 //! | `http` | every member | serve the HTTP API, by asking the leader |
+//! | `dashboard` | every member | serve the pages that call that API |
 //! | `copier` | every member | copy checkpoints between the regions' stores |
 //! | `leader` | the leader | turn inputs into batches, and let nothing out before they commit |
 //! | `reads` | the leader | answer questions from committed state |
@@ -20,6 +21,7 @@ mod backup;
 mod clock;
 mod config;
 mod copier;
+mod dashboard;
 mod history;
 mod http;
 mod leader;

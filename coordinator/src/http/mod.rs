@@ -13,8 +13,6 @@ mod bearers;
 mod body;
 mod call;
 mod checkpoints;
-#[path = "../dashboard/mod.rs"]
-mod dashboard;
 mod endpoint;
 mod events;
 mod fields;
@@ -94,7 +92,7 @@ fn router(gateway: &Arc<Gateway>) -> Router {
     routes::all()
         .into_router(gateway)
         .layer(map_response(keep_private))
-        .merge(dashboard::routes())
+        .merge(crate::dashboard::routes())
         .fallback(unknown)
         .method_not_allowed_fallback(unfit)
 }
