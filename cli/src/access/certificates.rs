@@ -1,4 +1,4 @@
-//! The certificate that the NATS servers present: made here, or brought by the operator.
+//! The certificates that the NATS servers and the HTTP API present: made here, or brought by the operator.
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
@@ -6,9 +6,10 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use godwit_bus::Authority;
 use jiff::tz::TimeZone;
+use rcgen::ExtendedKeyUsagePurpose::{ClientAuth, ServerAuth};
 use rcgen::{
-    BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa,
-    KeyPair, KeyUsagePurpose, date_time_ymd,
+    BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair, KeyUsagePurpose,
+    date_time_ymd,
 };
 
 use super::host::Host;
@@ -22,7 +23,7 @@ const MAX_PEM_BYTES: usize = 32 * 1024;
 #[derive(clap::Args)]
 #[command(next_help_heading = "Your own certificate, in place of a generated one")]
 pub(crate) struct Brought {
-    /// The servers' certificate chain, valid for every host of --nats
+    /// The servers' certificate chain, valid for every host of --nats and --http
     #[arg(long, value_name = "PEM", requires = "tls_key")]
     tls_cert: Option<PathBuf>,
     /// Its private key
@@ -37,18 +38,24 @@ pub(crate) struct Brought {
 pub(crate) struct Certificates {
     pub(crate) cert: String,
     pub(crate) key: String,
+    pub(crate) http_cert: String,
+    pub(crate) http_key: String,
     pub(crate) ca: Option<String>,
     pub(crate) ca_key: Option<String>,
 }
 
 impl Brought {
-    pub(crate) fn or_generate(&self, hosts: &[Host]) -> Result<Certificates> {
+    pub(crate) fn or_generate(&self, hosts: &[Host], http_hosts: &[Host]) -> Result<Certificates> {
         let Some((cert, key)) = self.tls_cert.as_ref().zip(self.tls_key.as_ref()) else {
-            return generate(hosts);
+            return generate(hosts, http_hosts);
         };
+        let cert = read("--tls-cert", cert, check_certificates)?;
+        let key = read("--tls-key", key, check_key)?;
         Ok(Certificates {
-            cert: read("--tls-cert", cert, check_certificates)?,
-            key: read("--tls-key", key, check_key)?,
+            http_cert: cert.clone(),
+            http_key: key.clone(),
+            cert,
+            key,
             ca: self.tls_ca.as_ref().map(|ca| read("--tls-ca", ca, check_authority)).transpose()?,
             ca_key: None,
         })
@@ -88,22 +95,28 @@ fn check_key(pem: &str) -> Result<(), String> {
     Err("needs a PRIVATE KEY block with no passphrase".into())
 }
 
-fn generate(hosts: &[Host]) -> Result<Certificates> {
+fn generate(hosts: &[Host], http_hosts: &[Host]) -> Result<Certificates> {
     let mut ca = dated("Godwit authority", Vec::new())?;
     ca.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
     ca.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
     let ca = CertifiedIssuer::self_signed(ca, KeyPair::generate()?)?;
 
-    let mut server = dated("Godwit NATS", hosts.iter().map(|host| host.name.clone()).collect())?;
-    server.use_authority_key_identifier_extension = true;
-    server.key_usages = vec![KeyUsagePurpose::DigitalSignature];
-    // Servers show it to each other as clients too.
-    server.extended_key_usages =
-        vec![ExtendedKeyUsagePurpose::ServerAuth, ExtendedKeyUsagePurpose::ClientAuth];
-    let key = KeyPair::generate()?;
+    let sign = |subject, hosts: &[Host], uses| {
+        let mut server = dated(subject, hosts.iter().map(|host| host.name.clone()).collect())?;
+        server.use_authority_key_identifier_extension = true;
+        server.key_usages = vec![KeyUsagePurpose::DigitalSignature];
+        server.extended_key_usages = uses;
+        let key = KeyPair::generate()?;
+        anyhow::Ok((server.signed_by(&key, &ca)?.pem(), key.serialize_pem()))
+    };
+    // NATS servers show theirs to each other as clients too.
+    let (cert, key) = sign("Godwit NATS", hosts, vec![ServerAuth, ClientAuth])?;
+    let (http_cert, http_key) = sign("Godwit HTTP", http_hosts, vec![ServerAuth])?;
     Ok(Certificates {
-        cert: server.signed_by(&key, &ca)?.pem(),
-        key: key.serialize_pem(),
+        cert,
+        key,
+        http_cert,
+        http_key,
         ca: Some(ca.pem()),
         ca_key: Some(ca.key().serialize_pem()),
     })

@@ -1,4 +1,4 @@
-//! The address at which a NATS server will be reached.
+//! The address at which a NATS server or a coordinator will be reached.
 
 use std::fmt;
 use std::net::IpAddr;
@@ -29,18 +29,14 @@ impl Host {
             _ => "0.0.0.0",
         }
     }
-}
 
-impl FromStr for Host {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
+    pub(crate) fn parse(text: &str, default_port: u16) -> Result<Self, &'static str> {
         let text = text.trim().trim_end_matches('/').to_ascii_lowercase();
         let text = text.strip_prefix("tls://").or(text.strip_prefix("nats://")).unwrap_or(&text);
         let is_bare = text.ends_with(']') || text.parse::<IpAddr>().is_ok();
         let (name, port) = match text.rsplit_once(':').filter(|_| !is_bare) {
             Some((name, port)) => (name, port.parse().ok().filter(|port| *port > 0)),
-            None => (text, Some(DEFAULT_PORT)),
+            None => (text, Some(default_port)),
         };
         let is_label = |label: &str| {
             let allowed = |c: char| c.is_ascii_alphanumeric() || c == '-' || c == '_';
@@ -55,6 +51,14 @@ impl FromStr for Host {
             Err(_) => return Err("write a host name or IP address, such as bus.example:4222"),
         };
         Ok(Self { name, port: port.ok_or("a port is a number from 1 to 65535")? })
+    }
+}
+
+impl FromStr for Host {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        Self::parse(text, DEFAULT_PORT)
     }
 }
 

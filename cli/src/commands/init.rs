@@ -1,5 +1,6 @@
 //! `godwit init`: every file that a production cluster needs.
 
+mod http;
 mod regions;
 
 use std::fs;
@@ -58,6 +59,9 @@ pub(super) struct Args {
     /// The region that the leader should be in
     #[arg(long, value_name = "REGION", value_parser = placed::region)]
     leader_region: Option<String>,
+    /// Serve HTTPS: the name or address at which each coordinator will be reached [port: 7700]
+    #[arg(long, value_name = "HOST[:PORT],..", value_delimiter = ',', value_parser = http::host)]
+    http: Vec<Host>,
     /// The nodes to make files for
     #[arg(long, value_name = "[REGION=]NAME,..", value_delimiter = ',')]
     nodes: Vec<Placed<NodeName>>,
@@ -102,7 +106,8 @@ fn shared_store(text: &str) -> Result<String> {
 pub(super) fn execute(mut args: Args) -> Result<()> {
     let routes = args.check()?;
     args.settle_regions()?;
-    let certificates = args.tls.or_generate(&items(&args.nats))?;
+    args.check_http()?;
+    let certificates = args.tls.or_generate(&items(&args.nats), &args.http)?;
     let root = claim(&args.dir)
         .map_err(|error| usage(format!("cannot use {}: {error}", args.dir.display())))?;
 
@@ -114,7 +119,7 @@ pub(super) fn execute(mut args: Args) -> Result<()> {
     let regions =
         args.nodes.iter().filter_map(|it| Some((login(it).to_string(), it.region.clone()?)));
     let (agent, regions) = (toml::toml! { data_dir = own_dir }, regions.collect());
-    registry.site = Site { ca: certificates.ca, servers, agent, regions };
+    registry.site = Site { ca: certificates.ca.clone(), servers, agent, regions };
     let bucket = toml::Table::try_from(&args.bucket)?;
     registry.site.agent.extend(bucket.clone());
     let metrics = |port| SocketAddr::new(args.metrics_address, port).to_string();
@@ -127,7 +132,7 @@ pub(super) fn execute(mut args: Args) -> Result<()> {
     }
 
     let members: Vec<_> = args.coordinators.iter().map(|it| it.item.as_str()).collect();
-    for Placed { region, item } in &args.coordinators {
+    for (position, Placed { region, item }) in args.coordinators.iter().enumerate() {
         let (name, members, store) = (item.as_str(), members.clone(), args.store.as_str());
         let own_dir = format!("{data_dir}/coordinator-{name}");
         let mut settings =
@@ -143,6 +148,7 @@ pub(super) fn execute(mut args: Args) -> Result<()> {
         let preferred = args.leader_region.as_deref();
         settings.extend(preferred.map(|region| ("leader_region".into(), region.into())));
         settings.extend(registry.connection(&Identity::Coordinator));
+        settings.extend(args.http_settings(position, &certificates)?);
         let file = registry.root().join(format!("coordinators/{name}.toml"));
         private::write(&file, &settings.to_string())?;
     }
@@ -254,7 +260,7 @@ fn next_steps(args: &Args, root: &str, servers: &[Server]) -> String {
          4. Copy each node's file to its machine, and run as root:\n     \
          godwit agent --config {}\n\
          5. Check it:\n     godwit cluster status --config {}\n\
-         6. Give each tenant {} to keep as ~/.config/godwit/client.toml.\n\n\
+         6. Give each tenant {} to keep as ~/.config/godwit/client.toml.\n{}\n\
          To add more:\n  {}\n  {}\n",
         path(nats_conf::FOLDER),
         servers.iter().zip(&args.nats).map(start).collect::<String>(),
@@ -262,6 +268,7 @@ fn next_steps(args: &Args, root: &str, servers: &[Server]) -> String {
         path(&format!("agents/{}.toml", args.nodes.first().map_or("NAME", |it| it.item.as_str()))),
         path(&format!("admins/{}.toml", args.admins[0])),
         path("tenants/NAME.toml"),
+        args.http_step(&path(&format!("admins/{}.toml", args.admins[0]))),
         add("node"),
         add("tenant"),
     )

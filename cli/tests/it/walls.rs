@@ -1,6 +1,7 @@
 //! The walls on the bus, against a real nats-server that runs what `godwit init` wrote, with TLS.
 
 mod exec;
+mod https;
 mod logins;
 mod regions;
 mod set_up;

@@ -22,7 +22,7 @@ pub(super) struct Site {
 }
 
 /// No other program is given the port, but nats-server can still listen on it.
-fn reserve(port: u16) -> Option<TcpSocket> {
+pub(super) fn reserve(port: u16) -> Option<TcpSocket> {
     let socket = TcpSocket::new_v4().unwrap();
     socket.set_reuseaddr(true).unwrap();
     socket.bind(SocketAddr::from(([127, 0, 0, 1], port))).ok().map(|()| socket)
