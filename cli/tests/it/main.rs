@@ -19,6 +19,7 @@ mod exec;
 mod failover;
 mod gangs;
 mod group;
+mod http;
 mod job_walls;
 mod live;
 mod nodes;

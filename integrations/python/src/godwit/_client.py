@@ -69,13 +69,15 @@ class Client:
             resume_from: `JOB` or `JOB@CHECKPOINT`, to start from another job's checkpoint.
             traceparent: The W3C trace context under which the job is traced.
         """
+        regions = None
         if isinstance(spec, Mapping):
+            regions = (spec.get("placement") or {}).get("regions")
             workdir = workdir or spec.get("workdir")
             spec = json.dumps(dict(spec), default=os.fspath, ensure_ascii=False)
         query = {
             "request": uuid.uuid4(),
             "rerun_failed": rerun_failed,
-            "workdir": self._upload(Path(workdir)) if workdir else None,
+            "workdir": self._upload(Path(workdir), regions) if workdir else None,
             "resume_from": resume_from,
             **self._tenant,
         }
@@ -161,11 +163,13 @@ class Client:
     def _get(self, path: str, **query: object) -> Any:
         return self._transport.call("GET", path, {**query, **self._tenant})
 
-    def _upload(self, folder: Path) -> str:
+    def _upload(self, folder: Path, regions: str | Sequence[str] | None) -> str:
+        listed = regions if regions is None or isinstance(regions, str) else ",".join(regions)
+        query = {"regions": listed, **self._tenant}
         with tempfile.TemporaryFile() as tar:
             _workdir.pack(folder, tar)
             headers = {"Content-Type": "application/x-tar"}
-            answer = self._transport.call("POST", "/v1/workdirs", self._tenant, tar, headers)
+            answer = self._transport.call("POST", "/v1/workdirs", query, tar, headers)
         return str(answer["workdir"])
 
 
