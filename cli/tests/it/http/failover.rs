@@ -7,8 +7,17 @@ use godwit_events::api::{JobView, Submitted};
 use rustix::process::Signal;
 use serde_json::json;
 
-use super::curl::{Web, text_of};
-use crate::cluster::{Cluster, Outcome, signal, until};
+use super::curl::{Answer, Web, text_of};
+use crate::cluster::{Cluster, Outcome, signal, watch};
+
+fn submit(web: &Web, key: &str, file: &str) -> Answer {
+    web.send("POST /v1/jobs", &["-H", &format!("Idempotency-Key: {key}"), "--data-binary", file])
+}
+
+/// Asks again after no answer or a 503, as a client should.
+fn repeated(ask: impl FnMut() -> Answer) -> Answer {
+    watch("it is answered", ask, |answer| !matches!(answer.status, 0 | 503))
+}
 
 #[test]
 fn one_key_sent_50_times_over_http_and_nats_during_a_failover_makes_one_job() {
@@ -23,12 +32,8 @@ fn one_key_sent_50_times_over_http_and_nats_during_a_failover_makes_one_job() {
 
     let ran = cluster.scratch().join("ran");
     cluster.write("job.json", json!({"run": "echo once >>$RAN", "env": {"RAN": ran}}).to_string());
-    let over_http = |web: &Web, file: &str| {
-        web.send("POST /v1/jobs", &["-H", "Idempotency-Key: k", "--data-binary", file])
-    };
-    let early =
-        |web: &Web| web.send("POST /v1/jobs", &["-H", "Idempotency-Key: e", "-d", "run: id"]);
-    let before = early(follower).keyed_job();
+    let early = || repeated(|| submit(follower, "e", "run: id"));
+    let before = early().keyed_job();
     let (start, (answered, answers)) = (Barrier::new(SENDERS + 1), mpsc::channel());
     thread::scope(|scope| {
         for sender in 0..SENDERS {
@@ -37,14 +42,11 @@ fn one_key_sent_50_times_over_http_and_nats_during_a_failover_makes_one_job() {
             scope.spawn(move || {
                 start.wait();
                 let mut turns = all.iter().cycle().skip(sender);
-                let answer = until("it is answered", || match sender % 2 {
-                    0 => Ok(Outcome::of(&mut over_nats).stdout),
+                let answer = match sender % 2 {
+                    0 => Outcome::of(&mut over_nats).stdout,
                     // A client whose coordinator is gone asks the next.
-                    _ => match over_http(turns.next().unwrap(), "@job.json") {
-                        answer if matches!(answer.status, 0 | 503) => Err(answer),
-                        answer => Ok(answer.body),
-                    },
-                });
+                    _ => repeated(|| submit(turns.next().unwrap(), "k", "@job.json")).body,
+                };
                 answered.send(serde_json::from_str::<Submitted>(&answer).expect(&answer)).unwrap();
             });
         }
@@ -63,10 +65,14 @@ fn one_key_sent_50_times_over_http_and_nats_during_a_failover_makes_one_job() {
     cluster.succeeds(&id.to_string());
     assert_eq!(cluster.notes("ran", 1), ["once"]);
     assert_eq!(cluster.json::<Vec<JobView>>(&["ls", "--all"]).len(), 3);
-    assert_eq!(early(follower).json(200)["id"], before);
+    assert_eq!(early().json(200)["id"], before);
 
     cluster.write("other.yaml", "run: echo other");
-    over_http(follower, "@other.yaml").refuses(409, Some("Idempotency-Key"), &format!("job {id}"));
+    repeated(|| submit(follower, "k", "@other.yaml")).refuses(
+        409,
+        Some("Idempotency-Key"),
+        &format!("job {id}"),
+    );
     cluster.run(&["submit", "--key", "k", "other.yaml"]).assert_error(2, &["different spec"]);
 
     // The stream that began under the old leader never broke.

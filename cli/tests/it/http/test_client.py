@@ -57,9 +57,7 @@ class ClientTest(unittest.TestCase):
         self.assertTrue(job.warnings)
         with self.assertRaises(TimeoutError):
             self.client.wait(job.id, timeout=0.1)
-        self.assertEqual(
-            [self.client.cancel(key="large"), self.client.cancel(job.id)], [True, False]
-        )
+        self.client.cancel(key="large")
         self.assertEqual(self.client.wait(job.id).state, "cancelled")
 
     def test_a_workdir_is_shipped_without_what_git_ignores(self) -> None:

@@ -148,8 +148,8 @@ class Client:
                     return
                 is_last_round = job is not None and self.status(job).finished
 
-    def cancel(self, job: int | str | None = None, *, key: str | None = None) -> bool:
-        """Cancels a job, or the job of a key. Returns whether this request changed anything.
+    def cancel(self, job: int | str | None = None, *, key: str | None = None) -> None:
+        """Cancels a job, or the job of a key. One that has finished stays as it is.
 
         A cancel by key also holds for a submission that comes later.
         """
@@ -157,8 +157,7 @@ class Client:
             raise ValueError("give either a job or a key")
         selection = json.dumps({"jobs": [] if job is None else [job], "key": key}).encode()
         headers = {"Content-Type": "application/json"}
-        answer = self._transport.call("POST", "/v1/cancel", self._tenant, selection, headers)
-        return bool(answer["changed"])
+        self._transport.call("POST", "/v1/cancel", self._tenant, selection, headers)
 
     def _get(self, path: str, **query: object) -> Any:
         return self._transport.call("GET", path, {**query, **self._tenant})
