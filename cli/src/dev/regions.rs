@@ -17,8 +17,8 @@ use crate::failure::usage;
 
 /// Fewer cannot keep a majority through the loss of any one.
 const COUNT: usize = 3;
-/// Beyond this the coordinators' heartbeats would not be answered in time.
-const LONGEST_ROUND_TRIP: Span = Span::from_millis(200);
+/// What the coordinators' `wan` timeouts allow for.
+const LONGEST_ROUND_TRIP: Span = Span::from_millis(150);
 
 pub(super) struct Spread {
     /// In lower case.

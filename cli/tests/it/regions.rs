@@ -111,14 +111,16 @@ fn the_first_region_goes_silent_and_comes_back_empty_and_then_another_dies() {
         |cluster: &Cluster| cluster.log("coordinator-3").matches("took a snapshot").count();
     let before = snapshots(&cluster);
 
-    // Each resumes where its copy is.
-    assert_eq!(cluster.notes("free", 2), ["node-1 0", "node-3 1"]);
+    // By now the free job's checkpoint may be in both other regions, and so it may run in either.
+    let resumed = cluster.notes("free", 2).remove(1);
+    assert!(["node-2 1", "node-3 1"].contains(&resumed.as_str()), "{resumed}");
     assert_eq!(cluster.notes("pair", 2), ["node-1 0", "node-2 1"]);
     let shown = cluster.ok(&["status", &pair]);
     assert!(shown.contains("went back to checkpoint 1.1, as 1.2 was only in"), "{shown}");
     assert!(cluster.ok(&["checkpoints", &pinned]).contains("east (lost)"));
     assert_eq!(cluster.status(&pinned).state, JobState::Pending);
-    cluster.copied(&free, "step-2", &["north", "west"]);
+    let stores = if resumed == "node-2 1" { ["west", "north"] } else { ["north", "west"] };
+    cluster.copied(&free, "step-2", &stores);
     assert!(cluster.ok(&["logs", &free, "--attempt", "1"]).contains("free's secret from 0"));
     cluster.ok(&["checkpoints", &free, "--download", "model"]);
 
@@ -168,7 +170,7 @@ fn regions_that_cannot_work_are_refused() {
     let cluster = Cluster::unstarted();
     for (flags, words) in [
         ("--regions a,b --region-delay 80ms", "three --regions"),
-        ("--regions a,b,c --region-delay 1s", "at most 200ms"),
+        ("--regions a,b,c --region-delay 1s", "at most 150ms"),
         ("--regions a,b,A", "twice"),
         ("--regions a,b,../c", "letters"),
     ] {
