@@ -2,10 +2,10 @@
 
 use axum::http::Method;
 use godwit_events::api::{
-    Cancel, ClusterStatus, DrainNode, GetPolicy, InspectJob, ListCheckpoints, ListJobs, ListNodes,
-    ListTenants, Migrate, PreemptNode, QuarantineGpu, ReadOverview, ReadTop, ReadUsage, ReleaseGpu,
-    RemoveNode, Replay, Resume, Save, SearchJobs, SetPolicy, Status, Suspend, SuspendNow,
-    UncordonNode, Why,
+    AddCoordinator, Cancel, ClusterStatus, DrainNode, GetPolicy, InspectJob, ListCheckpoints,
+    ListJobs, ListNodes, ListTenants, Migrate, PreemptNode, QuarantineGpu, ReadOverview, ReadTop,
+    ReadUsage, ReleaseGpu, RemoveCoordinator, RemoveNode, Replay, Resume, Save, SearchJobs,
+    SetPolicy, Status, Suspend, SuspendNow, TransferLeader, UncordonNode, Why,
 };
 
 use super::endpoint::Api;
@@ -57,6 +57,9 @@ pub(super) fn all() -> Api {
     api.plain::<ReadOverview>(GET, "/v1/overview", "Show who has which GPU, and the queue, now or in the past");
     api.plain::<Replay>(GET, "/v1/replay", "Show the cluster as it was");
     api.plain::<ClusterStatus>(GET, "/v1/cluster", "Show the coordinators and the totals");
+    api.plain::<AddCoordinator>(PUT, "/v1/cluster/coordinators/{name}", "Add a coordinator to the group");
+    api.plain::<RemoveCoordinator>(DELETE, "/v1/cluster/coordinators/{name}", "Remove a coordinator");
+    api.plain::<TransferLeader>(POST, "/v1/cluster/transfer-leader", "Have another coordinator lead");
     tokens::add_to(&mut api);
 
     api

@@ -1,5 +1,6 @@
 //! Looking after the coordinators as a group: who is in it, who leads, its backups and its audit.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
@@ -10,7 +11,7 @@ use crate::units::Span;
 use crate::{ClusterId, CoordinatorName, Digest, Seq};
 
 /// Gives a name a place in the group. Its coordinator votes once it runs and has caught up.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct AddCoordinator {
     pub name: CoordinatorName,
@@ -18,7 +19,7 @@ pub struct AddCoordinator {
 operation!(admin AddCoordinator, "cluster-add", (), |_| Span::from_secs(2));
 
 /// Takes a name out of the group, if it is there and those who remain can carry on.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct RemoveCoordinator {
     pub name: CoordinatorName,
@@ -26,7 +27,7 @@ pub struct RemoveCoordinator {
 operation!(admin RemoveCoordinator, "cluster-remove", (), |_| Span::from_secs(2));
 
 /// Answered once `to` leads.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct TransferLeader {
     pub to: CoordinatorName,
