@@ -87,10 +87,12 @@ fuzz *args:
 dist:
     scripts/dist.sh dist
 
-# Test with elastic Horovod; run the demo from the crates, a git install and the release archive
+# Test with elastic Horovod and Airflow; run the demo from the crates, a git install and the release archive
 test-slow: _nats-server
     scripts/install-env.sh horovod
     cargo test --locked --package godwit --test it -- --ignored live::
+    scripts/install-env.sh airflow
+    cargo test --locked --package godwit --test it -- --ignored http::
     scripts/check-packaging.sh
 
 _nats-server:
