@@ -43,7 +43,12 @@ fn one_key_sent_50_times_over_http_and_nats_during_a_failover_makes_one_job() {
                 start.wait();
                 let mut turns = all.iter().cycle().skip(sender);
                 let answer = match sender % 2 {
-                    0 => Outcome::of(&mut over_nats).stdout,
+                    0 => {
+                        let ask = || Outcome::of(&mut over_nats);
+                        let answer = watch("it is answered", ask, |it| it.code != Some(5));
+                        answer.assert_error(0, &[]);
+                        answer.stdout
+                    }
                     // A client whose coordinator is gone asks the next.
                     _ => repeated(|| submit(turns.next().unwrap(), "k", "@job.json")).body,
                 };
