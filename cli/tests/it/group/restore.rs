@@ -29,7 +29,7 @@ impl Cluster {
 
 #[test]
 fn a_restore_reuses_no_number_and_loses_no_saved_work() {
-    let mut cluster = Cluster::start("--coordinators 3 --node-timeout 60s --fault-cooldown 10ms");
+    let mut cluster = Cluster::start("--coordinators 3 --node-timeout 60s");
     let steady = cluster.submit(json!({"name": "steady", "checkpoint": {"keep": 1}, "run": "
         note pids $$; save 1; gate later; save 2; gate restored; save 3; gate finish"}));
     let steady_pid = cluster.job_pids(1)[0];
