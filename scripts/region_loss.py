@@ -90,6 +90,7 @@ def one_run(godwit: str, how: signal.Signals) -> tuple[list[float], float, float
 
 def main(godwit: str, runs: int) -> None:
     os.environ["GODWIT_CONTAINER_ENGINE"] = "none"
+    os.environ["GODWIT_PATIENCE"] = f"{PATIENCE_S}s"
     commits: list[float] = []
     for how, word in ((signal.SIGKILL, "killed"), (signal.SIGSTOP, "silent")):
         results = [one_run(godwit, how) for _ in range(runs)]
