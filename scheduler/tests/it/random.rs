@@ -26,6 +26,7 @@ const UPHEAVAL: &[(u32, &str)] = &[
     (3, "silent $node"),
     (1, "cut $node"),
     (4, "hear $node"),
+    (2, "leases-over"),
     (3, "quirk $node $quirk"),
     (1, "drain $node"),
     (1, "drain $node $span"),
@@ -117,7 +118,7 @@ fn choices(word: &str) -> &'static [&'static str] {
         ],
         "manner" => &[
             "retries: 0", "retries: 2", "time_limit: 20s", "time_limit: 1m, retries: 1",
-            "time_limit: 300d", "run_on: first", "checkpoint: {}",
+            "time_limit: 300d", "run_on: first", "checkpoint: {}", "on_disconnect: stop",
             "checkpoint: {every: 1m, keep: 1}, retries: 1",
             "checkpoint: {every: never, grace: 5s}, time_limit: 30s",
         ],
@@ -166,7 +167,7 @@ fn choices(word: &str) -> &'static [&'static str] {
         "entry" => &["e1", "e2", "e3", "../e"],
         "number" => &["1", "1", "2", "3"],
         "bool" => &["true", "false"],
-        "action" => &["cancel", "suspend", "resume"],
+        "action" => &["cancel", "suspend", "resume", "suspend-now", "resume", "ask-to-save"],
         "selection" => &["", "label=team=x", "key=k$number", "a b", "999 key=k$number"],
         "pause" => &["1ms", "2s", "10s", "30s", "6m"],
         "span" => &["0s", "1ms", "5s", "30s", "30s", "25h", "40d", "36500d"],
@@ -274,6 +275,7 @@ impl Run {
                     _ => {}
                 }
             }
+            self.command("leases-over".into());
             self.command("advance 10s".into());
         }
     }
