@@ -69,7 +69,7 @@ pub async fn run(config: Config, shutdown: impl Future<Output = ()>) -> anyhow::
         .near(&config.region);
     let history = History::new(store.clone());
     let disk = Disk::open(&config, &store, &history).await?;
-    let _gateway = http::start(&config).await?;
+    let _gateway = http::start(&config, &telemetry.daemon.metrics).await?;
 
     let mut shutdown = pin!(shutdown);
     let connect = async |purpose: &str| {

@@ -39,6 +39,7 @@ use axum::middleware::map_response;
 use axum::response::Response;
 use godwit_bus::{Bus, Client};
 use godwit_events::TenantName;
+use godwit_telemetry::Metrics;
 use tokio::task::JoinSet;
 
 use self::allowances::Allowances;
@@ -49,6 +50,7 @@ use self::problem::{Code, Problem};
 pub use self::secret::Secret;
 pub use self::settings::{HttpConfig, Tls};
 use crate::Config;
+use crate::telemetry::count_responses;
 
 /// How long a request waits for there to be a leader. Several elections long.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -68,7 +70,7 @@ impl Gateway {
 }
 
 /// Serves the API, if the settings ask for it, until the result is dropped.
-pub(crate) async fn start(config: &Config) -> anyhow::Result<JoinSet<()>> {
+pub(crate) async fn start(config: &Config, metrics: &Metrics) -> anyhow::Result<JoinSet<()>> {
     let mut tasks = JoinSet::new();
     let Some(http) = &config.http else { return Ok(tasks) };
     let listener = Listener::open(http, &config.data_dir).await?;
@@ -77,7 +79,7 @@ pub(crate) async fn start(config: &Config) -> anyhow::Result<JoinSet<()>> {
         bearers: Bearers::default(),
         allowances: Allowances::new(http),
     });
-    tasks.spawn(listener.serve(router(&gateway)));
+    tasks.spawn(listener.serve(count_responses(router(&gateway), metrics)));
     let (servers, name) = (config.servers.clone(), format!("godwit {} http", config.name));
     tasks.spawn(async move {
         let _ = gateway.bus.set(Bus::connect_patiently(&servers, &name).await);

@@ -5,6 +5,7 @@
 //! | `milestones` | finds what a committed batch did to jobs |
 //! | `counts`, `spans`, `log` | tell of that as counters, traces and log lines |
 //! | `timings` | how long the leader's own work takes |
+//! | `http` | counts the answers of the HTTP API |
 //! | `gauges` | the cluster as it stands, read at each scrape |
 //! | `readiness` | whether this coordinator is part of a group that has a leader |
 //!
@@ -13,6 +14,7 @@
 
 mod counts;
 mod gauges;
+mod http;
 mod log;
 mod milestones;
 mod readiness;
@@ -29,6 +31,7 @@ use godwit_telemetry::{Answer, Gauges, Subject};
 use tokio::time::timeout;
 
 use self::counts::Counts;
+pub(crate) use self::http::count_responses;
 pub(crate) use self::readiness::answer_members;
 pub(crate) use self::timings::RequestTimer;
 use self::timings::Timings;
