@@ -18,7 +18,7 @@ use super::endpoint::{Api, Outcome};
 use super::problem::{Code, Problem};
 use super::routes::GET;
 
-pub(super) const TAR: &str = "application/x-tar";
+const TAR: &str = "application/x-tar";
 
 #[derive(Deserialize, JsonSchema)]
 struct Wanted {

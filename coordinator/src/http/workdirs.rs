@@ -13,7 +13,6 @@ use serde_json::json;
 
 use super::body::Pieces;
 use super::call::Call;
-use super::checkpoints::TAR;
 use super::endpoint::{Api, Outcome};
 use super::problem::{Code, Problem};
 use super::routes::POST;
@@ -35,15 +34,9 @@ struct Uploaded {
 
 pub(super) fn add_to(api: &mut Api) {
     let uploaded = api.schema::<Uploaded>();
-    api.custom(
-        POST,
-        "/v1/workdirs",
-        "workdir-upload",
-        "Upload a folder for jobs to start in",
-        upload,
-    )
-    .takes(TAR, json!({"type": "string", "format": "binary"}))
-    .json(uploaded);
+    api.custom(POST, "/v1/workdirs", "workdir-upload", "Upload a tar for jobs to start in", upload)
+        .takes("application/octet-stream", json!({"type": "string", "format": "binary"}))
+        .json(uploaded);
 }
 
 async fn upload(call: Call, Uploading { regions }: Uploading, tar: Body) -> Outcome {
