@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import IO, Any, TypeVar
 
 PATIENCE_S = 90
 
@@ -32,9 +32,11 @@ def environment() -> dict[str, str]:
 
 
 @contextlib.contextmanager
-def process(*command: str) -> Iterator[subprocess.Popen[bytes]]:
+def process(*command: str, errors: IO[str] | None = None) -> Iterator[subprocess.Popen[bytes]]:
     quiet = subprocess.DEVNULL
-    with subprocess.Popen(command, env=environment(), stdout=quiet, stderr=quiet) as child:
+    with subprocess.Popen(
+        command, env=environment(), stdout=quiet, stderr=errors or quiet
+    ) as child:
         try:
             yield child
         finally:
@@ -85,12 +87,14 @@ class Cluster:
 def dev_cluster(godwit: str, *flags: str) -> Iterator[Cluster]:
     with (
         tempfile.TemporaryDirectory() as name,
-        process(godwit, "dev", "--dir", name, *flags) as dev,
+        tempfile.TemporaryFile("w+") as errors,
+        process(godwit, "dev", "--dir", name, *flags, errors=errors) as dev,
     ):
         folder = Path(name)
         until(
             "the cluster is up", lambda: (folder / "client.toml").exists() or dev.poll() is not None
         )
         if dev.poll() is not None:
-            raise RuntimeError("godwit dev did not start; run it by hand to see why")
+            errors.seek(0)
+            raise RuntimeError(f"godwit dev did not start: {errors.read()}")
         yield Cluster(godwit, folder, json.loads((folder / "http.json").read_text())["urls"])
