@@ -13,7 +13,8 @@ export function h(selector, ...rest) {
     if (isNothing(value)) continue;
     if (name === "class") element.className = `${element.className} ${value}`.trim();
     else if (name === "style") element.style.cssText = value;
-    else if (HANDLERS.includes(name)) element[name] = value;
+    // A handler that returned false would cancel its event.
+    else if (HANDLERS.includes(name)) element[name] = (event) => void value(event);
     else element.setAttribute(name, value === true ? "" : value);
   }
   element.append(...nodes(rest));

@@ -54,7 +54,9 @@ export function tasksBar(tasks) {
 export function openDialog(label, ...contents) {
   const dialog = h("dialog", { "aria-label": label }, contents);
   dialog.onclose = () => dialog.remove();
-  dialog.onclick = (event) => event.target === dialog && dialog.close();
+  dialog.onclick = (event) => {
+    if (event.target === dialog) dialog.close();
+  };
   document.body.append(dialog);
   dialog.showModal();
   return dialog;

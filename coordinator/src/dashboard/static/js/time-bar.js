@@ -49,7 +49,6 @@ export function timeBar(footer) {
   }
 
   function drag() {
-    stop();
     if (dragged === null) {
       setTimeout(() => {
         go(momentAt(dragged));
@@ -60,7 +59,8 @@ export function timeBar(footer) {
       slider.valueAsNumber === STEPS
         ? Infinity
         : began + ((now() - began) * slider.valueAsNumber) / STEPS;
-    paint();
+    // Only now, since it repaints, which would put the slider back.
+    stop();
   }
 
   function jump() {
