@@ -10,6 +10,7 @@ mod comforts;
 mod commands;
 mod containers;
 mod cut_off;
+mod dashboard;
 mod dev;
 mod doctor;
 mod drill;
