@@ -25,7 +25,8 @@ pub(crate) const CLOUD_EVENT: Target = Target {
                 (_, request) => request.is_ok(),
             },
             Err(fault) => {
-                let (timeline, sent) = (BUSY.state.timeline(), ("subject", BUSY.state.time()));
+                let (timeline, sent) =
+                    (BUSY.state.timeline(), ("id", "subject", BUSY.state.time()));
                 codec::to_json(&DeadLetter::new(timeline, sent, &headers, body, fault));
                 false
             }

@@ -54,8 +54,14 @@ impl Reader {
     pub(super) async fn page(&mut self, call: &Call, wait: Span) -> Result<OutputPage, Problem> {
         let mut has_waited = false;
         loop {
-            let id = self.cursor.attempt;
+            let mut id = self.cursor.attempt;
             let job = status(call, id.job.into()).await?;
+            // A restore makes the numbers jump.
+            let next = job.attempts.iter().map(|it| it.number).find(|next| *next >= id.number);
+            if let Some(number) = next.filter(|next| *next > id.number) {
+                id.number = number;
+                self.cursor = Cursor::at(id);
+            }
             let is_past_choice = self.only_attempt.is_some_and(|only| id.number > only);
             let attempt = job.attempts.iter().find(|attempt| attempt.number == id.number);
             if is_past_choice || (attempt.is_none() && job.state.is_finished()) {
