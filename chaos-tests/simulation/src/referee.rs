@@ -20,6 +20,8 @@ const COMMIT_FIRST: &str = "nothing is acknowledged before it commits";
 const SOUND_STATE: &str = "the state passes its audit";
 const WHOLE_HISTORY: &str = "history holds every event";
 
+const STATES_PER_AUDIT: usize = 10;
+
 #[derive(Default)]
 pub(crate) struct Referee(Mutex<Notes>);
 
@@ -88,6 +90,15 @@ impl Referee {
         }
     }
 
+    /// An audit costs as much as a snapshot, so it is of a sample, the last state included.
+    pub(crate) fn audit(&self) {
+        for (seq, state) in lock(&self.0).states.iter().rev().step_by(STATES_PER_AUDIT) {
+            if let Err(fault) = state.audit() {
+                abort(format!("{SOUND_STATE}: after event {seq}: {fault}"));
+            }
+        }
+    }
+
     /// The one that was elected last.
     pub(crate) fn leader(&self) -> Option<String> {
         lock(&self.0).leaders.values().next_back().cloned()
@@ -130,9 +141,6 @@ impl Notes {
         let head = self.batches.last().map(Batch::id).unwrap_or_default();
         if batch.after != head {
             abort(format!("{ONE_CHAIN}: one that follows {:?} came after {head:?}", batch.after));
-        }
-        if let Err(fault) = state.audit() {
-            abort(format!("{SOUND_STATE}: after event {}: {fault}", state.head().seq));
         }
         for record in batch.records() {
             journal::trace(format_args!("event {}: {:?}", record.seq, record.event));

@@ -105,6 +105,7 @@ fn judge(world: &World, admin: &Caller) {
     let tenants = admin.call(&ListTenants {}).expect("an admin may list the tenants").tenants;
     end.quota_used = GpuAmount(tenants.iter().flat_map(|it| it.used.values()).map(|it| it.0).sum());
     compare_history(world.site, admin);
+    referee.audit();
 
     let is_whole = || {
         let group = admin.call(&ClusterStatus {}).expect("anyone may ask").coordinators;

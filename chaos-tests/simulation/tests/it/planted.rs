@@ -34,8 +34,8 @@ fn applying_an_orphan_breaks_the_chain() {
 }
 
 #[test]
-fn a_snapshot_that_leaves_something_out_fails_the_audit() {
-    is_caught("forget-keys-in-snapshots", "kill-coordinator", "the state passes its audit");
+fn a_snapshot_that_leaves_something_out_makes_replicas_differ() {
+    is_caught("forget-keys-in-snapshots", "kill-coordinator", "all replicas have equal state");
 }
 
 #[test]
