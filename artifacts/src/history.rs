@@ -128,7 +128,17 @@ impl History {
 
     pub async fn checkpoints(&self, tenant: &TenantName, id: JobId) -> Result<Vec<Checkpoint>> {
         let name = checkpoints_name(tenant, id);
-        self.get(&name).await?.map_or(Ok(Vec::new()), |bytes| versioned::from_json(&bytes, &name))
+        let Some(nearest) = self.get(&name).await? else { return Ok(Vec::new()) };
+        let mut newest: Vec<Checkpoint> = versioned::from_json(&nearest, &name)?;
+        // The list is rewritten at each save, so a store that was away has an older one.
+        for objects in self.objects.each() {
+            let Ok(Some(bytes)) = (Self { objects }).get(&name).await else { continue };
+            let other: Vec<Checkpoint> = versioned::from_json(&bytes, &name)?;
+            if other.last().map(|it| it.id) > newest.last().map(|it| it.id) {
+                newest = other;
+            }
+        }
+        Ok(newest)
     }
 
     async fn segment(&self, first: Seq, last: Seq) -> Result<Vec<Batch>> {

@@ -25,13 +25,16 @@ class GodwitOperator(BaseOperator):
     """
 
     template_fields = ("job",)
-    template_ext = (".yaml", ".yml")
+    template_ext: tuple[str, ...] = (".yaml", ".yml")
 
     def __init__(
         self, *, job: Mapping[str, Any] | str, conn_id: str = "godwit_default", **kwargs: Any
     ) -> None:
         super().__init__(**kwargs)
         self.job, self.conn_id = job, conn_id
+        if not isinstance(job, str):
+            # Airflow would take a command that ends in .yaml for a template's file name.
+            self.template_ext = ()
         self._client: godwit.Client | None = None
         self._key = ""
         self._job_id: int | None = None

@@ -83,8 +83,15 @@ impl Streams {
     }
 
     /// The events whose senders wait for an answer. JetStream has no part in these.
-    pub async fn requests(&self) -> Result<BoxStream<'static, Letter>, StreamError> {
-        let messages = self.nats.subscribe(format!("{}.>", channels::REQUEST)).await;
+    pub async fn requests(
+        &self,
+        senders: Senders,
+    ) -> Result<BoxStream<'static, Letter>, StreamError> {
+        let tokens = match senders {
+            Senders::Tenants => "*",
+            Senders::Admins => "*.>",
+        };
+        let messages = self.nats.subscribe(format!("{}.{tokens}", channels::REQUEST)).await;
         let messages = messages.map_err(|error| StreamError(error.to_string()))?;
         Ok(messages.map(Letter::request).boxed())
     }

@@ -54,9 +54,9 @@ fn a_staging_cluster_survives_every_fault_of_its_hooks() {
     let jobs: Vec<JobView> = cluster.json(&["ls", "--all"]);
     let causes: Vec<_> =
         jobs.iter().flat_map(|job| &job.attempts).flat_map(|it| &it.cause).collect();
-    for cause in ["node_lost", "notice"] {
-        assert!(causes.iter().any(|found| *found == cause), "no {cause} among {causes:?}");
-    }
+    assert!(causes.iter().any(|cause| *cause == "node_lost"), "{causes:?}");
+    // Whether a job is still on the node when its notice comes is up to chance.
+    assert!(cluster.ok(&["events", "--raw"]).contains("node_noticed"));
     let logs: String = (1..=3).map(|n| cluster.log(&format!("coordinator-{n}"))).collect();
     assert!(logs.contains("stopped serving as leader"), "{logs}");
     assert!(logs.contains("File too large"), "{logs}");

@@ -35,6 +35,7 @@ pub(crate) fn understand(origin: &Origin, event: RequestEvent, received: Timesta
     });
     Requested {
         by: origin.by.clone(),
+        tenant: tenant(),
         content: event.content(),
         traceparent: event.traceparent.and_then(|text| text.parse().ok()),
         about: event.about,

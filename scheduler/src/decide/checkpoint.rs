@@ -73,7 +73,7 @@ impl Draft<'_> {
                 };
                 let keep = self.state.job(id.job).keep();
                 self.emit(Event::CheckpointCommitted { job: id.job, checkpoint, keep });
-                self.review_copy(id.job);
+                self.reconsider(&Arc::clone(self.state.job(id.job)));
                 self.schedule_save(id);
             }
         }

@@ -8,7 +8,7 @@ use godwit_events::feed::FeedEvent;
 use godwit_events::inbox::{Acceptance, Receipt, RequestRef};
 use godwit_events::limits::MAX_PAGE_ITEMS;
 use godwit_events::units::Span;
-use godwit_events::{Actor, Digest, Event, Record, TraceParent, codec};
+use godwit_events::{Actor, Digest, Event, Record, TenantName, TraceParent, codec};
 use serde::Serialize;
 
 use crate::{Answer, Draft, Input};
@@ -20,6 +20,8 @@ const RECEIPT_LIFE: Span = Span::from_secs(30 * 24 * 3600);
 #[derive(Clone, Debug)]
 pub struct Requested {
     pub by: Actor,
+    /// Its own, or the one that an admin acts as.
+    pub tenant: TenantName,
     pub about: RequestRef,
     /// What a repeat must have in common with it.
     pub content: Vec<u8>,
@@ -31,10 +33,10 @@ pub struct Requested {
 impl Draft<'_> {
     /// Gives its `accepted` or `rejected` event. An error means that it is to be tried again.
     pub(crate) fn settle_request(&mut self, request: Requested) -> Result<FeedEvent, ApiError> {
-        let Requested { by, about, content, traceparent, mut input } = request;
+        let Requested { by, tenant, about, content, traceparent, mut input } = request;
         let content = Digest(blake3::hash(&content).into());
         // Each sender has ids of its own, so none can use up another's.
-        let mut claim = digest_of(&(&by, &about.source, &about.id));
+        let mut claim = digest_of(&(&by, &tenant, &about.source, &about.id));
         if let Some(first) = self.state.receipts.get(&claim)
             && first.receipt.content != content
         {

@@ -25,7 +25,7 @@ impl Draft<'_> {
             let newest = |kept: &[Checkpoint]| kept.last().map(|checkpoint| checkpoint.id);
             if newest(&checkpoints) > newest(self.state.kept_checkpoints(job)) {
                 self.emit(Event::CheckpointsFound { job, checkpoints });
-                self.review_copy(job);
+                self.reconsider(&Arc::clone(self.state.job(job)));
             }
         }
         let busy = self.state.jobs.values().filter(|job| job.current().is_some());

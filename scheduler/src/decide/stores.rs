@@ -71,7 +71,7 @@ impl Draft<'_> {
         }
     }
 
-    fn reconsider(&mut self, job: &Job) {
+    pub(super) fn reconsider(&mut self, job: &Job) {
         if job.gate == Some(Gate::Stores) && self.state.resume_point(job).is_some() {
             self.emit(Event::JobReleased { job: job.id });
         }

@@ -85,10 +85,12 @@ impl Draft<'_> {
     }
 
     fn start(&mut self, id: JobId, layout: &Layout) {
-        if let Some(silent) = self.state.job(id).current() {
+        // First, for a silent attempt is worth keeping while nothing can take its place.
+        self.strand_if_cut_off(id);
+        let job = self.state.job(id);
+        if let Some(silent) = job.current().filter(|_| job.is_ready()) {
             self.give_up(silent.id);
         }
-        self.strand_if_cut_off(id);
         let job = self.state.job(id);
         if !job.is_ready() {
             return;

@@ -76,7 +76,9 @@ impl State {
 
     pub fn attempt_course(&self, id: AttemptId) -> Option<AttemptCourse<'_>> {
         let job = self.jobs.get(&id.job)?;
-        let (attempt, earlier) = job.attempts.get(..id.number as usize)?.split_last()?;
+        // A restore makes the numbers jump.
+        let at = job.attempts.binary_search_by_key(&id.number, |it| it.id.number).ok()?;
+        let (attempt, earlier) = job.attempts[..=at].split_last()?;
         Some(AttemptCourse {
             ready_at: job.ready_since(earlier.last()).min(attempt.placed_at),
             placed_at: attempt.placed_at,

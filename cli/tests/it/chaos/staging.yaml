@@ -15,5 +15,5 @@ faults:
   - {fault: clock_jump, by: -1h, for: 1s}
   - {fault: clock_jump, by: 1m, for: 1s}
   - {fault: store_outage, for: 2s}
-  - {fault: reclaim, count: 2, notice: 3s, for: 500ms}
+  - {fault: reclaim, count: 2, notice: 6s, for: 500ms}
   - {fault: reclaim, count: all, for: 500ms}

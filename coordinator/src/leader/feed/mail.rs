@@ -132,8 +132,9 @@ async fn bury(
 pub(super) async fn answer_requests(
     office: &Arc<Office>,
     streams: &Streams,
+    senders: Senders,
 ) -> anyhow::Result<Infallible> {
-    let (mut requests, mut waiting) = (streams.requests().await?, JoinSet::new());
+    let (mut requests, mut waiting) = (streams.requests(senders).await?, JoinSet::new());
     while let Some(letter) = requests.next().await {
         while waiting.try_join_next().is_some() {}
         if waiting.len() < MAX_WAITING

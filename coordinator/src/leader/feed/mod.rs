@@ -47,6 +47,7 @@ pub(super) async fn serve(
         never = publisher::keep_publishing(&office, &streams, settings) => Ok(never),
         never = mail::empty_inbox(&office, &streams, Senders::Tenants) => Ok(never),
         never = mail::empty_inbox(&office, &streams, Senders::Admins) => Ok(never),
-        closed = mail::answer_requests(&office, &streams) => closed,
+        closed = mail::answer_requests(&office, &streams, Senders::Tenants) => closed,
+        closed = mail::answer_requests(&office, &streams, Senders::Admins) => closed,
     }
 }

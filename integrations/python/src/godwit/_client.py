@@ -56,6 +56,7 @@ class Client:
         key: str | None = None,
         rerun_failed: bool = False,
         workdir: str | os.PathLike[str] | None = None,
+        regions: str | list[str] | None = None,
         resume_from: int | str | None = None,
         traceparent: str | None = None,
     ) -> Submitted:
@@ -66,12 +67,12 @@ class Client:
             key: A later submission with this key gives the same job.
             rerun_failed: If the key's job failed or was cancelled, starts another in its place.
             workdir: The folder to ship. By default the `workdir` of a spec that is a mapping.
+            regions: Where the workdir may be stored. By default a mapping's `placement.regions`.
             resume_from: `JOB` or `JOB@CHECKPOINT`, to start from another job's checkpoint.
             traceparent: The W3C trace context under which the job is traced.
         """
-        regions = None
         if isinstance(spec, Mapping):
-            regions = (spec.get("placement") or {}).get("regions")
+            regions = regions or (spec.get("placement") or {}).get("regions")
             workdir = workdir or spec.get("workdir")
             spec = json.dumps(dict(spec), default=os.fspath, ensure_ascii=False)
         query = {
