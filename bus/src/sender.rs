@@ -82,8 +82,10 @@ mod tests {
                     Sender::of(&subject).owns(&format!("{}.x", identity.inbox())),
                 ];
                 let is_client = sender.starts_with("tenant") || sender.starts_with("admin");
-                let acts_for = login == sender || (login == "coordinator" && is_client);
-                assert_eq!(may, [acts_for, acts_for, login == sender], "{login} and {subject}");
+                let hears = login == sender || (login == "coordinator" && is_client);
+                // The gateway has no way to order a fault.
+                let asks = hears && (login == sender || !subject.starts_with("godwit.v1.chaos."));
+                assert_eq!(may, [asks, hears, login == sender], "{login} and {subject}");
             }
         }
     }

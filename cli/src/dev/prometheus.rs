@@ -4,11 +4,13 @@
 //! that is started again by hand is found again.
 
 use std::fs;
+use std::path::Path;
 
 use anyhow::Result;
 use toml::Table;
 
 use super::folder::Folder;
+use crate::access::private;
 
 const TARGETS: &str = "targets";
 const SETTINGS: &str = "\
@@ -22,7 +24,9 @@ scrape_configs:
 
 pub(super) fn prepare(folder: &Folder) -> Result<()> {
     // The last run may have had more nodes.
-    let _ = fs::remove_dir_all(format!("{}/{TARGETS}", folder.root()));
+    let targets = Path::new(folder.root()).join(TARGETS);
+    let _ = fs::remove_dir_all(&targets);
+    private::folder(&targets)?;
     folder.write("prometheus.yml", SETTINGS).map(drop)
 }
 

@@ -146,7 +146,8 @@ fn the_first_region_goes_silent_and_comes_back_empty_and_then_another_dies() {
     fs::create_dir(cluster.store_of("east")).unwrap();
     EAST[..2].iter().for_each(|name| signal(cluster.pid(name), Signal::CONT));
     cluster.restart("node-1");
-    assert!(cluster.ends(&pinned, JobState::Failed).reason.unwrap().contains("damaged"));
+    let reason = cluster.ends(&pinned, JobState::Failed).reason.unwrap();
+    assert!(reason.contains("workdir is missing from the store"), "{reason}");
     assert_eq!(cluster.notes("pinned", 1).len(), 1);
     watch("east has the workdirs again", || cluster.holds("east", "pair's secret"), |it| *it);
     until("east has the history again", || {

@@ -125,12 +125,9 @@ fn a_checkpoint_comes_as_a_tar_or_not_at_all(cluster: &Cluster, web: &Web) {
     let damaged = fs::read_to_string(&piece).unwrap().replace("a rare", "a raRe");
     fs::write(piece, damaged).unwrap();
     assert_eq!(download().status, 0);
-    assert_eq!(
-        web.post(&format!("/v1/jobs/{job}/cancel"), "").json(200)["changed"][0].to_string(),
-        job
-    );
-    cluster.open_gate("saved");
-    cluster.job_until(&job, "finishes", |job| job.state.is_finished());
+    // If the leader was slow and was asked twice, the answer lists the job as unchanged.
+    web.post(&format!("/v1/jobs/{job}/cancel"), "").json(200);
+    cluster.ends(&job, godwit_events::api::JobState::Cancelled);
 }
 
 fn cloudevents_go_in_and_come_out(cluster: &Cluster, web: &Web) {

@@ -46,6 +46,8 @@ fn schemathesis_finds_no_server_error_and_no_answer_that_the_document_does_not_a
     run.args(["--phases=coverage,fuzzing", "--generation-database=none", "--no-shrink"]);
     run.arg("--checks=not_a_server_error,content_type_conformance,response_schema_conformance");
     run.args(["--suppress-health-check=all", "--request-timeout=90", "--no-color"]);
+    // It would revoke its own token, and then reach nothing else.
+    run.args(["--exclude-name", "DELETE /v1/tokens/{name}"]);
     run.args(["-H", &format!("Authorization: Bearer {}", web.token)]).env("no_proxy", "*");
     let ran = Outcome::of(&mut run);
     assert_eq!(ran.code, Some(0), "{}{}", ran.stdout, ran.stderr);
