@@ -41,17 +41,24 @@ fn schemathesis_finds_no_server_error_and_no_answer_that_the_document_does_not_a
     // The jobs that it makes up must never run.
     cluster.kill("node-1");
     let web = Web::of(&cluster);
-    let mut run = isolated(bin.join("schemathesis"), &cluster.scratch());
-    run.args(["run", &format!("{}/v1/openapi.json", web.url), "--seed=1", "--max-examples=10"]);
-    run.args(["--phases=coverage,fuzzing", "--generation-database=none", "--no-shrink"]);
-    run.arg("--checks=not_a_server_error,content_type_conformance,response_schema_conformance");
-    run.args(["--suppress-health-check=all", "--request-timeout=90", "--no-color"]);
+    let fuzz = |more: &[&str]| {
+        let mut run = isolated(bin.join("schemathesis"), &cluster.scratch());
+        run.args(["run", &format!("{}/v1/openapi.json", web.url), "--seed=1", "--max-examples=10"]);
+        run.args(["--phases=coverage,fuzzing", "--generation-database=none", "--no-shrink"]);
+        run.arg("--checks=not_a_server_error,content_type_conformance,response_schema_conformance");
+        run.args(["--suppress-health-check=all", "--request-timeout=90", "--no-color"]).args(more);
+        run.args(["-H", &format!("Authorization: Bearer {}", web.token)]).env("no_proxy", "*");
+        let ran = Outcome::of(&mut run);
+        assert_eq!(ran.code, Some(0), "{}{}", ran.stdout, ran.stderr);
+    };
     // It would revoke its own token, and then reach nothing else.
-    run.args(["--exclude-name", "DELETE /v1/tokens/{name}"]);
-    run.args(["-H", &format!("Authorization: Bearer {}", web.token)]).env("no_proxy", "*");
-    let ran = Outcome::of(&mut run);
-    assert_eq!(ran.code, Some(0), "{}{}", ran.stdout, ran.stderr);
-    assert!(web.get("/v1/cluster")["jobs"]["pending"].as_u64() > Some(0), "{}", ran.stdout);
+    fuzz(&["--exclude-name", "DELETE /v1/tokens/{name}"]);
+
+    // The names that it makes up find nothing, so it is also given a real job and node.
+    cluster.write("schemathesis.toml", "[parameters]\n'path.job' = '1'\n'path.node' = 'node-1'\n");
+    fuzz(&["--include-path-regex", r"\{(job|node)\}"]);
+    let events = cluster.ok(&["events", "--raw"]);
+    assert!(events.contains("node_drained") || events.contains("node_noticed"), "{events}");
     assert!(!cluster.log("coordinator-1").contains("panicked"));
 }
 
