@@ -1,0 +1,1 @@
+//! Reads Kubeflow's training manifests as Godwit jobs.
