@@ -13,6 +13,8 @@ pub enum Identity {
     Admin(AdminName),
     Tenant(TenantName),
     Node(NodeName),
+    /// It speaks for any node, as `godwit-kube` and its pods must for nodes that come and go.
+    Bridge(NodeName),
 }
 
 /// The subjects that the NATS server is to allow. It refuses all others.
@@ -30,6 +32,10 @@ impl Identity {
             Self::Node(name) => (
                 vec![format!("godwit.v1.node.{name}.*"), format!("_INBOX.coordinator.*.*.{name}")],
                 vec![format!("godwit.v1.agent.{name}.*")],
+            ),
+            Self::Bridge(_) => (
+                vec!["godwit.v1.node.*.*".into(), "_INBOX.coordinator.*.*.*".into()],
+                vec!["godwit.v1.agent.*.*".into(), "_INBOX.node.*.>".into()],
             ),
             Self::Coordinator => (
                 vec![
@@ -62,7 +68,7 @@ impl Identity {
     /// What it publishes and subscribes to for the sake of fault hooks. Only admins give orders.
     fn hook_subjects(&self) -> (Vec<String>, Vec<String>) {
         match self {
-            Self::Tenant(_) => (vec![], vec![]),
+            Self::Tenant(_) | Self::Bridge(_) => (vec![], vec![]),
             Self::Admin(name) => (vec![subjects::chaos(name.as_str(), "*", "*")], vec![]),
             Self::Node(name) => (
                 vec![format!("_INBOX.admin.*.*.*.{name}")],
@@ -85,6 +91,7 @@ impl fmt::Display for Identity {
             Self::Admin(name) => write!(f, "admin.{name}"),
             Self::Tenant(name) => write!(f, "tenant.{name}"),
             Self::Node(name) => write!(f, "node.{name}"),
+            Self::Bridge(name) => write!(f, "bridge.{name}"),
         }
     }
 }
@@ -98,7 +105,12 @@ impl FromStr for Identity {
             Some(("admin", name)) => name.parse().map(Self::Admin),
             Some(("tenant", name)) => name.parse().map(Self::Tenant),
             Some(("node", name)) => name.parse().map(Self::Node),
-            _ => return Err("a login is coordinator, admin.NAME, tenant.NAME or node.NAME".into()),
+            Some(("bridge", name)) => name.parse().map(Self::Bridge),
+            _ => {
+                return Err(
+                    "a login is coordinator, or admin, tenant, node or bridge, then .NAME".into()
+                );
+            }
         };
         named.map_err(|error| error.to_string())
     }

@@ -9,6 +9,7 @@
 //! | [`inbox`] | what other systems ask | CloudEvents |
 //! | [`feed`] | what other systems are told | CloudEvents |
 //! | [`agent`] | what agents and coordinators tell each other | JSON |
+//! | [`kubernetes`] | its nodes, and what jobs ask of them | JSON |
 //! | [`output`] | what a job printed | binary frames |
 //! | [`subjects`] | where on the bus each message goes | |
 
@@ -17,6 +18,7 @@ pub mod api;
 pub mod codec;
 pub mod feed;
 pub mod inbox;
+pub mod kubernetes;
 pub mod limits;
 pub mod output;
 #[doc(hidden)]

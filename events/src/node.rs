@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use crate::Mig;
+use crate::kubernetes::KubeNode;
 use crate::limits::MAX_NODE_GPUS;
 use crate::units::{ByteSize, Cpus};
 
@@ -39,6 +40,9 @@ pub struct NodeInfo {
     /// It has a container engine, and so can run jobs that name an image.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub containers: bool,
+    /// Set if a kubelet runs its work, and no agent.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kubernetes: Option<Box<KubeNode>>,
     /// The hardware above is made up. The jobs are still real processes.
     pub simulated: bool,
     /// The agent's release.

@@ -24,7 +24,7 @@ pub(crate) fn of(identity: &Identity) -> Permissions {
             let manage = vec!["$JS.API.>".into(), "$JS.ACK.>".into(), format!("{FILL}.>")];
             ([manage, dead_letters()].concat(), vec![format!("{REQUEST}.>")])
         }
-        Identity::Node(_) => Default::default(),
+        Identity::Node(_) | Identity::Bridge(_) => Default::default(),
     };
     Permissions { publish, subscribe }
 }

@@ -150,6 +150,7 @@ impl Registry {
             Identity::Admin(name) => format!("admins/{name}.toml"),
             Identity::Tenant(name) => format!("tenants/{name}.toml"),
             Identity::Node(name) => format!("agents/{name}.toml"),
+            Identity::Bridge(name) => format!("bridges/{name}.toml"),
         }))
     }
 

@@ -70,6 +70,7 @@ pub(super) enum Kind {
     Tenant,
     Node,
     Admin,
+    Bridge,
 }
 
 #[derive(Serialize)]
@@ -160,6 +161,7 @@ fn list(registry: &Registry, only: Option<Kind>, format: Format) -> Result<()> {
             Identity::Admin(name) => (Kind::Admin, "admin", name.to_string()),
             Identity::Tenant(name) => (Kind::Tenant, "tenant", name.to_string()),
             Identity::Node(name) => (Kind::Node, "node", name.to_string()),
+            Identity::Bridge(name) => (Kind::Bridge, "bridge", name.to_string()),
         };
         let file = registry.file_of(identity).filter(|_| only.is_none_or(|only| only == kind))?;
         Some(Listed { kind: word, name, file })
@@ -181,6 +183,7 @@ impl Change {
             Kind::Tenant => name.trim().parse().map(Identity::Tenant),
             Kind::Node => name.trim().parse().map(Identity::Node),
             Kind::Admin => name.trim().parse().map(Identity::Admin),
+            Kind::Bridge => name.trim().parse().map(Identity::Bridge),
         };
         let mut identities: Vec<_> =
             self.names.iter().map(identify).collect::<Result<_, _>>().map_err(usage)?;

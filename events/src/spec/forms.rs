@@ -29,9 +29,9 @@ macro_rules! text_serde {
         }
     };
 }
-pub(super) use text_serde;
+pub(crate) use text_serde;
 
-pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
@@ -41,13 +41,13 @@ pub(crate) fn text<'de, D: Deserializer<'de>>(input: D) -> Result<String, D::Err
     Text::deserialize(input).map(|text| text.0)
 }
 
-pub(super) fn optional_text<'de, D: Deserializer<'de>>(
+pub(crate) fn optional_text<'de, D: Deserializer<'de>>(
     input: D,
 ) -> Result<Option<String>, D::Error> {
     Ok(Option::<Text>::deserialize(input)?.map(|text| text.0))
 }
 
-pub(super) fn text_map<'de, D: Deserializer<'de>>(
+pub(crate) fn text_map<'de, D: Deserializer<'de>>(
     input: D,
 ) -> Result<BTreeMap<String, String>, D::Error> {
     let map = BTreeMap::<String, Text>::deserialize(input)?;
@@ -144,7 +144,7 @@ impl<'de, T: Deserialize<'de>> Visitor<'de> for SingleOrVisitor<T> {
     }
 }
 
-pub(super) fn one_or_many<'de, D, T>(input: D) -> Result<Vec<T>, D::Error>
+pub(crate) fn one_or_many<'de, D, T>(input: D) -> Result<Vec<T>, D::Error>
 where
     D: Deserializer<'de>,
     T: FromStr<Err: Display>,
@@ -162,7 +162,7 @@ pub(crate) fn names<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<String>, 
     Ok(items.iter().flat_map(|item| item.split(',')).map(|name| name.trim().to_owned()).collect())
 }
 
-pub(super) fn one_or_many_schema<T: JsonSchema>(generator: &mut SchemaGenerator) -> Schema {
+pub(crate) fn one_or_many_schema<T: JsonSchema>(generator: &mut SchemaGenerator) -> Schema {
     let item = generator.subschema_for::<T>();
     json_schema!({"anyOf": [item, {"type": "array", "items": item}]})
 }

@@ -12,6 +12,7 @@ use super::{
     Placement, checkpoint, gpus, secrets,
 };
 use crate::ids::JobRef;
+use crate::kubernetes::{KubeSpec, Workload};
 use crate::units::text::{Text, inline_schema};
 use crate::units::{ByteSize, Cpus, Span};
 
@@ -130,6 +131,9 @@ pub struct JobSpec {
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(with = "Option<Placement>")]
     pub placement: Placement,
+    /// What it asks of a Kubernetes node. With this it runs only on those.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub kubernetes: Option<Box<KubeSpec>>,
     /// Declares that the job saves and resumes. Write true or {} for the default terms.
     #[serde(default, deserialize_with = "checkpoint::section", skip_serializing_if = "is_default")]
     #[schemars(schema_with = "checkpoint::section_schema")]
@@ -189,6 +193,7 @@ impl JobSpec {
             retries: 0,
             time_limit: None,
             placement: Placement::default(),
+            kubernetes: None,
             checkpoint: None,
             on_disconnect: OnDisconnect::default(),
             lease: None,
@@ -204,9 +209,35 @@ impl JobSpec {
         (self.on_disconnect == OnDisconnect::Stop).then(|| self.lease.map_or(Lease::USUAL, Lease))
     }
 
+    /// Set for a Kubeflow job.
+    pub fn workload(&self) -> Option<&Workload> {
+        self.kubernetes.as_ref()?.workload.as_ref()
+    }
+
+    /// The field that keeps one of Godwit's own jobs from running as pods, and what to do about it.
+    pub fn bar_to_pods(&self) -> Option<(&'static str, &'static str)> {
+        let in_place = self.checkpoint.as_ref().is_some_and(|terms| terms.path.is_some());
+        if self.image.is_none() {
+            Some(("image", "is needed for a job to run as pods; add it"))
+        } else if self.run_on == RunOn::First {
+            Some((
+                "run_on",
+                "first needs agents, through which the launcher reaches its peers; remove it",
+            ))
+        } else if in_place {
+            Some((
+                "checkpoint.path",
+                "is not for pods, whose checkpoints go to the store; remove it",
+            ))
+        } else {
+            None
+        }
+    }
+
     /// The job's GPUs in all, whichever fields gave them.
     pub fn gpu_range(&self) -> GpuRange {
-        let step = self.gpus_per_node.unwrap_or(1).max(1);
+        let per_pod = self.workload().map(|workload| workload.gpus_per_pod);
+        let step = self.gpus_per_node.or(per_pod).unwrap_or(1).max(1);
         let (min, max) = match (&self.gpus, self.nodes) {
             (Some(gpus), _) => (gpus.min, gpus.max),
             (None, Some(nodes)) => (nodes.min.saturating_mul(step), nodes.max.saturating_mul(step)),

@@ -7,6 +7,7 @@ use serde_json::{Map, Value};
 
 use super::error::child_path;
 use super::{CheckpointSpec, JOB_FILE, JobSpec, Placement, SpecError};
+use crate::kubernetes::KubeSpec;
 
 pub(crate) const GIVEN_TWICE: &str = "is given twice; remove one";
 
@@ -14,10 +15,11 @@ pub(crate) const GIVEN_TWICE: &str = "is given twice; remove one";
 const ALIKE: f64 = 0.6;
 
 /// The keys of each mapping that has fixed ones, taken from the types so that they cannot drift.
-static SECTIONS: LazyLock<[(&str, Vec<String>); 3]> = LazyLock::new(|| {
+static SECTIONS: LazyLock<[(&str, Vec<String>); 4]> = LazyLock::new(|| {
     [
         ("", keys_of::<JobSpec>()),
         ("placement", keys_of::<Placement>()),
+        ("kubernetes", keys_of::<KubeSpec>()),
         ("checkpoint", keys_of::<CheckpointSpec>()),
     ]
 });
@@ -126,8 +128,13 @@ fn check_section(path: &str, given: Map<String, Value>) -> Result<Map<String, Va
 fn wrong_shape(field: &str, value: &Value) -> Option<&'static str> {
     let not_a_mapping = !value.is_object() && !value.is_null();
     match field {
-        "env" | "labels" if not_a_mapping => Some("takes a mapping; write {NAME: value}"),
+        "env" | "labels" | "kubernetes.node_selector" if not_a_mapping => {
+            Some("takes a mapping; write {NAME: value}")
+        }
         "placement" if not_a_mapping => Some("takes a mapping; write one such as {spot: never}"),
+        "kubernetes" if not_a_mapping => {
+            Some("takes a mapping; write one such as {node_selector: {disk: ssd}}")
+        }
         "checkpoint" if value.is_array() => Some("takes a mapping, not a list; remove the dashes"),
         "run" if value.is_object() => Some(
             "takes a script or a list, not a mapping; quote a script that starts with { or \

@@ -41,7 +41,7 @@ macro_rules! keywords {
         $crate::spec::forms::text_serde!($type);
     };
 }
-pub(super) use keywords;
+pub(crate) use keywords;
 
 /// Implements `JsonSchema` for an enum that `keywords!` declared.
 macro_rules! keyword_schema {
@@ -51,9 +51,9 @@ macro_rules! keyword_schema {
         });
     };
 }
-pub(super) use keyword_schema;
+pub(crate) use keyword_schema;
 
-pub(super) fn choose<T: Copy>(text: &str, words: &[(&str, T)]) -> Result<T, ParseError> {
+pub(crate) fn choose<T: Copy>(text: &str, words: &[(&str, T)]) -> Result<T, ParseError> {
     let found = words.iter().find(|(word, _)| word.eq_ignore_ascii_case(text));
     found.map(|(_, value)| *value).ok_or_else(|| {
         let words: Vec<&str> = words.iter().map(|(word, _)| *word).collect();

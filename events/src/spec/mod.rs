@@ -13,7 +13,7 @@ pub(crate) mod forms;
 mod gpus;
 mod job;
 pub(crate) mod keys;
-mod keyword;
+pub(crate) mod keyword;
 mod lease;
 mod part;
 mod placement;

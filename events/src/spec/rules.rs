@@ -7,6 +7,7 @@ use super::{
     CheckpointSpec, Every, GpuRange, JobSpec, Lease, Resize, Run, RunOn, SpecError, Within, secrets,
 };
 use crate::ids::JobRef;
+use crate::kubernetes::{Operator, Toleration};
 use crate::limits::{
     MAX_ARRAY_TASKS, MAX_DEPENDENCIES, MAX_JOB_GPUS, MAX_JOB_NODES, MAX_SPEC_BYTES,
 };
@@ -42,6 +43,7 @@ pub(super) fn check(spec: &JobSpec) -> Checked {
     interactive(spec)?;
     variables(spec)?;
     container(spec)?;
+    kubernetes(spec)?;
     amounts(spec)?;
     lease(spec)?;
     spec.checkpoint.as_ref().map_or(Ok(()), checkpoint)
@@ -161,6 +163,38 @@ fn container(spec: &JobSpec) -> Checked {
     let Some(shm) = spec.shm else { return Ok(()) };
     require(shm >= ByteSize(1 << 20), "shm", "must be at least 1Mi; write an amount such as 8Gi")?;
     at_most("shm", shm, MAX_MEMORY, "")
+}
+
+fn kubernetes(spec: &JobSpec) -> Checked {
+    let Some(section) = &spec.kubernetes else { return Ok(()) };
+    let labels = section.node_selector.iter().flat_map(|(key, value)| [key, value]);
+    let required = section.node_affinity.iter().flatten();
+    let mut words = labels.chain(required.flat_map(|it| it.values.iter().chain([&it.key])));
+    words.try_for_each(|word| printable("kubernetes", word, MAX_PATH_BYTES))?;
+    let is_plain =
+        |it: &Toleration| matches!(it.operator, None | Some(Operator::Equal | Operator::Exists));
+    let message = "take only the operators Equal and Exists";
+    require(section.tolerations.iter().all(is_plain), "kubernetes.tolerations", message)?;
+    let Some(workload) = &section.workload else {
+        return match spec.bar_to_pods() {
+            Some((field, why)) => Err(SpecError::at(field, format!("{why}, or remove kubernetes"))),
+            None => Ok(()),
+        };
+    };
+    let message = "is set by Godwit; submit the Kubeflow manifest itself";
+    let is_found = workload.uid.is_some() && workload.cluster.is_some();
+    require(is_found != workload.manifest.is_some(), "kubernetes.workload", message)?;
+    let mut names = [&workload.kind, &workload.name].into_iter().chain(&workload.namespace);
+    names.try_for_each(|name| filled("kubernetes.workload", name, MAX_LABEL_VALUE_BYTES))?;
+    at_most("kubernetes.workload.grace", workload.grace, MAX_GRACE, "")?;
+    let unfit = [
+        ("gpus_per_node", spec.gpus_per_node.is_some()),
+        ("run_on", spec.run_on != RunOn::All),
+        ("array", spec.array.is_some()),
+        ("on_disconnect", spec.lease().is_some()),
+    ];
+    let message = "has no meaning for a Kubeflow job; remove it";
+    unfit.into_iter().try_for_each(|(field, is_given)| require(!is_given, field, message))
 }
 
 fn variable_name(field: &str, name: &str) -> Checked {

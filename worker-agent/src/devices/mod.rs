@@ -42,6 +42,7 @@ pub(crate) fn describe(config: &Config, gpus: &Gpus) -> anyhow::Result<NodeInfo>
     };
     let info = NodeInfo {
         containers: false,
+        kubernetes: None,
         address: config.address.clone().unwrap_or_else(|| default_address(config)),
         region: config.region.clone(),
         zone: config.zone.clone(),
