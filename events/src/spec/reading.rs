@@ -9,6 +9,7 @@ use serde_json::Value;
 pub use super::keys::{nearest, same_key};
 pub use super::yaml::{Dialect, Lines};
 use super::{SpecError, child_path, keys};
+pub use crate::units::text::quoted;
 
 /// A value that knows where it was written.
 pub struct Field<'a> {

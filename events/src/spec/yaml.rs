@@ -3,6 +3,8 @@
 //! The value is built from the parser's events, because a YAML deserializer would turn `1.10` into
 //! 1.1 and `012` into 12 before any field could say that it wanted text.
 
+mod kubectl;
+
 use std::collections::HashMap;
 
 use serde_json::{Map, Value};
@@ -42,7 +44,8 @@ impl Lines {
         SpecError { line: error.field.as_deref().and_then(|path| self.of(path)), ..error }
     }
 
-    pub(crate) fn of(&self, path: &str) -> Option<usize> {
+    /// The line of a field, or of the nearest field around it.
+    pub fn of(&self, path: &str) -> Option<usize> {
         let mut paths = std::iter::successors(Some(path), |path| {
             path.rsplit_once(['.', '[']).map(|(parent, _)| parent)
         });
@@ -54,46 +57,29 @@ impl Dialect {
     /// Reads the one mapping that a file holds.
     pub fn read(&self, file: &[u8]) -> Result<(Value, Lines), SpecError> {
         let text = source::decode(file, self)?;
-        read_text(&text, self).map_err(|error| source::explain(&text, error))
+        let mut reader = Reader::new(&text, self, plain, MAX_NESTING);
+        reader.only_mapping().map_err(|error| source::explain(&text, error))
+    }
+
+    /// Reads every document of a file that is bound for Kubernetes, typed as `kubectl` types it.
+    pub fn read_as_kubectl(&self, file: &[u8]) -> Result<Vec<(Value, Lines)>, SpecError> {
+        let text = source::decode(file, self)?;
+        let mut reader = Reader::new(&text, self, |text, _| kubectl::plain(text), kubectl::NESTING);
+        std::iter::from_fn(|| reader.document().transpose())
+            .map(|document| document.map(|(value, _, lines)| (value, lines)))
+            .collect::<Result<_, _>>()
+            .map_err(|error| source::explain(&text, error))
     }
 }
 
-fn read_text(text: &str, dialect: &Dialect) -> Result<(Value, Lines), SpecError> {
-    let mut reader = Reader {
-        dialect,
-        parser: Parser::new_from_str(text),
-        line: 1,
-        lines: Lines::default(),
-        anchors: HashMap::new(),
-        copied: 0,
-    };
-    let mut mapping = None;
-    loop {
-        let event = reader.next("")?;
-        if matches!(event, Event::StreamEnd { .. }) {
-            break;
-        }
-        if !event.is_node() {
-            continue;
-        }
-        let line = reader.line;
-        match reader.node(event, "", 0)? {
-            Value::Null => {}
-            _ if mapping.is_some() => {
-                let message = format!("a second YAML document starts here; {}", dialect.if_several);
-                return Err(SpecError::whole(message).on_line(line));
-            }
-            value @ Value::Object(_) => mapping = Some(value),
-            _ => return Err(SpecError::whole(dialect.not_a_mapping).on_line(line)),
-        }
-    }
-    let empty = || SpecError::whole(format!("the {} is empty; {}", dialect.name, dialect.if_empty));
-    Ok((mapping.ok_or_else(empty)?, reader.lines))
-}
+/// The value of unquoted text at a path.
+type Typing = fn(&str, &str) -> Value;
 
 struct Reader<'a> {
     dialect: &'a Dialect,
     parser: Parser<'a, StrInput<'a>>,
+    plain: Typing,
+    max_nesting: usize,
     /// Of the latest event.
     line: usize,
     lines: Lines,
@@ -103,6 +89,51 @@ struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
+    fn new(text: &'a str, dialect: &'a Dialect, plain: Typing, max_nesting: usize) -> Self {
+        Self {
+            dialect,
+            parser: Parser::new_from_str(text),
+            plain,
+            max_nesting,
+            line: 1,
+            lines: Lines::default(),
+            anchors: HashMap::new(),
+            copied: 0,
+        }
+    }
+
+    /// The next document that is not blank, with its first line and those of its fields.
+    fn document(&mut self) -> Result<Option<(Value, usize, Lines)>, SpecError> {
+        loop {
+            let event = self.next("")?;
+            if matches!(event, Event::StreamEnd { .. }) {
+                return Ok(None);
+            }
+            if !event.is_node() {
+                continue;
+            }
+            let line = self.line;
+            match self.node(event, "", 0)? {
+                Value::Null => {}
+                value => return Ok(Some((value, line, std::mem::take(&mut self.lines)))),
+            }
+        }
+    }
+
+    fn only_mapping(&mut self) -> Result<(Value, Lines), SpecError> {
+        let Dialect { name, if_empty, if_several, not_a_mapping, .. } = self.dialect;
+        let empty = || SpecError::whole(format!("the {name} is empty; {if_empty}"));
+        let (value, line, lines) = self.document()?.ok_or_else(empty)?;
+        if !value.is_object() {
+            return Err(SpecError::whole(not_a_mapping).on_line(line));
+        }
+        if let Some((_, line, _)) = self.document()? {
+            let message = format!("a second YAML document starts here; {if_several}");
+            return Err(SpecError::whole(message).on_line(line));
+        }
+        Ok((value, lines))
+    }
+
     fn refuse(&self, path: &str, message: impl std::fmt::Display) -> SpecError {
         SpecError::at(path, message).on_line(self.line)
     }
@@ -113,14 +144,14 @@ impl<'a> Reader<'a> {
                 self.line = span.start.line();
                 Ok(event)
             }
-            Some(Err(error)) => Err(syntax_error(path, &error)),
+            Some(Err(error)) => Err(syntax_error(path, &error, self.max_nesting)),
             None => Err(self.refuse(path, "the file ends too soon")),
         }
     }
 
     fn node(&mut self, event: Event<'a>, path: &str, depth: usize) -> Result<Value, SpecError> {
-        if depth > MAX_NESTING {
-            return Err(self.refuse(path, format!("is nested more than {MAX_NESTING} deep")));
+        if depth > self.max_nesting {
+            return Err(self.refuse(path, format!("is nested more than {} deep", self.max_nesting)));
         }
         // In `run: ! grep x log`, YAML takes the shell's negation for a tag.
         if let Some(tag) = event.tag().filter(|tag| tag.is_custom()) {
@@ -132,7 +163,7 @@ impl<'a> Reader<'a> {
         let value = match event {
             Event::Scalar { value, style: ScalarStyle::Plain { implicit, .. }, .. } if !is_text => {
                 // The parser stands a `~` in for a value that was left blank.
-                plain(if implicit { "" } else { &value }, path)
+                (self.plain)(if implicit { "" } else { &value }, path)
             }
             Event::Scalar { value, .. } => Value::String(value.into_owned()),
             Event::SequenceStart { .. } => self.sequence(path, depth)?,
@@ -155,7 +186,7 @@ impl<'a> Reader<'a> {
     /// Counts a copy of `value` against the limits, which aliases would otherwise multiply past.
     fn charge(&mut self, value: &Value, path: &str, depth: usize) -> Result<(), SpecError> {
         self.copied += 1 + value.as_str().map_or(0, str::len);
-        if self.copied > self.dialect.max_bytes || depth > MAX_NESTING {
+        if self.copied > self.dialect.max_bytes || depth > self.max_nesting {
             return Err(self.refuse(path, "its YAML aliases expand too far; write the values out"));
         }
         match value {
@@ -236,11 +267,11 @@ fn plain(text: &str, path: &str) -> Value {
     }
 }
 
-fn syntax_error(path: &str, error: &ScanError) -> SpecError {
+fn syntax_error(path: &str, error: &ScanError, max_nesting: usize) -> SpecError {
     let info = error.info();
     // The scanner reads ahead, and may meet its own limit before ours is checked.
     if info.contains("recursion limit") {
-        let message = format!("is nested more than {MAX_NESTING} deep");
+        let message = format!("is nested more than {max_nesting} deep");
         return SpecError::at(path, message).on_line(error.marker().line());
     }
     let advice = if info.contains("tab") {

@@ -19,7 +19,7 @@ impl ParseError {
 }
 
 /// A user's text, short enough for a message and harmless on a terminal.
-pub(crate) fn quoted(text: &str) -> String {
+pub fn quoted(text: &str) -> String {
     const SHOWN: usize = 60;
     match text.char_indices().nth(SHOWN) {
         Some((end, _)) => format!("{:?}...", &text[..end]),
