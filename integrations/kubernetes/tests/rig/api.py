@@ -3,6 +3,7 @@
 import contextlib
 import http.client
 import json
+import socket
 import ssl
 import threading
 
@@ -47,6 +48,7 @@ class Api:
         self.tls = ssl.create_default_context(cafile=certificate)
         self.token = token
         self.local = threading.local()
+        self.watches = set()
 
     def get(self, path):
         return self.call("GET", path)
@@ -88,6 +90,7 @@ class Api:
             response = self._send(connection, "GET", f"{path}?watch=1&resourceVersion={version}")
             if response.status >= 400:
                 raise ApiError(response.status, response.read().decode())
+            self.watches.add(connection.sock)
             for line in response:
                 if not line.endswith(b"\n"):
                     return
@@ -95,6 +98,11 @@ class Api:
                 if change["type"] == "ERROR":
                     raise ApiError(change["object"]["code"], change["object"]["message"])
                 yield change["type"], change["object"]
+
+    def end_watches(self):
+        while self.watches:
+            with contextlib.suppress(OSError):
+                socket.socket.shutdown(self.watches.pop(), socket.SHUT_RDWR)
 
     def _connect(self, timeout):
         return http.client.HTTPSConnection(

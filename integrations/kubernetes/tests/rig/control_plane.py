@@ -66,7 +66,7 @@ class ControlPlane(contextlib.ExitStack):
 
     def start_controllers(self, controllers=CONTROLLERS):
         """Install the CRDs first: the garbage collector is slow to notice new ones."""
-        self._start(
+        self.controllers = self._start(
             "kube-controller-manager",
             f"--kubeconfig={self.kubeconfig}",
             f"--controllers={','.join(f'{name}-controller' for name in controllers)}",
@@ -74,9 +74,22 @@ class ControlPlane(contextlib.ExitStack):
             "--secure-port=0",
         )
 
-    def write_kubeconfig(self, name, token, port=None):
+    @contextlib.contextmanager
+    def outage(self):
+        """Kills the API server, and starts it again afterwards."""
+        self.server.stop()
+        try:
+            yield
+        finally:
+            self.server.start()
+            self.wait_until_ready()
+            # A new one need not wait out its backoff.
+            self.controllers.stop()
+            self.controllers.start()
+
+    def write_kubeconfig(self, name, token):
         cluster = {
-            "server": f"https://127.0.0.1:{port or self.port}",
+            "server": f"https://127.0.0.1:{self.port}",
             "certificate-authority": str(self.authority),
         }
         config = {

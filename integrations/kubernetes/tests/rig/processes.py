@@ -9,7 +9,7 @@ from pathlib import Path
 
 REPOSITORY = Path(__file__).resolve().parents[4]
 TOOLS = Path(os.environ.get("GODWIT_TOOLS", REPOSITORY / ".tools"))
-PATIENCE_S = 120
+PATIENCE_S = int(os.environ.get("RIG_PATIENCE_S", 120))
 
 
 def until(what, look, patience_s=PATIENCE_S, pause_s=0.1):
@@ -55,6 +55,7 @@ class Daemon:
         self.start()
 
     def start(self):
+        self.was_stopped = False
         with self.log.open("a") as log:
             self.process = subprocess.Popen(
                 self.command,
@@ -66,6 +67,9 @@ class Daemon:
 
     def is_running(self):
         return self.process.poll() is None
+
+    def has_crashed(self):
+        return not self.is_running() and not self.was_stopped
 
     def until(self, what, look):
         """Gives up at once if the process has ended."""
@@ -81,5 +85,6 @@ class Daemon:
         self.process.send_signal(number)
 
     def stop(self, number=signal.SIGKILL):
+        self.was_stopped = True
         self.send(number)
         return self.process.wait(PATIENCE_S)
