@@ -21,12 +21,12 @@ const TRAIN: &str = r#"
     gate never"#;
 
 impl Cluster {
-    fn store_of(&self, region: &str) -> PathBuf {
+    pub(crate) fn store_of(&self, region: &str) -> PathBuf {
         self.dir().join("stores").join(region)
     }
 
     /// The file keeps a write that is under way from making the folder again.
-    fn destroy_store(&self, region: &str) {
+    pub(crate) fn destroy_store(&self, region: &str) {
         let store = self.store_of(region);
         until("the store is replaced", || {
             let _ = fs::rename(&store, self.scratch().join(uuid::Uuid::new_v4().to_string()));
@@ -34,7 +34,7 @@ impl Cluster {
         });
     }
 
-    fn holds(&self, region: &str, text: &str) -> bool {
+    pub(crate) fn holds(&self, region: &str, text: &str) -> bool {
         let mut grep = Command::new("grep");
         Outcome::of(grep.args(["-rqF", text]).arg(self.store_of(region))).code == Some(0)
     }
@@ -52,7 +52,7 @@ impl Cluster {
     }
 
     #[track_caller]
-    fn copied(&self, job: &str, entry: &str, stores: &[&str]) -> JobView {
+    pub(crate) fn copied(&self, job: &str, entry: &str, stores: &[&str]) -> JobView {
         let is_there = |job: &JobView| {
             job.checkpoints.iter().any(|it| it.entry == entry && it.stores == stores)
         };
@@ -164,6 +164,24 @@ fn the_first_region_goes_silent_and_comes_back_empty_and_then_another_dies() {
     cluster.vanish("node-2");
     cluster.destroy_store("west");
     assert_eq!(cluster.notes("pair", 3)[2], "node-1 2");
+}
+
+/// A starved machine looks the same to Raft. Only heartbeats confirm a leader that writes nothing.
+#[test]
+fn a_leader_serves_although_every_heartbeat_is_answered_after_the_next_is_due() {
+    let mut cluster =
+        Cluster::start("--coordinators 3 --nodes 0 --regions a,b,c --region-delay 110ms");
+    let names = ["coordinator-1", "coordinator-2", "coordinator-3"];
+    names.iter().for_each(|name| cluster.kill(name));
+    for name in names {
+        let mut hasty = cluster.command_of(name);
+        hasty.args(["--network", "lan"]);
+        cluster.spawn(name, hasty);
+    }
+    let job = cluster.submit(json!({"run": "true"}));
+    for _ in 0..5 {
+        assert_eq!(cluster.status(&job).state, JobState::Pending);
+    }
 }
 
 #[test]

@@ -2,7 +2,6 @@
 
 use std::future::pending;
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::{Context, anyhow, ensure};
 use godwit_artifacts::Store;
@@ -11,6 +10,7 @@ use godwit_events::api::CoordinatorView;
 use godwit_events::{Batch, ClusterId, subjects};
 use godwit_scheduler::State;
 use openraft::async_runtime::WatchReceiver;
+use openraft::errors::{ClientWriteError, ForwardReason};
 use openraft::impls::ProgressResponder;
 use openraft::metrics::RaftServerMetrics;
 use openraft::raft::ClientWriteResult;
@@ -26,8 +26,10 @@ use super::roster::{Roster, election_time};
 use super::seat::Seat;
 use super::server::{MAX_CALL_BYTES, Server};
 use super::steward::Steward;
-use super::{Disk, Proposal, Raft, Types, compaction, tuning};
+use super::{Disk, Proposal, Raft, Types, compaction, pulse, tuning};
 use crate::Config;
+
+const UNCONFIRMED: &str = "a majority of the coordinators no longer confirms it";
 
 /// Each term has at most one leader.
 pub(crate) type Term = u64;
@@ -47,8 +49,22 @@ impl Commit {
     /// batch may still take effect.
     pub(crate) async fn applied(self) -> anyhow::Result<()> {
         let written = self.0.await.context("Raft has stopped")?;
-        ensure!(written.context("a batch was not committed")?.data, "a batch was an orphan");
+        let written = written.map_err(|error| refusal(&error)).context("a batch was not committed");
+        ensure!(written?.data, "a batch was an orphan");
         Ok(())
+    }
+}
+
+/// openraft's own words speak of forwarding, which nothing here does.
+fn refusal(error: &ClientWriteError<Types>) -> anyhow::Error {
+    match error {
+        ClientWriteError::ForwardToLeader(refused) => anyhow!(match refused.reason {
+            ForwardReason::NotLeader => "its term is over",
+            ForwardReason::LeadershipTransfer => "it is handing over",
+            ForwardReason::LeaseExpired => UNCONFIRMED,
+        }),
+        ClientWriteError::LogEntryDiscarded(_) => anyhow!("a newer leader's log has replaced it"),
+        other => anyhow!("{other}"),
     }
 }
 
@@ -70,6 +86,7 @@ impl Member {
         let admission = Admission { raft: raft.clone(), circle: circle.clone(), store };
         let mut tasks = JoinSet::new();
         tasks.spawn(Server::new(raft.clone(), circle).serve(calls));
+        tasks.spawn(pulse::beat(raft.clone(), config.network));
         tasks.spawn(steward.clone().keep_group());
         tasks.spawn(compaction::keep_log_short(raft.clone(), disk.usage, config.snapshot_bytes));
         tasks.spawn(log_elections(raft.clone()));
@@ -91,26 +108,32 @@ impl Member {
         let replaced = self.watch_for(|now| (leading_term(now) != Some(term)).then_some(()));
         // A leader that is cut off is never told that it has been replaced.
         let cut_off = async {
-            let within_lease = || LinearizerOption::new(None, true);
-            while self.confirm_by(term, within_lease()).await.is_ok() {
-                let interval = Duration::from_millis(self.raft.config().heartbeat_interval);
-                tokio::time::sleep(interval).await;
+            loop {
+                if let Err(reason) = self.confirm_by(term, within_lease()).await {
+                    return reason;
+                }
+                tokio::time::sleep(pulse::interval(self.steward.circle.config.network)).await;
             }
         };
         tokio::select! {
             biased;
             () = replaced => anyhow!("term {term} is over"),
-            () = cut_off => anyhow!("a majority of the coordinators no longer confirms it"),
+            reason = cut_off => reason,
         }
     }
 
     /// Asks a majority whether this member still leads in `term`. It trusts no clock.
     pub(crate) async fn confirm(&self, term: Term) -> anyhow::Result<()> {
-        self.confirm_by(term, ReadPolicy::ReadIndex.into()).await
+        let afresh = LinearizerOption::from(ReadPolicy::ReadIndex);
+        self.confirm_by(term, afresh.with_wait_timeout(election_time(&self.raft))).await
     }
 
     async fn confirm_by(&self, term: Term, proof: LinearizerOption) -> anyhow::Result<()> {
-        let confirmed = self.raft.get_read_linearizer(proof).await?;
+        let confirmed = self.raft.get_read_linearizer(proof).await;
+        let confirmed = confirmed.map_err(|error| match error.forward_to_leader() {
+            Some(refused) => refusal(&refused.clone().into()),
+            None => anyhow!(UNCONFIRMED),
+        })?;
         ensure!(confirmed.read_log_id().committed_leader_id().term == term, "term {term} is over");
         Ok(())
     }
@@ -133,6 +156,9 @@ impl Member {
             });
             return Ok(Commit(commit));
         }
+        // Raft refuses a write while the lease has lapsed, however briefly. If it is not renewed,
+        // the refusal says so.
+        let _ = self.raft.get_read_linearizer(within_lease()).await;
         self.raft.write(Proposal(batch)).responder(responder).await?;
         Ok(Commit(commit))
     }
@@ -208,6 +234,11 @@ impl Member {
             }
         }
     }
+}
+
+/// Is met at once while the leader's lease lasts, and waits for as long again for a new one.
+fn within_lease() -> LinearizerOption {
+    LinearizerOption::new(None, true)
 }
 
 fn leading_term(server: &RaftServerMetrics<Types>) -> Option<Term> {

@@ -15,6 +15,7 @@ mod homing;
 mod member;
 mod owner;
 mod peer;
+mod pulse;
 mod replica;
 mod reseed;
 mod roster;
@@ -79,16 +80,16 @@ impl Codec for Binary {
 }
 
 /// A follower campaigns after a silence of the leader's lease, which is the longest election
-/// timeout, plus one timeout drawn from the range: 700 to 900 ms on a LAN. The heartbeat interval
-/// is also the time allowed for a heartbeat's answer, so it must exceed a round trip.
+/// timeout, plus one timeout drawn from the range: 700 to 900 ms on a LAN.
 fn tuning(config: &Config) -> openraft::Config {
-    let (heartbeat_interval, election_timeout_min, election_timeout_max) = match config.network {
-        Network::Lan => (100, 250, 450),
-        Network::Wan => (250, 550, 900),
+    let (election_timeout_min, election_timeout_max) = match config.network {
+        Network::Lan => (250, 450),
+        Network::Wan => (550, 900),
     };
     openraft::Config {
         cluster_name: "godwit".into(),
-        heartbeat_interval,
+        enable_heartbeat: false,
+        heartbeat_interval: pulse::patience_millis(election_timeout_max),
         election_timeout_min,
         election_timeout_max,
         enable_pre_vote: Some(true),
