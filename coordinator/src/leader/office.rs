@@ -4,12 +4,14 @@ use std::sync::Arc;
 
 use godwit_artifacts::ClusterStore;
 use godwit_events::agent::Command;
+use godwit_events::api::ApiError;
 use godwit_events::{ClusterId, NodeName, codec, subjects};
 use godwit_scheduler::State;
 use tokio::sync::watch;
 
 use super::intake::Queue;
 use super::progress::LiveProgress;
+use super::unavailable;
 use crate::Coordinator;
 use crate::clock::LeaderClock;
 use crate::raft::Term;
@@ -65,6 +67,12 @@ impl Office {
         let mut committed = self.committed.subscribe();
         let _ = tokio::time::timeout_at(deadline, committed.wait_for(ready)).await;
         self.state()
+    }
+
+    /// Asks a majority whether this is still the leader, for an answer that must not be stale.
+    pub(crate) async fn confirm(&self) -> Result<(), ApiError> {
+        let confirmed = self.coordinator.member.confirm(self.term).await;
+        confirmed.map_err(|_| unavailable("a majority does not confirm the leader"))
     }
 
     /// How many inputs wait in each lane.

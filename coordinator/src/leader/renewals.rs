@@ -17,7 +17,7 @@ use godwit_events::planted::Bug;
 use godwit_events::subjects;
 use godwit_scheduler::{CutOff, Input};
 use tokio::task::JoinSet;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep_until};
 
 use super::caller::parse;
 use super::release::Asker;
@@ -25,7 +25,8 @@ use super::{Caller, Office, unavailable};
 
 const MAX_RENEWAL_BYTES: usize = 4096;
 const MAX_CONFIRMING: usize = 16_384;
-const LOOK_EVERY: Duration = Duration::from_millis(250);
+/// The queue turns an input away when it is full.
+const TELL_AGAIN_AFTER: Duration = Duration::from_millis(250);
 
 pub(super) async fn keep_leases(office: Arc<Office>) -> anyhow::Result<Infallible> {
     tokio::select! {
@@ -54,8 +55,7 @@ async fn renew(office: &Office, incoming: Incoming) -> Result<(), ApiError> {
     let (node, _) = subjects::parse_from_node(&incoming.subject)
         .map_err(|error| ApiError::invalid("node", error.to_string()))?;
     let request: Renew = parse(&incoming.payload)?;
-    let confirmed = office.coordinator.member.confirm(office.term).await;
-    confirmed.map_err(|_| unavailable("a majority does not confirm the leader"))?;
+    office.confirm().await?;
     match office.state().may_renew(&node, &request) {
         true => Ok(()),
         false => Err(ApiError::new(ErrorCode::Conflict, "the member is not wanted there")),
@@ -64,17 +64,24 @@ async fn renew(office: &Office, incoming: Incoming) -> Result<(), ApiError> {
 
 async fn wait_out_leases(office: &Office) -> Infallible {
     let mut ends = BTreeMap::<CutOff, Instant>::new();
+    let mut committed = office.committed.subscribe();
     loop {
         // In this order, so that no wait counts from before its event was seen.
-        let state = office.state();
+        let state = committed.borrow_and_update().clone();
         let now = Instant::now();
-        let end = |cut, wait: Duration| (cut, ends.get(&cut).copied().unwrap_or(now + wait));
+        let end = |cut, wait: Duration| {
+            let wait = if Bug::IgnoreLeases.is_planted() { Duration::ZERO } else { wait };
+            (cut, ends.get(&cut).copied().unwrap_or(now + wait))
+        };
         ends = state.cut_off().map(|(cut, it)| end(cut, it.surely_over().as_duration())).collect();
-        for (cut, _) in
-            ends.iter().filter(|(_, end)| **end <= now || Bug::IgnoreLeases.is_planted())
-        {
+        for (cut, end) in ends.iter_mut().filter(|(_, end)| **end <= now) {
             office.queue.push(Input::LeasesOver(*cut), 0, Asker::Nobody).await;
+            *end = now + TELL_AGAIN_AFTER;
         }
-        sleep(LOOK_EVERY).await;
+        let next = ends.values().min().copied();
+        tokio::select! {
+            _ = committed.changed() => {}
+            () = sleep_until(next.unwrap_or(now)), if next.is_some() => {}
+        }
     }
 }

@@ -111,8 +111,7 @@ impl Office {
         from: CheckpointRef,
     ) -> Result<Checkpoint, ApiError> {
         let refuse = |why: String| ApiError::invalid(FIELD, why);
-        let confirmed = self.coordinator.member.confirm(self.term).await;
-        confirmed.map_err(|_| unavailable("a majority does not confirm the leader"))?;
+        self.confirm().await?;
         let kept = self.kept_checkpoints(tenant, &from.job).await;
         let kept = kept.map_err(|error| ApiError { field: Some(FIELD.into()), ..error })?;
         let found = kept.find(from.checkpoint.as_deref()).map_err(refuse)?;

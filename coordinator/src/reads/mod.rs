@@ -133,11 +133,9 @@ impl Reads {
         let deadline = Instant::now() + wait.as_duration();
         let asked = Asked { shared: self.shared.clone(), tenant, by, deadline };
         let work = |caller: Caller| async move {
-            match asked.coordinator.member.confirm(asked.term).await {
+            match asked.confirm().await {
                 Ok(()) => caller.answer(request.answer(&asked).await).await,
-                Err(_) => {
-                    caller.refuse(unavailable("a majority does not confirm the leader")).await
-                }
+                Err(doubt) => caller.refuse(doubt).await,
             }
         };
         if wait == Span::ZERO {

@@ -10,7 +10,7 @@ use godwit_events::spec::Lease;
 use godwit_events::{codec, subjects};
 use tokio::time::sleep;
 
-use super::{Duty, Member, Wish, until};
+use super::{Duty, Member, until};
 use crate::supervisor::lease::{Term, Uptime};
 use crate::supervisor::protocol::Order;
 
@@ -24,12 +24,8 @@ pub(super) async fn obtain(member: &Member, duty: &Duty) -> Option<Term> {
 
 /// Returns once the member has exited, or is known to need no lease.
 pub(super) async fn keep(member: &Member) {
-    let assigned = |wish: &Wish| match wish {
-        Wish::Assigned(duty) => Some(duty.clone()),
-        Wish::Unknown | Wish::Dropped => None,
-    };
     let renewing = async {
-        let duty = until(&member.wish, assigned).await;
+        let duty = member.first_duty().await;
         let lease = duty.assignment.spec.lease()?;
         loop {
             let term = next_term(member, &duty, lease).await;

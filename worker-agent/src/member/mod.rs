@@ -190,6 +190,14 @@ impl Member {
         self.wish.send_replace(Wish::Assigned(Arc::new(duty)));
     }
 
+    async fn first_duty(&self) -> Arc<Duty> {
+        let assigned = |wish: &Wish| match wish {
+            Wish::Assigned(duty) => Some(duty.clone()),
+            Wish::Unknown | Wish::Dropped => None,
+        };
+        until(&self.wish, assigned).await
+    }
+
     pub(crate) fn dismiss(&self) {
         // Without this, the next agent would only learn the same from its first set.
         let _ = std::fs::File::create(self.folder.dropped());

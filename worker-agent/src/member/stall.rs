@@ -13,7 +13,7 @@ use godwit_artifacts::Fence;
 use godwit_events::{Progress, Stall};
 use tokio::time::{Instant, sleep};
 
-use super::{Duty, Member, Wish, blocking, until};
+use super::{Duty, Member, blocking, until};
 use crate::records;
 use crate::supervisor::protocol::Launch;
 
@@ -31,11 +31,7 @@ pub(super) async fn watch(member: &Member) {
 }
 
 async fn keep_time(member: &Member) {
-    let assigned = |wish: &Wish| match wish {
-        Wish::Assigned(duty) => Some(duty.clone()),
-        Wish::Unknown | Wish::Dropped => None,
-    };
-    let duty = until(&member.wish, assigned).await;
+    let duty = member.first_duty().await;
     let spec = &duty.assignment.spec;
     let Some(timeout) = spec.stall_timeout.filter(|_| !duty.is_idle() && !spec.interactive) else {
         return;
