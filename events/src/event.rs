@@ -334,6 +334,13 @@ pub enum Event {
     TokenRevoked {
         name: TokenName,
     },
+    /// The copies in these regions could not be restored. The checkpoint lives on in others.
+    CopiesDamaged {
+        job: JobId,
+        checkpoint: CheckpointId,
+        regions: Vec<String>,
+        reason: String,
+    },
 }
 
 impl Event {
@@ -349,6 +356,7 @@ impl Event {
             | Self::CopyStarted { job, .. }
             | Self::CheckpointCopied { job, .. }
             | Self::CopyAbandoned { job, .. }
+            | Self::CopiesDamaged { job, .. }
             | Self::JobBackedOff { job, .. }
             | Self::JobSuspended { job }
             | Self::JobResumed { job }

@@ -84,6 +84,10 @@ fn replay(events: &[Event], found: &mut Vec<String>) -> BTreeMap<AttemptId, Opti
                 let copied = sound.iter_mut().filter(|it| it.id == *checkpoint);
                 copied.for_each(|it| it.stores.push(to.clone()));
             }
+            Event::CopiesDamaged { checkpoint, regions, .. } => {
+                let damaged = sound.iter_mut().filter(|it| it.id == *checkpoint);
+                damaged.for_each(|it| it.stores.retain(|store| !regions.contains(store)));
+            }
             Event::CheckpointDamaged { checkpoint, .. } => sound.retain(|it| it.id != *checkpoint),
             _ => {}
         }

@@ -111,6 +111,9 @@ fn in_words(view: &EventView) -> Option<String> {
             format!("checkpoint {checkpoint}, to {to}")
         }
         Event::CopyAbandoned { reason, .. } => reason,
+        Event::CopiesDamaged { checkpoint, regions, reason, .. } => {
+            format!("checkpoint {checkpoint}, in {}: {reason}", regions.join(" and "))
+        }
         Event::JobStranded { .. } => "its checkpoints are all in stores that are lost".into(),
         Event::StoreReached { region }
         | Event::StoreLost { region }

@@ -115,7 +115,7 @@ impl Counts {
             Event::GpuQuarantined { .. } => node("gpu_quarantined"),
             Event::CheckpointCommitted { .. } => checkpoint("committed"),
             Event::CheckpointAbandoned { .. } => checkpoint("abandoned"),
-            Event::CheckpointDamaged { .. } => checkpoint("damaged"),
+            Event::CheckpointDamaged { .. } | Event::CopiesDamaged { .. } => checkpoint("damaged"),
             Event::StopRequested { attempt, order } => {
                 // A later order only brings the deadline forward.
                 let since = state.attempt_course(*attempt).and_then(|it| it.stopping_since);

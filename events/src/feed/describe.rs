@@ -132,6 +132,7 @@ fn why(event: &Event) -> (Option<&'static str>, Option<String>) {
         }
         | Event::CheckpointAbandoned { reason, .. }
         | Event::CopyAbandoned { reason, .. }
+        | Event::CopiesDamaged { reason, .. }
         | Event::CheckpointDamaged { reason, .. }
         | Event::GpuQuarantined { reason, .. }
         | Event::NodeNoticed { source: Some(reason), .. }
@@ -262,6 +263,9 @@ fn fact(event: &Event) -> Fact {
             Fact::CheckpointCopied { checkpoint: checkpoint.to_string(), region: to }
         }
         Event::CopyAbandoned { .. } => Fact::CheckpointCopyAbandoned {},
+        Event::CopiesDamaged { checkpoint, regions, .. } => {
+            Fact::CheckpointCopiesDamaged { checkpoint: checkpoint.to_string(), regions }
+        }
         Event::PolicySet { policy } => Fact::PolicySet { policy: policy.name.to_string() },
         Event::TenantsSet { tenants } => {
             Fact::TenantsSet { tenants: tenants.tenants.keys().map(ToString::to_string).collect() }

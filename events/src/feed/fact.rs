@@ -146,6 +146,8 @@ facts! {
     "godwit.v1.checkpoint.copied" CheckpointCopied { checkpoint: String, region: String }
     /// The copy that was under way is given up.
     "godwit.v1.checkpoint.copy_abandoned" CheckpointCopyAbandoned {}
+    /// Its copies in these regions could not be restored. Another region still has one.
+    "godwit.v1.checkpoint.copies_damaged" CheckpointCopiesDamaged { checkpoint: String, regions: Vec<String> }
 
     /// A region's store can be used: for the first time, or again.
     "godwit.v1.cluster.store_reached" StoreReached { region: String }

@@ -134,6 +134,7 @@ fn events() -> Vec<(Event, String)> {
         JobStranded: r#"{"job_stranded": {"job": 300}}"# => "3dfb2c01",
         TokenIssued: r#"{"token_issued": {"token": {"name": "a", "role": "member", "tenant": "t", "created_at": TIME, "hash": DIGEST}}}"# => "3ead7b226e616d65223a2261222c22726f6c65223a226d656d626572222c2274656e616e74223a2274222c22637265617465645f6174223a22323033302d30312d33315431343a32303a30302e3030375a222c22657870697265735f6174223a6e756c6c2c2268617368223a2264316431643164316431643164316431643164316431643164316431643164316431643164316431643164316431643164316431643164316431643164316431227d",
         TokenRevoked: r#"{"token_revoked": {"name": "a"}}"# => "3f0161",
+        CopiesDamaged: r#"{"copies_damaged": {"job": 300, "checkpoint": {"attempt": 2, "save": 5}, "regions": ["e"], "reason": "x"}}"# => "40fb2c0102050101650178",
     })
     .into()
 }

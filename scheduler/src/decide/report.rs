@@ -128,11 +128,8 @@ impl Draft<'_> {
             (ExitStatus::NodeFault(_), _) if !member.started => {
                 self.cool_down(&member.seat.node, self.settings.fault_cooldown);
             }
-            (ExitStatus::CheckpointDamaged(reason), Some(resume))
-                if job.checkpoints.iter().any(|kept| kept.id == resume.id) =>
-            {
-                self.emit(Event::CheckpointDamaged { job: job.id, checkpoint: resume.id, reason });
-                self.review_copy(job.id);
+            (ExitStatus::CheckpointDamaged(reason), Some(resume)) => {
+                self.drop_damaged(&job, resume, reason);
             }
             _ => {}
         }

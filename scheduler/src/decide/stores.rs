@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use godwit_events::spec::CheckpointSpec;
-use godwit_events::{AttemptId, CheckpointId, Event, Interruption, JobId, StopReason};
+use godwit_events::{AttemptId, Checkpoint, CheckpointId, Event, Interruption, JobId, StopReason};
 
 use super::report::one_line;
 use crate::Draft;
@@ -80,6 +80,21 @@ impl Draft<'_> {
         {
             let cause = Interruption::CheckpointUnreachable { checkpoint: resume.id };
             self.terminate(attempt.id, StopReason::Interrupted(cause));
+        }
+        self.review_copy(job.id);
+    }
+
+    /// A restore failed on every copy that `tried` names. One that was out of reach then, or has
+    /// been made since, may well be sound.
+    pub(super) fn drop_damaged(&mut self, job: &Job, tried: &Checkpoint, reason: String) {
+        let checkpoint = tried.id;
+        let Some(kept) = job.checkpoints.iter().find(|kept| kept.id == checkpoint) else { return };
+        let (regions, untried): (Vec<_>, Vec<_>) =
+            kept.stores.iter().cloned().partition(|store| tried.stores.contains(store));
+        if untried.is_empty() {
+            self.emit(Event::CheckpointDamaged { job: job.id, checkpoint, reason });
+        } else if !regions.is_empty() {
+            self.emit(Event::CopiesDamaged { job: job.id, checkpoint, regions, reason });
         }
         self.review_copy(job.id);
     }

@@ -150,6 +150,10 @@ impl State {
             Event::CopyAbandoned { job, reason } => self.edit_job(*job, |job| {
                 (job.copies.under_way, job.copies.trouble) = (None, Some(reason.clone()));
             }),
+            Event::CopiesDamaged { job, checkpoint, regions, .. } => self.edit_job(*job, |job| {
+                let damaged = job.checkpoints.iter_mut().filter(|kept| kept.id == *checkpoint);
+                damaged.for_each(|kept| kept.stores.retain(|store| !regions.contains(store)));
+            }),
             Event::CheckpointCopied { job, checkpoint, to, keep } => {
                 self.edit_job(*job, |job| {
                     let took = job.copies.under_way.as_ref().map(|copy| now.since(copy.since));

@@ -128,6 +128,9 @@ impl Narrator {
             Event::CopyStarted { checkpoint, to, .. } => format!("copying {checkpoint} to {to}"),
             Event::CheckpointCopied { checkpoint, to, .. } => format!("has {checkpoint} in {to}"),
             Event::CopyAbandoned { reason, .. } => format!("gives up: {reason}"),
+            Event::CopiesDamaged { checkpoint, regions, reason, .. } => {
+                format!("drops {checkpoint} in {}: {reason}", joined(regions.iter()))
+            }
             Event::JobStranded { .. } => "is stranded".into(),
             Event::PolicySet { policy } => format!("policy is {}", settings(policy)),
             Event::TenantsSet { tenants } => {
