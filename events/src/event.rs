@@ -429,6 +429,8 @@ pub enum Key {
     User(String),
     /// Made by a client for its own retries, and remembered briefly.
     Request(Uuid),
+    /// Stands for the job that will take a user's key over from `of`, so that it can be cancelled.
+    Successor { key: String, of: JobId },
 }
 
 /// A job or array that must finish first.

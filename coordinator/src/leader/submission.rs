@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use godwit_artifacts::StoreError;
 use godwit_events::api::{ApiError, CheckpointRef, KeptCheckpoints, Operation, PutBlob, Submit};
 use godwit_events::spec::JobSpec;
 use godwit_events::{Checkpoint, Digest, JobRef, Key, Origin, TenantName};
@@ -68,7 +69,7 @@ impl Office {
 
     async fn check_uploaded(&self, tenant: &TenantName, workdir: Digest) -> Result<(), ApiError> {
         let is_there = self.store.workdirs().has(tenant, workdir).await;
-        if is_there.map_err(internal)? {
+        if is_there.map_err(store_fault)? {
             return Ok(());
         }
         let advice =
@@ -86,8 +87,8 @@ impl Office {
         let (job, checkpoints, is_array) = match (state.resolve(tenant, job), job) {
             (Ok(id), _) => (id, state.kept_checkpoints(id).into(), *state.family(id).end() > id.0),
             (Err(unknown), &JobRef::Id(id)) => {
-                let view = history.job(tenant, id).await.map_err(internal)?.ok_or(unknown)?;
-                let kept = history.checkpoints(tenant, id).await.map_err(internal)?;
+                let view = history.job(tenant, id).await.map_err(store_fault)?.ok_or(unknown)?;
+                let kept = history.checkpoints(tenant, id).await.map_err(store_fault)?;
                 (id, kept, view.tasks.is_some())
             }
             (Err(unknown), _) => return Err(unknown),
@@ -120,7 +121,7 @@ impl Office {
 
         let place = self.store.checkpoints().place_of(tenant, origin.job, &checkpoint).await;
         check_still_kept(&self.state(), &checkpoint)?;
-        let Some(entry) = place.map_err(internal)? else { return Ok(checkpoint) };
+        let Some(entry) = place.map_err(store_fault)? else { return Ok(checkpoint) };
         // Its job's agents delete old entries there, and know nothing of other jobs.
         if self.state().job_view(origin.job, now()).is_some_and(|job| !job.state.is_finished()) {
             return Err(refuse(format!(
@@ -141,6 +142,11 @@ impl Office {
         }
         Ok(checkpoint)
     }
+}
+
+/// An event's refusal stands for good, so what may pass must not be one.
+fn store_fault(error: StoreError) -> ApiError {
+    if error.is_transient() { unavailable(error.to_string()) } else { internal(error) }
 }
 
 /// A checkpoint may be collected as soon as nothing keeps it, so it must still be kept in the very

@@ -281,7 +281,7 @@ fn fact(event: &Event) -> Fact {
 
 fn users_key(key: Key) -> Option<String> {
     match key {
-        Key::User(key) => Some(key),
+        Key::User(key) | Key::Successor { key, .. } => Some(key),
         Key::Request(_) => None,
     }
 }

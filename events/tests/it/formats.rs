@@ -166,6 +166,7 @@ fn every_variant_inside_an_event_keeps_its_bytes() {
         goldens!(Key {
             User: r#"{"user": "k"}"# => "00016b",
             Request: r#"{"request": UUID}"# => "0110000102030405060708090a0b0c0d0e0f",
+            Successor: r#"{"successor": {"key": "k", "of": 300}}"# => "02016bfb2c01",
         }),
     );
     assert_stored_as(

@@ -86,7 +86,7 @@ impl Keys {
 
 fn expiry(key: &Scoped, claim: &Claim) -> Option<(Timestamp, Scoped)> {
     let life = match key.1 {
-        Key::User(_) => USER_KEY_LIFE,
+        Key::User(_) | Key::Successor { .. } => USER_KEY_LIFE,
         Key::Request(_) => REQUEST_KEY_LIFE,
     };
     let at = claim.idle_since? + life;

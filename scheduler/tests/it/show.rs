@@ -264,6 +264,7 @@ pub(crate) fn time(at: Timestamp) -> Span {
 fn key_name(key: &Key) -> String {
     match key {
         Key::User(key) => format!("key {key}"),
+        Key::Successor { key, of } => format!("key {key} after job {of}"),
         Key::Request(id) => format!("request {}", id.as_u128()),
     }
 }
