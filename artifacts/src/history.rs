@@ -130,11 +130,11 @@ impl History {
         let name = checkpoints_name(tenant, id);
         let Some(nearest) = self.get(&name).await? else { return Ok(Vec::new()) };
         let mut newest: Vec<Checkpoint> = versioned::from_json(&nearest, &name)?;
-        // The list is rewritten at each save, so a store that was away has an older one.
+        // The list is rewritten at each save and copy, so a store that was away has an older one.
         for objects in self.objects.each() {
             let Ok(Some(bytes)) = (Self { objects }).get(&name).await else { continue };
             let other: Vec<Checkpoint> = versioned::from_json(&bytes, &name)?;
-            if other.last().map(|it| it.id) > newest.last().map(|it| it.id) {
+            if Checkpoint::recency(&other) > Checkpoint::recency(&newest) {
                 newest = other;
             }
         }

@@ -54,6 +54,13 @@ pub struct Checkpoint {
     pub stores: Vec<String>,
 }
 
+impl Checkpoint {
+    /// Orders the lists that a job has kept: by its newest save, then by how far that was copied.
+    pub fn recency(kept: &[Self]) -> impl Ord {
+        kept.last().map(|newest| (newest.id, newest.stores.len()))
+    }
+}
+
 /// The job, of the same tenant, under whose keys a borrowed checkpoint is stored.
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,

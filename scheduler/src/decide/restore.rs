@@ -22,8 +22,8 @@ impl Draft<'_> {
         stored: BTreeMap<JobId, Vec<Checkpoint>>,
     ) {
         for (job, checkpoints) in stored {
-            let newest = |kept: &[Checkpoint]| kept.last().map(|checkpoint| checkpoint.id);
-            if newest(&checkpoints) > newest(self.state.kept_checkpoints(job)) {
+            let kept = self.state.kept_checkpoints(job);
+            if Checkpoint::recency(&checkpoints) > Checkpoint::recency(kept) {
                 self.emit(Event::CheckpointsFound { job, checkpoints });
                 self.reconsider(&Arc::clone(self.state.job(job)));
             }
