@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::fs::{self, File};
 use std::io::Write;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::pin::pin;
 
@@ -97,9 +98,10 @@ pub(super) async fn fetch<S: CheckpointSource>(
     });
     let read = async move {
         // Buffers are taken in order, so the piece that is written next never waits for one.
-        let turns = stream::iter(needed).then(|piece| async { (piece, Buffer::take().await) });
-        let reads = turns.map(|(Needed { rank, number, first_file }, mut buffer)| async move {
-            source.read(rank, Some(number), format!("{first_file:?}"), &mut buffer).await?;
+        let pieces = stream::iter(needed.into_iter().flat_map(Needed::pieces));
+        let turns = pieces.then(|piece| async { (piece, Buffer::take().await) });
+        let reads = turns.map(|((rank, number, what), mut buffer)| async move {
+            source.read(rank, Some(number), what, &mut buffer).await?;
             Ok::<_, S::Error>((rank, number, buffer))
         });
         let mut pieces = pin!(reads.buffered(IN_FLIGHT));
@@ -115,10 +117,19 @@ pub(super) async fn fetch<S: CheckpointSource>(
     read
 }
 
+/// The pieces that one file is the first to need. A manifest may claim any size, so they are not
+/// listed one by one.
 struct Needed {
     rank: Rank,
-    number: u64,
-    first_file: PathBuf,
+    numbers: Range<u64>,
+    file: PathBuf,
+}
+
+impl Needed {
+    fn pieces(self) -> impl Iterator<Item = (Rank, u64, String)> {
+        let Self { rank, numbers, file } = self;
+        numbers.map(move |number| (rank, number, format!("{file:?}")))
+    }
 }
 
 /// A file that is not empty, and the bytes of its part that it has yet to be given.
@@ -161,16 +172,14 @@ impl Writer {
             }
         }
         wanted.sort_unstable_by_key(|file| (file.rank, file.next));
-        let mut needed = Vec::new();
+        let mut needed = Vec::<Needed>::new();
         for Wanted { path, rank, next, end, .. } in &wanted {
-            let numbers = next / PIECE_BYTES..end.div_ceil(PIECE_BYTES);
-            needed.extend(numbers.map(|number| Needed {
-                rank: *rank,
-                number,
-                first_file: path.clone(),
-            }));
+            let before = needed.last().filter(|it| it.rank == *rank).map_or(0, |it| it.numbers.end);
+            let numbers = before.max(next / PIECE_BYTES)..end.div_ceil(PIECE_BYTES);
+            if !numbers.is_empty() {
+                needed.push(Needed { rank: *rank, numbers, file: path.clone() });
+            }
         }
-        needed.dedup_by_key(|piece| (piece.rank, piece.number));
         Ok((Self { staging, wanted: wanted.into(), open: None }, needed))
     }
 

@@ -13,6 +13,9 @@ use crate::error::Result;
 use crate::staging::is_plain;
 use crate::{StoreError, versioned};
 
+/// Keeps sums of sizes and offsets from overflowing.
+const MAX_PART_BYTES: u64 = 1 << 60;
+
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct Manifest {
     /// The entry's absolute path, if its files were left there and not copied.
@@ -90,6 +93,11 @@ impl Manifest {
                     "the manifest of rank {rank} lists {path:?}, which is not inside the entry"
                 )));
             }
+        }
+        let sizes = manifest.items.iter().map(|item| item.content.size());
+        if sizes.fold(0, u64::saturating_add) > MAX_PART_BYTES {
+            let why = format!("the manifest of rank {rank} lists more bytes than any disk holds");
+            return Err(StoreError::Damaged(why));
         }
         Ok(manifest)
     }

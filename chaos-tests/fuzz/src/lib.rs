@@ -4,7 +4,9 @@
 //! `./x fuzz` searches with libFuzzer. What it finds goes in `found/TARGET/`, which the tests replay.
 
 mod cluster;
+mod folders;
 mod messages;
+mod raft_log;
 mod stored;
 mod typed;
 
@@ -17,7 +19,7 @@ pub struct Target {
     pub seeds: fn() -> Vec<Vec<u8>>,
 }
 
-pub const TARGETS: [Target; 11] = [
+pub const TARGETS: [Target; 15] = [
     typed::JOB_FILE,
     typed::TENANT_FILE,
     typed::SCENARIO,
@@ -29,7 +31,16 @@ pub const TARGETS: [Target; 11] = [
     stored::BATCH,
     stored::SNAPSHOT,
     stored::OUTPUT,
+    stored::BACKUP,
+    raft_log::SEGMENT,
+    folders::MANIFEST,
+    folders::TAR,
 ];
+
+/// In memory if it can be, since the readers that need one sync what they write.
+fn scratch() -> tempfile::TempDir {
+    tempfile::tempdir_in("/dev/shm").or_else(|_| tempfile::tempdir()).expect("there is a /tmp")
+}
 
 fn bytes_of(texts: &[&str]) -> Vec<Vec<u8>> {
     texts.iter().map(|text| text.as_bytes().into()).collect()

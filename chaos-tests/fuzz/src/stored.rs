@@ -1,5 +1,7 @@
 //! What Godwit wrote itself. Checksums stand before these readers, and they do not rely on that.
 
+use godwit_artifacts::digest;
+use godwit_coordinator::Backup;
 use godwit_events::output::{FrameReader, Stream, write_frames};
 use godwit_events::{Batch, Timestamp, codec};
 use godwit_scheduler::State;
@@ -22,6 +24,19 @@ pub(crate) const SNAPSHOT: Target = Target {
     name: "snapshot",
     try_input: |bytes| State::from_snapshot(bytes).is_ok(),
     seeds: || vec![BUSY.state.to_snapshot(), State::default().to_snapshot()],
+};
+
+/// The input is all that lies between the magic and the checksum.
+pub(crate) const BACKUP: Target = Target {
+    name: "backup",
+    try_input: |bytes| {
+        let file = [b"GDWTBKUP", bytes].concat();
+        Backup::decode(&[&file[..], &digest(&file).0].concat()).is_ok()
+    },
+    seeds: || {
+        let (version, taken_at) = (1_u32.to_le_bytes(), 7_u64.to_le_bytes());
+        vec![[&version[..], &taken_at, &BUSY.state.to_snapshot()].concat()]
+    },
 };
 
 pub(crate) const OUTPUT: Target = Target {

@@ -13,6 +13,8 @@ const ENTRY: u8 = 1;
 const VOTE: u8 = 2;
 const TRUNCATE: u8 = 3;
 const PURGE: u8 = 4;
+/// No log gets this far, and counting on from here cannot overflow.
+const MAX_INDEX: u64 = u64::MAX / 2;
 
 #[derive(Clone)]
 pub(crate) enum Record {
@@ -38,7 +40,7 @@ impl Record {
 
     pub(crate) fn read_from(bytes: &mut Cursor) -> Option<Self> {
         let ([kind], index, length) = (bytes.array()?, bytes.u64()?, bytes.u64()?);
-        let payload = bytes.take(length)?.into();
+        let payload = bytes.take(length).filter(|_| index <= MAX_INDEX)?.into();
         match kind {
             ENTRY => Some(Self::Entry { index, entry: payload }),
             VOTE => Some(Self::Vote(payload)),
