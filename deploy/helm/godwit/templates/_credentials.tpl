@@ -3,6 +3,9 @@
 {{/* As JSON: seed, caCert and caKey. They are random, so the first call's result is remembered. */}}
 {{- define "godwit.credentials" -}}
 {{- if not .Values._credentials }}
+  {{- if ne (empty .Values.credentials.caCert) (empty .Values.credentials.caKey) }}
+    {{- fail "credentials.caCert and credentials.caKey: give both or neither" }}
+  {{- end }}
   {{- $all := dict }}
   {{- $kept := lookup "v1" "Secret" .Release.Namespace (print .Release.Name "-credentials") }}
   {{- range $key, $given := .Values.credentials }}

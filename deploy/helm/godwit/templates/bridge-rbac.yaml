@@ -21,9 +21,10 @@ rules:
   - apiGroups: [""]
     resources: [nodes, namespaces]
     verbs: [get, list, watch]
+  # A changed annotation makes the kubelet refresh an MPI launcher's list of hosts at once.
   - apiGroups: [""]
     resources: [pods]
-    verbs: [get, list, watch, delete]
+    verbs: [get, list, watch, patch, delete]
   - apiGroups: [""]
     resources: [pods/binding, events]
     verbs: [create]

@@ -47,6 +47,8 @@ spec:
             - --metrics-listen=0.0.0.0:9472
             {{- with .Values.region }}
             - --region={{ . }}
+            # Nodes of different Kubernetes clusters may have the same name.
+            - --node-prefix={{ . }}-
             {{- end }}
             {{- if include "godwit.runsPods" . }}
             - --jobs-namespace={{ .Values.jobs.namespace }}

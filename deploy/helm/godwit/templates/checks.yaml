@@ -3,9 +3,6 @@
 {{- if not (regexMatch "^[a-z][a-z0-9-]{0,39}$" .Release.Name) }}
   {{- fail "the release's name starts those of Services and pods: use up to 40 letters, digits and dashes, with a letter first" }}
 {{- end }}
-{{- if ne (empty $values.credentials.caCert) (empty $values.credentials.caKey) }}
-  {{- fail "credentials.caCert and credentials.caKey: give both or neither" }}
-{{- end }}
 {{- if and $values.jobs.enabled (eq $values.jobs.namespace .Release.Namespace) }}
   {{- fail "jobs.namespace: choose one other than the release's, where a pod could mount every password" }}
 {{- end }}
