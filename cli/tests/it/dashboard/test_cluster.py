@@ -39,6 +39,22 @@ class Cluster(PageTest):
         self.page.get_by_role("searchbox").fill("SECRET")
         expect(self.page.locator(".node b")).to_have_text(["node-2"])
 
+    def test_many_nodes_are_drawn_small_until_a_search_narrows_them(self):
+        def multiply(route):
+            overview = route.fetch().json()
+            nodes = overview["nodes"]
+            nodes += [{**it, "name": f"copy-{n}-{it['name']}"} for n in range(20) for it in nodes]
+            route.fulfill(json=overview)
+
+        self.page.route("**/v1/overview?*", multiply)
+        self.sign_in()
+        expect(self.page.locator(".compact .node")).to_have_count(63)
+        cards = self.node("node-2").locator(".whole")
+        self.assertEqual([card.bounding_box()["height"] for card in cards.all()], [10] * 4)
+        self.page.get_by_role("searchbox").fill("copy-7-node-2")
+        expect(self.page.locator(".node .whole")).to_have_text(["secret-model"])
+        self.page.unroute_all(behavior="ignoreErrors")
+
     def test_the_queue_the_shares_and_the_coordinators(self):
         self.sign_in()
         reason = self.cluster.json("status", "huge", "--tenant", "vision")["reason"]

@@ -55,7 +55,7 @@ class Jobs(PageTest):
         expect(entries.first).to_have_text("early-2")
         self.page.reload()
         expect(entries).to_have_text(["early-2", "late-1", "early-1"])
-        expect(self.page.locator(".spell")).to_have_text(["#1 2 GPUs", "#2 2 GPUs"])
+        expect(self.page.locator(".spell")).to_have_text(["#1 · 2 GPUs", "#2 · 2 GPUs"])
         expect(self.page.locator(".timeline .stop")).to_have_text("Suspended")
         expect(self.page.locator(".timeline")).to_have_accessible_name(
             "2 attempts on up to 2 GPUs, with 3 checkpoints"
@@ -71,6 +71,13 @@ class Jobs(PageTest):
         expect(output.locator("span")).to_have_text(["epoch 100%"])
         expect(self.page.locator(".spell")).to_have_count(1)
         expect(self.page.get_by_role("button", name="Cancel")).to_have_count(0)
+
+    def test_a_job_that_never_falls_silent_is_still_followed(self):
+        job = self.submit(name="ticker", run="while true; do echo tick; sleep 1; done")
+        self.cluster.job_when("vision", job, lambda status: status["started_at"])
+        self.sign_in(f"jobs/vision/{job}")
+        expect(self.page.get_by_role("log")).to_contain_text("tick")
+        expect(self.panel("Output").locator("header")).to_contain_text("Following")
 
     def test_cancel_asks_first_and_works_by_keyboard(self):
         job = self.submit(name="doomed")

@@ -1,5 +1,7 @@
 // Every request that the dashboard makes. They are those of the public HTTP API.
 
+import { fullStop, sentence } from "./format.js";
+
 /** Longer than a coordinator takes to say that it finds no leader, or to replay. */
 const PATIENCE_MS = 45_000;
 /** A connection that has silently died must not leave the page saying "Live" for long. */
@@ -44,10 +46,7 @@ async function ask(path, params = {}, { method = "GET", patience = PATIENCE_MS }
   }
   if (response.ok) return body;
   const { field, message = response.statusText } = body.error ?? {};
-  const sentence = field
-    ? `${field}: ${message}`
-    : message.replace(/^./, (first) => first.toUpperCase());
-  throw new Failure(response.status, sentence.replace(/\.?$/, "."));
+  throw new Failure(response.status, field ? fullStop(`${field}: ${message}`) : sentence(message));
 }
 
 const job = (id, action) => `jobs/${encodeURIComponent(id)}/${action}`;

@@ -15,6 +15,9 @@ export const percent = (part, whole) => `${whole > 0 ? (100 * part) / whole : 0}
 /** `node_lost` becomes `Node lost`. */
 export const words = (code) => code[0].toUpperCase() + code.slice(1).replaceAll("_", " ");
 
+export const fullStop = (text) => text.replace(/\.?$/, ".");
+export const sentence = (text) => fullStop(text.replace(/^./, (first) => first.toUpperCase()));
+
 export const millis = (time) => new Date(time).getTime();
 export const iso = (time) => new Date(time).toISOString();
 

@@ -2,7 +2,7 @@
 
 import * as api from "./api.js";
 import { h, patch } from "./dom.js";
-import { between, clock, count, duration, number, sum, words } from "./format.js";
+import { between, clock, count, duration, number, sentence, sum, words } from "./format.js";
 import { empty, labels, pill, progressBar, STATES, table, tasksBar } from "./parts.js";
 import { adjust, jobLink, link } from "./route.js";
 import { tenantTag } from "./tenants.js";
@@ -41,7 +41,7 @@ export function jobsPage(viewer) {
     h("div.chips", { role: "group", "aria-label": "State" }),
     h("div.panel"),
   ];
-  let known = null;
+  const known = new Set(viewer.tenants);
 
   return {
     title: "Jobs",
@@ -68,9 +68,6 @@ export function jobsPage(viewer) {
         all_tenants: viewer.seesAll && !tenant,
       });
       if (typing === null && document.activeElement !== search) search.value = q ?? "";
-      known ??= new Set(
-        viewer.seesAll ? (await api.tenants()).tenants.map(({ name }) => name) : [],
-      );
       for (const name of [...found.jobs.map((job) => job.tenant), tenant])
         if (name) known.add(name);
       patch(
@@ -120,11 +117,11 @@ function list({ jobs, time }, viewer) {
           kindOf(job),
           labels(job.labels),
         ),
-        job.reason && h("div.reason", { title: job.reason }, job.reason),
+        job.reason && h("div.reason", { title: job.reason }, sentence(job.reason)),
       ],
       ...(viewer.seesAll ? [tenantTag(job.tenant)] : []),
       pill(job.state),
-      job.tasks ? tasksBar(job.tasks) : job.progress?.total ? progressBar(job.progress) : null,
+      progressOf(job),
       job.has !== null && job.wants.includes("..")
         ? [job.has, h("span.dim", ` of ${job.wants}`)]
         : job.wants,
@@ -138,6 +135,16 @@ function list({ jobs, time }, viewer) {
     ["Id>", "Job", ...owner, "State", "?Progress", "?GPUs>", "?Ran for>", "?Submitted>"],
     jobs.map(row),
   );
+}
+
+function progressOf({ tasks, progress }) {
+  const beside = (bar, text) => h("div.progress", bar, h("span.dim", text));
+  if (tasks) {
+    const done = tasks.succeeded + tasks.failed + tasks.cancelled;
+    return beside(tasksBar(tasks), `${number(done)} done`);
+  }
+  const { step, total } = progress ?? {};
+  return total > 0 && beside(progressBar(progress), `${Math.floor((100 * step) / total)}%`);
 }
 
 function kindOf({ task, tasks }) {

@@ -12,6 +12,7 @@ import { oneAtATime, poll } from "./polling.js";
 import * as route from "./route.js";
 import { recall, remember } from "./saved.js";
 import { signInForm } from "./sign-in.js";
+import { dealLooks } from "./tenants.js";
 import { timeBar } from "./time-bar.js";
 
 /** Waits and usage change with the clock alone, so a page is redrawn this often without an event. */
@@ -81,11 +82,21 @@ function closePage() {
   document.querySelector("dialog")?.close();
 }
 
+async function meetViewer() {
+  const [viewer, { tenants }] = await Promise.all([api.whoAmI(), api.tenants()]);
+  const [names, groups] = [
+    tenants.map(({ name }) => name),
+    new Set(tenants.map((it) => it.parent)),
+  ];
+  dealLooks(names.filter((name) => !groups.has(name)));
+  return { ...viewer, tenants: names };
+}
+
 /** Asks the cheapest question there is, and the page's own only if the answer has changed. */
 async function pulse() {
   const mine = session;
   try {
-    mine.viewer ??= await api.whoAmI();
+    mine.viewer ??= await meetViewer();
     mine.cluster = await api.cluster();
     Object.assign(mine, { failure: null, heardAt: Date.now() });
   } catch (error) {

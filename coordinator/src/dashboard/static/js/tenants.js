@@ -21,6 +21,11 @@ function slotOf(tenant) {
   return slots.get(tenant);
 }
 
+/** In order of name, so that who yields does not depend on which page was opened first. */
+export function dealLooks(tenants) {
+  for (const tenant of tenants.toSorted()) slotOf(tenant);
+}
+
 /** Classes of `tenants.css`. With no name, the look of a tenant that the reader may not see. */
 export function look(tenant) {
   if (!tenant) return "foreign";

@@ -9,6 +9,8 @@ import { amountOf, details, standing, summary, tileContents } from "./node.js";
 
 /** More nodes than this are drawn small. */
 const MAX_DETAILED = 48;
+/** More than this are drawn smaller still, so that a thousand fit on a screen. */
+const MAX_COMPACT = 300;
 const MAX_LEGEND = 24;
 
 export function clusterMap() {
@@ -29,6 +31,7 @@ export function clusterMap() {
     const nodes = overview.nodes.filter((node) => !text || mentions(node, text));
     const isCompact = nodes.length > MAX_DETAILED;
     body.classList.toggle("compact", isCompact);
+    body.classList.toggle("dense", nodes.length > MAX_COMPACT);
     const groups = [...Map.groupBy(nodes, (node) => node.region)].sort(([a], [b]) =>
       a.localeCompare(b),
     );

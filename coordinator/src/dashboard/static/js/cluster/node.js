@@ -104,7 +104,10 @@ export function details(node, time) {
     cells: [
       ranges(claim.gpus) || "–",
       claim.tenant
-        ? h("a.name", { href: jobLink(claim.tenant, claim.job) }, claim.name)
+        ? [
+            h("a.name", { href: jobLink(claim.tenant, claim.job) }, claim.name),
+            h("span.dim", ` ${claim.job}`),
+          ]
         : h("span.dim", ownerOf(claim)),
       claim.tenant && tenantTag(claim.tenant),
       sizeOf(claim),

@@ -55,7 +55,7 @@ function headline({ totals, jobs, nodes }, held, viewer) {
       "GPUs allocated",
       roughly(sum(held.map(([, gpus]) => gpus))),
       `of ${number(totals.gpus)}`,
-      h("dd.meter", held.map(part)),
+      h("dd.bar.meter", held.map(part)),
     ),
     figure(`${whose} running`, number(jobs.running)),
     figure(
@@ -78,12 +78,13 @@ function coordinatorsPanel({ coordinators, term }, at) {
     if (!voter) return pill("draining", "Catching up");
     return lag > 0 ? pill("draining", `${number(lag)} behind`) : pill("ready", "In step");
   };
+  const hasRegions = coordinators.some(({ region }) => region !== "default");
   const member = (one) =>
     h(
       "li",
       { "data-key": one.name },
       h("span", one.name),
-      h("span.dim", one.region),
+      hasRegions && h("span.dim", one.region),
       standing(one),
     );
   // Elections are not events, so history does not hold them.

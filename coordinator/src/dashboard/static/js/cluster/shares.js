@@ -26,12 +26,17 @@ export function sharesPanel({ tenants, totals }) {
   const reach = ({ used, guarantee, limit }) =>
     Math.max(total(used), total(guarantee), Math.min(limit[ANY] ?? 0, totals.gpus));
   const scale = 1.04 * Math.max(1, ...[...largest].map(reach));
+  // Where nobody has a guarantee, there is nobody to borrow from.
+  const hasGuarantees = tenants.some(({ guarantee }) => total(guarantee) > 0);
   const rows = tenants
     .filter((one) => largest.has(one))
+    .map((one) => (hasGuarantees ? one : { ...one, borrowed: 0 }))
     .map((one) => row(one, scale, depthOf(one.name), groups.has(one.name)));
+  const hasLimits = tenants.some(({ limit }) => limit[ANY] <= scale);
+  const marks = [hasGuarantees ? ["guarantee", "borrowed"] : [], hasLimits ? "limit" : []].flat();
   const key = h(
     "span.key",
-    ["guarantee", "borrowed", "limit"].map((name) => h("span", h(`i.${name}`), name)),
+    marks.map((name) => h("span", h(`i.${name}`), name)),
   );
   const unlisted = tenants.length - rows.length;
   return panel(
@@ -53,7 +58,7 @@ function row(
     model === ANY ? gpus : `${gpus} ${model}`,
   );
   const terms = [
-    due > 0 ? `${number(due)} guaranteed` : "no guarantee",
+    due > 0 ? `${number(due)} guaranteed` : borrowed > 0 && "all borrowed",
     due > 0 && borrowed > 0 && `${number(borrowed)} borrowed`,
     limits.length > 0 && `limit ${limits.join(", ")}`,
     weight !== 1 && `weight ${number(weight)}`,

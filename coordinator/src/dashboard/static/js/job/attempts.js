@@ -43,7 +43,7 @@ export function attemptsTable({ attempts }, time) {
 
 function whereabouts(members) {
   const seat = ({ node, gpus }) =>
-    h("span.seat", node, gpus.length > 0 && h("span.dim", ` ${ranges(gpus)}`));
+    h("span.seat", node, gpus.length > 0 && h("span.dim", ` GPU ${ranges(gpus)}`));
   const more = members.length - MAX_NODES_NAMED;
   return [
     members.slice(0, MAX_NODES_NAMED).map(seat),

@@ -24,14 +24,16 @@ export function logsPanel({ id, tenant }) {
   async function follow() {
     const mine = { lines: new Lines(), state: "Reading…" };
     reading = mine;
-    const query = { tenant, attempt: attempts.value, rank: ranks.value, wait: "2s", after: null };
+    const query = { tenant, attempt: attempts.value, rank: ranks.value, wait: null, after: null };
     while (reading === mine) {
       let gap = GAP_MS;
       try {
         const page = await api.logs(id, query);
         for (const piece of page.output) mine.lines.add(piece);
-        query.after = page.next;
-        mine.state = page.ended ? "Complete" : page.caught_up ? "Following" : "Reading…";
+        // Only a page with no output says that it has caught up, so it waits only after such a one.
+        Object.assign(query, { after: page.next, wait: page.caught_up ? "2s" : null });
+        mine.hasCaughtUp ||= page.caught_up;
+        mine.state = page.ended ? "Complete" : mine.hasCaughtUp ? "Following" : "Reading…";
         mine.hasEnded = page.ended;
         if (!page.caught_up) gap = 0;
       } catch (error) {

@@ -2,7 +2,7 @@
 
 import * as api from "../api.js";
 import { h, patch } from "../dom.js";
-import { clock, duration, millis, number, sum } from "../format.js";
+import { clock, duration, millis, number, sentence, sum } from "../format.js";
 import { figure, labels, panel, pill, progressBar, STATES, tasksBar } from "../parts.js";
 import { jobLink, link } from "../route.js";
 import { tenantTag } from "../tenants.js";
@@ -86,33 +86,40 @@ function callouts(job, why) {
   const callout = (key, state, ...body) =>
     h("div.callout", { "data-key": key, "data-state": state }, body);
   const failure = job.state === "failed" && job.attempts.at(-1)?.failure;
-  const lines = why?.reason
-    ? why.lines
-    : job.reason
-      ? [job.reason.replace(/^./, (first) => first.toUpperCase())]
-      : [];
+  const lines = why?.reason ? why.lines : job.reason ? [sentence(job.reason)] : [];
   return [
     lines.length > 0 &&
       callout(
         "reason",
         job.state,
-        lines.map((line) => h("p", line)),
+        lines.map((line) => h("p", withCode(line))),
         failure?.tail && h("pre", failure.tail.trimEnd()),
       ),
     job.warnings.map((warning, position) =>
-      callout(`warning-${position}`, "draining", h("p", h("b", "Warning: "), warning)),
+      callout(`warning-${position}`, "draining", h("p", h("b", "Warning: "), withCode(warning))),
     ),
   ];
 }
 
+/** The scheduler's advice quotes settings between backticks. */
+const withCode = (line) =>
+  line.split(/`([^`]+)`/).map((piece, position) => (position % 2 ? h("code", piece) : piece));
+
 function figures({ progress, running_s, attempts, interruptions, spec }, checkpoints) {
   const last = attempts.at(-1);
-  const step = progress
-    ? [number(progress.step), progress.total && `of ${number(progress.total)}`]
-    : ["–", "not reported"];
+  const { step, total } = progress ?? {};
+  const asked = spec.mig ?? spec.gpus;
   return [
-    figure("Step", ...step, progress?.total > 0 && h("dd", progressBar(progress))),
-    figure("GPUs", last ? (last.mig?.profile ?? number(last.gpu_amount)) : "–", last?.gpu_model),
+    progress &&
+      figure(
+        "Step",
+        number(step),
+        total > 0 && `of ${number(total)}`,
+        total > 0 && h("dd.bar", progressBar(progress)),
+      ),
+    last
+      ? figure("GPUs", last.mig?.profile ?? number(last.gpu_amount), last.gpu_model)
+      : figure("GPUs", asked ?? "–", asked !== undefined && "asked for"),
     figure("Ran for", duration(running_s), spec.time_limit && `of at most ${spec.time_limit}`),
     figure("Interruptions", number(interruptions)),
     figure("Checkpoints", number(checkpoints.length)),

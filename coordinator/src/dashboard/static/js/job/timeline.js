@@ -20,6 +20,10 @@ export function timeline(job, checkpoints, time) {
   const span = (from, to) => `${left(from)}; width: ${percent(to - from, length)}`;
   const most = Math.max(0, ...job.attempts.flatMap(({ sizes }) => sizes.map(({ gpus }) => gpus)));
   const heldUntil = (attempt) => millis(attempt.held_until ?? end);
+  const lostFrom = ({ state, number, started_at, discarded_from }) =>
+    state === "failed"
+      ? (checkpoints.findLast(({ id }) => id.startsWith(`${number}.`))?.taken_at ?? started_at)
+      : discarded_from;
 
   const spells = job.attempts.flatMap((attempt) =>
     attempt.sizes.map(({ since, gpus }, position) => {
@@ -45,8 +49,8 @@ export function timeline(job, checkpoints, time) {
           title: `Attempt ${attempt.number}: ${size} for ${between(from, to)}`,
         },
         inside("starting", millis(attempt.placed_at), millis(attempt.started_at ?? to)),
-        attempt.discarded_from && inside("lost", millis(attempt.discarded_from), to),
-        h("span", h("b", `#${attempt.number}`), ` ${size}`),
+        lostFrom(attempt) && inside("lost", millis(lostFrom(attempt)), to),
+        h("span", h("b", `#${attempt.number}`), ` · ${size}`),
       );
     }),
   );
@@ -68,6 +72,7 @@ export function timeline(job, checkpoints, time) {
       "i.stop",
       {
         class: heldUntil(attempt) - start > 0.85 * length && "late",
+        "data-state": attempt.state,
         style: left(heldUntil(attempt)),
         title: attempt.reason,
       },
