@@ -9,6 +9,7 @@
 //! | `notices` | hears that the machine is about to go, and stops its jobs |
 //! | `runner` | starts, adopts and stops supervisors |
 //! | `supervisor` | a process for each attempt, which owns the job and outlives the agent |
+//! | `strays` | ends jobs whose folders were deleted |
 //! | `stand_in` | lets a simulation take the supervisors' place |
 //! | `containers` | finds the engine, and says what to ask of it for a job |
 //! | `exec` | runs more commands inside a job, for its tenant or its launcher |
@@ -35,6 +36,7 @@ mod records;
 mod roster;
 mod runner;
 mod stand_in;
+mod strays;
 mod supervisor;
 mod telemetry;
 mod text;
@@ -49,4 +51,5 @@ pub use link::run;
 pub use notices::{MetadataAddress, NoticeSettings, Provider};
 pub use runner::stop_jobs;
 pub use stand_in::{Post, StandIn};
+pub use strays::stop_strays;
 pub use supervisor::supervise_if_asked;

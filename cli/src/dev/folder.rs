@@ -74,13 +74,18 @@ impl Folder {
         self.path(&format!("coordinators/{name}"))
     }
 
+    /// Holds a data folder for each node.
+    pub(super) fn nodes(&self) -> String {
+        self.path("nodes")
+    }
+
     pub(super) fn node_data(&self, node: impl Display) -> String {
-        self.path(&format!("nodes/{node}"))
+        format!("{}/{node}", self.nodes())
     }
 
     /// The nodes that have a data folder, whichever run made it.
     pub(super) fn known_nodes(&self) -> Vec<NodeName> {
-        let entries = fs::read_dir(self.path("nodes")).into_iter().flatten().flatten();
+        let entries = fs::read_dir(self.nodes()).into_iter().flatten().flatten();
         entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
     }
 

@@ -18,7 +18,7 @@ use std::fmt::Display;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use godwit_bus::Identity;
@@ -135,7 +135,12 @@ async fn stop(folder: &Folder, children: &mut Children<'_>) -> Result<()> {
     let withdrawn = folder.withdraw();
     children.stop(&[Role::Coordinator, Role::Agent], DAEMON_GRACE).await;
     children.stop(&[Role::Nats], NATS_GRACE).await;
-    stop_jobs(folder, &[]).and(withdrawn)
+    let began = Instant::now();
+    let stopped = stop_jobs(folder, &[]);
+    // A script may delete its temporary folder before it stops the cluster.
+    let grace = JOB_GRACE.saturating_sub(began.elapsed());
+    let strays = godwit_worker_agent::stop_strays(Path::new(&folder.nodes()), grace);
+    stopped.and(strays).and(withdrawn)
 }
 
 /// Ends the jobs of every node that has used the folder, except those of `spared`.

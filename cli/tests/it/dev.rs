@@ -81,6 +81,24 @@ fn it_stops_every_process_in_time_although_children_are_dead_or_frozen() {
 }
 
 #[test]
+fn it_stops_its_own_jobs_although_its_folder_is_gone() {
+    let (mut cluster, neighbour) = (Cluster::start("--nodes 1"), Cluster::start("--nodes 1"));
+    let job = json!({"run": format!(
+        "{DAEMONIZE}; trap '' TERM; note pids $$; note pids $PPID; gate never"
+    )});
+    let [pids, spared] = [&cluster, &neighbour].map(|cluster| {
+        cluster.submit(job.clone());
+        cluster.job_pids(3)
+    });
+    fs::rename(cluster.dir(), cluster.scratch().join("doomed")).unwrap();
+    fs::remove_dir_all(cluster.scratch().join("doomed/nodes")).unwrap();
+
+    assert!(cluster.stop("dev", Signal::TERM).success());
+    assert!(!pids.into_iter().chain(cluster.dev_pids()).any(is_alive));
+    assert!(spared.into_iter().all(is_alive));
+}
+
+#[test]
 fn it_resumes_with_the_same_shape_and_port_and_jobs_carry_on_from_a_last_save() {
     let mut cluster = Cluster::start("--nodes 1 --gpus 2");
     let job = cluster.submit(json!({"checkpoint": true, "run": "

@@ -23,10 +23,12 @@ mod stop;
 mod streams;
 mod watch;
 
+use std::path::Path;
 use std::process::ExitCode;
 
 pub(crate) use self::command::beside;
 pub(crate) use self::output::note_in;
+use self::processes::ProcessId;
 pub(crate) use self::ranks::RANK_VARIABLES;
 use crate::folder::Folder;
 
@@ -45,6 +47,15 @@ pub fn supervise_if_asked() -> Option<ExitCode> {
     }
     let recorded = watch::supervise(&Folder(args.next()?.into()));
     Some(if recorded.is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+/// The supervisors that were started with a folder under `root`, whether or not it still exists.
+pub(crate) fn all_under(root: &Path) -> Vec<ProcessId> {
+    let is_one = |id: &ProcessId| match &id.arguments()[..] {
+        [_, flag, folder] => flag == FLAG && Path::new(folder).starts_with(root),
+        _ => false,
+    };
+    processes::all().filter(|it| !it.is_fork).map(|it| it.id).filter(is_one).collect()
 }
 
 /// When the FIFO is full, the agent has been told enough.

@@ -1,8 +1,10 @@
 //! The process table, as `/proc` shows it.
 
 use std::collections::HashMap;
+use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::io::ErrorKind;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 
 use godwit_artifacts::User;
@@ -63,6 +65,13 @@ impl ProcessId {
             && Pid::from_raw(self.pid).is_some_and(|pid| kill_process(pid, signal).is_ok())
     }
 
+    /// With the program first. Empty once it is gone.
+    pub(super) fn arguments(self) -> Vec<OsString> {
+        let line = fs::read(format!("/proc/{}/cmdline", self.pid)).unwrap_or_default();
+        let words = line.strip_suffix(b"\0").into_iter().flat_map(|it| it.split(|byte| *byte == 0));
+        words.map(|word| OsStr::from_bytes(word).into()).collect()
+    }
+
     /// Whether any `NAME=value` that the process started with passes the test.
     pub(crate) fn has_variable(self, test: impl Fn(&[u8]) -> bool) -> bool {
         let path = format!("/proc/{}/environ", self.pid);
@@ -76,13 +85,16 @@ impl ProcessId {
     }
 }
 
+pub(super) fn all() -> impl Iterator<Item = Process> {
+    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+    entries.filter_map(|entry| Process::read(entry.file_name().to_str()?.parse().ok()?))
+}
+
 /// The living processes that pass `is_root`, and all their descendants. Parents come first.
 pub(crate) fn family(is_root: impl Fn(&Process) -> bool) -> Vec<Process> {
-    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
-    let pids = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
     let mut family = Vec::new();
     let mut children = HashMap::<i32, Vec<Process>>::new();
-    for process in pids.filter_map(Process::read) {
+    for process in all() {
         if is_root(&process) {
             family.push(process);
         } else {

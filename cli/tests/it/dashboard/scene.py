@@ -17,9 +17,15 @@ IDLE = ["sleep", "3600"]
 
 @functools.cache
 def scene():
+    with contextlib.ExitStack() as stack:
+        made = set_scene(stack)
+        # Last, so that it runs before tempfile's own hook deletes the cluster's folder.
+        atexit.register(stack.pop_all().close)
+    return made
+
+
+def set_scene(stack):
     """node-1 holds `train` and parts of cards; node-2 holds `secret-model`; `huge` never fits."""
-    stack = contextlib.ExitStack()
-    atexit.register(stack.close)
     shape = ["--nodes", "3", "--gpus", "4", "--regions", "east,west,north", "--node-timeout", "2m"]
     cluster = stack.enter_context(dev_cluster(os.environ["GODWIT"], *shape))
     tenants = {"vision": {"guarantee": 1, "limit": 64}, "rival": {"guarantee": 4}, "idle": None}
