@@ -8,7 +8,6 @@ use godwit_artifacts::StoreError;
 use godwit_events::Digest;
 use godwit_events::api::{CheckpointRef, MissingBlobs, PutBlob, Submit, Submitted};
 use godwit_events::limits::MAX_BLOB_BYTES;
-use uuid::Uuid;
 
 use crate::cluster::Cluster;
 use crate::failure::usage;
@@ -31,16 +30,8 @@ pub(crate) async fn prepare(cluster: &Cluster, job: &Job, key: Option<String>) -
         Some(folder) => Some(upload(cluster, folder, &job.spec.placement.regions).await?),
         None => None,
     };
-    // The UUID is what keeps a retry after a failover from making a second job.
-    Ok(Submit {
-        spec: serde_json::to_value(&job.spec)?,
-        key,
-        request: Some(Uuid::new_v4()),
-        workdir,
-        resume_from: None,
-        rerun_failed: false,
-        traceparent: std::env::var("TRACEPARENT").ok(),
-    })
+    let traceparent = std::env::var("TRACEPARENT").ok();
+    Ok(Submit { key, workdir, traceparent, ..Submit::new(serde_json::to_value(&job.spec)?) })
 }
 
 pub(crate) async fn send(cluster: &Cluster, request: &Submit) -> Result<Submitted> {

@@ -145,19 +145,16 @@ impl CheckpointSource for Relayed<'_> {
         into: &mut Vec<u8>,
     ) -> Result<()> {
         let Origin { job, id } = self.origin;
-        let mut request = ReadCheckpoint { job, epoch: self.epoch, id, rank, piece, offset: 0 };
-        let mut stop = self.stop.subscribe();
-        loop {
-            let chunk = tokio::select! {
-                chunk = self.cluster.call(&request) => chunk?,
-                _ = stop.wait_for(|stop| *stop) => bail!("it was interrupted, and nothing was saved"),
-            };
-            request.offset += chunk.data.len() as u64;
+        let whole = ReadCheckpoint { job, epoch: self.epoch, id, rank, piece, offset: 0 };
+        let ask = |request| async move {
+            let chunk = self.cluster.call::<ReadCheckpoint>(&request).await?;
             self.bar.inc(piece.map_or(0, |_| chunk.data.len() as u64));
-            into.extend(chunk.data);
-            if chunk.is_last {
-                return Ok(());
-            }
+            anyhow::Ok(chunk)
+        };
+        let mut stop = self.stop.subscribe();
+        tokio::select! {
+            read = whole.read_into(into, ask) => read,
+            _ = stop.wait_for(|stop| *stop) => bail!("it was interrupted, and nothing was saved"),
         }
     }
 }

@@ -9,7 +9,6 @@ use godwit_events::api::{EventView, JobState, JobView, Replayed, Submit};
 use godwit_events::{JobId, TenantName};
 use rustix::process::{Resource, Rlimit, Signal, setrlimit};
 use serde_json::json;
-use uuid::Uuid;
 
 use crate::cluster::{Cluster, PATIENCE, is_alive, watch};
 
@@ -49,16 +48,7 @@ async fn each_of_1000_submissions_runs_once_although_the_leader_is_killed_among_
             "env": {"RAN": ran},
             "run": r#"echo $GODWIT_JOB_ID >>"$RAN""#,
         });
-        let request = Submit {
-            spec,
-            key: None,
-            request: Some(Uuid::new_v4()),
-            workdir: None,
-            resume_from: None,
-            rerun_failed: false,
-            traceparent: None,
-        };
-        (client.call(&request).await.unwrap().id, format!("job-{number}"))
+        (client.call(&Submit::new(spec)).await.unwrap().id, format!("job-{number}"))
     };
 
     let mut acknowledged = BTreeSet::new();

@@ -72,15 +72,8 @@ impl CheckpointSource for Relayed {
     ) -> Result<(), Problem> {
         self.call.check_token_again().await?;
         let Origin { job, id } = self.origin;
-        let mut request = ReadCheckpoint { job, epoch: self.epoch, id, rank, piece, offset: 0 };
-        loop {
-            let chunk = self.call.ask(&request).await?;
-            request.offset += chunk.data.len() as u64;
-            into.extend(chunk.data);
-            if chunk.is_last {
-                return Ok(());
-            }
-        }
+        let whole = ReadCheckpoint { job, epoch: self.epoch, id, rank, piece, offset: 0 };
+        whole.read_into(into, |request| async move { self.call.ask(&request).await }).await
     }
 }
 

@@ -13,11 +13,10 @@ use godwit_events::api::{
 };
 use godwit_events::units::Span;
 use godwit_events::{JobId, TenantName};
-use serde_json::{Value, json};
+use serde_json::json;
 use tempfile::TempDir;
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
-use uuid::Uuid;
 
 use crate::nats::Nats;
 
@@ -132,7 +131,7 @@ impl Cluster {
     }
 
     pub(crate) async fn submit(&self, name: &str) -> JobId {
-        self.ask(submission(json!({"name": name, "run": "true"}))).await.id
+        self.ask(Submit::new(json!({"name": name, "run": "true"}))).await.id
     }
 
     pub(crate) async fn job(&self, id: JobId) -> JobView {
@@ -154,18 +153,6 @@ impl Cluster {
                 return names;
             }
         }
-    }
-}
-
-pub(crate) fn submission(spec: Value) -> Submit {
-    Submit {
-        spec,
-        key: None,
-        request: Some(Uuid::new_v4()),
-        workdir: None,
-        resume_from: None,
-        rerun_failed: false,
-        traceparent: None,
     }
 }
 

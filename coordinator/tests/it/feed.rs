@@ -5,12 +5,12 @@ use std::path::Path;
 
 use godwit_bus::Client;
 use godwit_events::JobId;
-use godwit_events::api::{Cancel, ClusterStatus, ReadFeed, Selection, SendEvent};
+use godwit_events::api::{Cancel, ClusterStatus, ReadFeed, Selection, SendEvent, Submit};
 use godwit_events::feed::{Cursor, FeedEvent};
 use godwit_events::units::{ByteSize, Span};
 use serde_json::json;
 
-use crate::cluster::{Cluster, eventually, submission};
+use crate::cluster::{Cluster, eventually};
 
 /// Pages are small, so most begin after the submissions of the jobs that they tell of.
 async fn feed(client: &Client, after: Option<Cursor>) -> Vec<FeedEvent> {
@@ -31,7 +31,7 @@ async fn events_read_the_same_after_their_jobs_have_left_live_state() {
     let (red, admin) = (cluster.client_of("red"), cluster.admin());
     for (client, way) in [(&red, "up"), (&cluster.client, "down")] {
         let spec = json!({"name": way, "run": "true", "array": "5-7", "labels": {"way": way}});
-        let jobs = vec![client.call(&submission(spec)).await.unwrap().id.into()];
+        let jobs = vec![client.call(&Submit::new(spec)).await.unwrap().id.into()];
         client.call(&Cancel(Selection { jobs, ..Selection::default() })).await.unwrap();
     }
     let (own, all) = (feed(&red, None).await, feed(&admin, None).await);

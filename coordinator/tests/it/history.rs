@@ -1,11 +1,11 @@
 //! The past stays whole through snapshots, compaction and restarts.
 
 use godwit_events::Timestamp;
-use godwit_events::api::{ClusterStatus, Moment, ReadEvents, Replay, Status};
+use godwit_events::api::{ClusterStatus, Moment, ReadEvents, Replay, Status, Submit};
 use godwit_events::units::{ByteSize, Span};
 
 use crate::agent::Agent;
-use crate::cluster::{Cluster, events, eventually, submission};
+use crate::cluster::{Cluster, events, eventually};
 
 #[tokio::test(flavor = "multi_thread")]
 async fn events_and_replay_span_the_archive_and_the_log() {
@@ -76,7 +76,7 @@ async fn a_follower_of_events_gets_its_own_and_no_others() {
     let query = ReadEvents { after, wait: Span::from_secs(2), ..ReadEvents::default() };
     let follow = eventually(async || cluster.ask(query.clone()).await.events.into_iter().next());
     let submit = async {
-        let foreign = submission(serde_json::json!({"run": "true"}));
+        let foreign = Submit::new(serde_json::json!({"run": "true"}));
         cluster.client_of("stranger").call(&foreign).await.unwrap();
         cluster.submit("mine").await
     };

@@ -12,7 +12,7 @@ use godwit_events::{JobId, Progress};
 use serde_json::json;
 
 use crate::agent::{Agent, running, succeeded};
-use crate::cluster::{Cluster, events, eventually, submission};
+use crate::cluster::{Cluster, events, eventually};
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_job_is_assigned_shows_its_progress_and_finishes() {
@@ -34,7 +34,7 @@ async fn a_job_is_assigned_shows_its_progress_and_finishes() {
 #[tokio::test(flavor = "multi_thread")]
 async fn one_key_makes_one_job_however_often_and_whenever_it_is_sent() {
     let mut cluster = Cluster::of(1).await;
-    let keyed = |run| Submit { key: Some("nightly".into()), ..submission(json!({"run": run})) };
+    let keyed = |run| Submit { key: Some("nightly".into()), ..Submit::new(json!({"run": run})) };
     let receipts = join_all((0..50).map(|_| cluster.ask(keyed("true")))).await;
     assert!(receipts.iter().all(|receipt| receipt.id == receipts[0].id));
 
@@ -45,7 +45,7 @@ async fn one_key_makes_one_job_however_often_and_whenever_it_is_sent() {
     assert_eq!(cluster.refusal(keyed("false")).await.code, ErrorCode::Conflict);
     assert_eq!(cluster.job_names().await.len(), 1);
 
-    let unkeyed = submission(json!({"run": "true"}));
+    let unkeyed = Submit::new(json!({"run": "true"}));
     assert_eq!(cluster.ask(unkeyed.clone()).await.id, cluster.ask(unkeyed).await.id);
 }
 
@@ -68,7 +68,7 @@ async fn a_long_poll_is_capped_and_ends_with_the_news() {
 #[tokio::test(flavor = "multi_thread")]
 async fn pages_of_large_jobs_end_early_and_miss_nothing() {
     let cluster = Cluster::of(1).await;
-    let large = || submission(json!({"run": "true", "env": {"BULK": "x".repeat(50_000)}}));
+    let large = || Submit::new(json!({"run": "true", "env": {"BULK": "x".repeat(50_000)}}));
     join_all((0..25).map(|_| cluster.ask(large()))).await;
     assert!(cluster.ask(ListJobs::default()).await.jobs.len() < 25);
     assert!(!cluster.ask(ReadEvents::default()).await.caught_up);
@@ -79,7 +79,7 @@ async fn pages_of_large_jobs_end_early_and_miss_nothing() {
 async fn a_workdir_must_be_uploaded_before_it_is_named() {
     let cluster = Cluster::of(1).await;
     let digest = godwit_artifacts::digest(b"index");
-    let submit = Submit { workdir: Some(digest), ..submission(json!({"run": "true"})) };
+    let submit = Submit { workdir: Some(digest), ..Submit::new(json!({"run": "true"})) };
     assert_eq!(cluster.refusal(submit.clone()).await.field.as_deref(), Some("workdir"));
     assert_eq!(
         cluster.ask(MissingBlobs { digests: vec![digest], regions: vec![] }).await,
@@ -95,7 +95,7 @@ async fn a_workdir_must_be_uploaded_before_it_is_named() {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_forgotten_array_is_still_found_by_id_but_only_by_its_tenant() {
     let cluster = Cluster::tuned(1, |c| c.scheduling.finished_retention = Span::ZERO).await;
-    let array = cluster.ask(submission(json!({"run": "true", "array": "0-2"}))).await.id;
+    let array = cluster.ask(Submit::new(json!({"run": "true", "array": "0-2"}))).await.id;
     cluster.ask(Cancel(Selection { jobs: vec![array.into()], ..Selection::default() })).await;
     eventually(async || cluster.job_names().await.is_empty().then_some(())).await;
 

@@ -2,14 +2,16 @@
 
 use godwit_artifacts::{Fence, PartSource};
 use godwit_events::agent::{Command, Mark, MemberReport, PartReport, PartResult, ReadOutput};
-use godwit_events::api::{ClusterStatus, ListNodes, LogChunk, LogEnd, NodeState, ReadLog, Reply};
+use godwit_events::api::{
+    ClusterStatus, ListNodes, LogChunk, LogEnd, NodeState, ReadLog, Reply, Submit,
+};
 use godwit_events::units::Span;
 use godwit_events::{CheckpointId, JobId, TenantName, codec, subjects};
 use serde_json::json;
 use uuid::Uuid;
 
 use crate::agent::{Agent, first_attempt, running, succeeded};
-use crate::cluster::{Cluster, eventually, submission};
+use crate::cluster::{Cluster, eventually};
 
 fn read(job: JobId, offset: u64) -> ReadLog {
     ReadLog { attempt: first_attempt(job), rank: 0, offset, wait: Span::ZERO }
@@ -132,7 +134,7 @@ async fn a_committed_checkpoint_pushes_the_oldest_out_of_the_store() {
     let cluster = Cluster::of(1).await;
     let (store, tenant) = (cluster.store().await.checkpoints(), TenantName::default());
     let mut agent = Agent::join(&cluster, "node-1").await;
-    let job = cluster.ask(submission(json!({"run": "true", "checkpoint": {"keep": 1}}))).await.id;
+    let job = cluster.ask(Submit::new(json!({"run": "true", "checkpoint": {"keep": 1}}))).await.id;
     let epoch = agent.until_assigned(job).await.stamp.epoch;
     let folder = tempfile::tempdir().unwrap();
     std::fs::write(folder.path().join("DONE"), "").unwrap();

@@ -4,16 +4,16 @@ use godwit_bus::{CallError, Client};
 use godwit_events::JobId;
 use godwit_events::api::{
     ClusterStatus, ErrorCode, Found, InspectJob, JobState, Moment, ReadEvents, ReadOverview,
-    SearchJobs, Selection, Suspend, WaitReason,
+    SearchJobs, Selection, Submit, Suspend, WaitReason,
 };
 use serde_json::{Value, json};
 
 use crate::agent::Agent;
-use crate::cluster::{Cluster, events, submission};
+use crate::cluster::{Cluster, events};
 
 async fn submit(client: &Client, mut spec: Value) -> JobId {
     spec["run"] = "true".into();
-    client.call(&submission(spec)).await.unwrap().id
+    client.call(&Submit::new(spec)).await.unwrap().id
 }
 
 fn code_of<T: std::fmt::Debug>(answer: Result<T, CallError>) -> ErrorCode {

@@ -5,14 +5,14 @@ use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
 use godwit_bus::{BusError, Client};
-use godwit_events::api::{ClusterStatus, ListNodes, ReadEvents};
+use godwit_events::api::{ClusterStatus, ListNodes, ReadEvents, Submit};
 use godwit_events::units::ByteSize;
 use godwit_events::{Batch, BatchId, Event, JobId, TenantName, Timestamp, subjects};
 use openraft::EntryPayload;
 use serde_json::json;
 
 use crate::agent::{Agent, running};
-use crate::cluster::{Cluster, PATIENCE, events, eventually, submission};
+use crate::cluster::{Cluster, PATIENCE, events, eventually};
 use crate::log_editor::{LogEditor, StoredBatch};
 
 #[tokio::test(flavor = "multi_thread")]
@@ -39,7 +39,7 @@ async fn each_job_exists_once_although_the_leader_stops_amid_the_submissions() {
     let mut cluster = Cluster::of(3).await;
     let (leader, client) = (cluster.leader().await, cluster.client.clone());
     let mut names: Vec<_> = (0..300).map(|number| format!("job-{number}")).collect();
-    let submit = async |name| client.call(&submission(json!({"name": name, "run": "true"}))).await;
+    let submit = async |name| client.call(&Submit::new(json!({"name": name, "run": "true"}))).await;
     let mut receipts = stream::iter(names.clone()).map(submit).buffer_unordered(32);
     for _ in 0..100 {
         receipts.next().await.unwrap().unwrap();
@@ -62,7 +62,7 @@ async fn a_leader_without_a_majority_acknowledges_nothing_and_falls_silent() {
     cluster.stop(&third).await;
 
     let (tenant, job) =
-        (TenantName::default(), submission(json!({"name": "doubt", "run": "true"})));
+        (TenantName::default(), Submit::new(json!({"name": "doubt", "run": "true"})));
     let hasty = Client::new(cluster.bus.clone(), tenant.clone(), Duration::from_secs(1));
     assert!(hasty.call(&job).await.is_err());
     assert!(hasty.call(&ListNodes {}).await.is_err());
@@ -95,7 +95,7 @@ async fn a_follower_whose_disk_was_wiped_is_refilled_by_snapshot_and_can_lead() 
     };
     eventually(async || {
         let bulk = uuid::Uuid::new_v4().to_string().repeat(220);
-        cluster.ask(submission(json!({"run": "true", "env": {"BULK": bulk}}))).await;
+        cluster.ask(Submit::new(json!({"run": "true", "env": {"BULK": bulk}}))).await;
         logs.iter().zip(&firsts).all(compacted).then_some(())
     })
     .await;

@@ -76,6 +76,24 @@ pub struct ReadCheckpoint {
 }
 operation!(read ReadCheckpoint, "checkpoint-read", CheckpointChunk, |_| Span::from_secs(10));
 
+impl ReadCheckpoint {
+    /// Appends the rest of the object, with one `ask` for each chunk.
+    pub async fn read_into<E, F: Future<Output = Result<CheckpointChunk, E>>>(
+        mut self,
+        into: &mut Vec<u8>,
+        ask: impl Fn(Self) -> F,
+    ) -> Result<(), E> {
+        loop {
+            let chunk = ask(self.clone()).await?;
+            self.offset += chunk.data.len() as u64;
+            into.extend(chunk.data);
+            if chunk.is_last {
+                return Ok(());
+            }
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct CheckpointChunk {
     #[serde(with = "base64_text")]

@@ -33,6 +33,21 @@ pub struct Submit {
 }
 operation!(Submit, "submit", Submitted);
 
+impl Submit {
+    /// With a fresh `request`, which keeps a retry through a failover from making a second job.
+    pub fn new(spec: serde_json::Value) -> Self {
+        Self {
+            spec,
+            key: None,
+            rerun_failed: false,
+            request: Some(Uuid::new_v4()),
+            workdir: None,
+            resume_from: None,
+            traceparent: None,
+        }
+    }
+}
+
 /// The job is on a majority of the coordinators' disks.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Submitted {
