@@ -37,8 +37,9 @@ pub(super) struct Run<'a> {
 
 impl<'a> Run<'a> {
     fn of(state: &'a State, id: AttemptId) -> Option<Self> {
-        let before = state.attempt_course(AttemptId { number: id.number.checked_sub(1)?, ..id });
-        Some(Self { number: id.number, course: state.attempt_course(id)?, before })
+        let course = state.attempt_course(id)?;
+        let before = course.follows.and_then(|before| state.attempt_course(before));
+        Some(Self { number: id.number, course, before })
     }
 
     /// Why the job had to start again, and when its work was broken off, unless that was its own

@@ -25,6 +25,8 @@ pub struct JobCourse<'a> {
 }
 
 pub struct AttemptCourse<'a> {
+    /// The attempt before it. A restore makes the numbers jump.
+    pub follows: Option<AttemptId>,
     /// Since when the job had needed nothing but room.
     pub ready_at: Timestamp,
     pub placed_at: Timestamp,
@@ -76,10 +78,10 @@ impl State {
 
     pub fn attempt_course(&self, id: AttemptId) -> Option<AttemptCourse<'_>> {
         let job = self.jobs.get(&id.job)?;
-        // A restore makes the numbers jump.
         let at = job.attempts.binary_search_by_key(&id.number, |it| it.id.number).ok()?;
         let (attempt, earlier) = job.attempts[..=at].split_last()?;
         Some(AttemptCourse {
+            follows: earlier.last().map(|before| before.id),
             ready_at: job.ready_since(earlier.last()).min(attempt.placed_at),
             placed_at: attempt.placed_at,
             started_at: attempt.started_at,

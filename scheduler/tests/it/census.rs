@@ -3,10 +3,11 @@
 use std::time::Instant;
 
 use godwit_events::agent::Join;
+use godwit_events::api::Selection;
 use godwit_events::spec::JobSpec;
 use godwit_events::units::Span;
 use godwit_events::{AttemptId, Incarnation, JobId, TenantName};
-use godwit_scheduler::{Cards, Draft, Input};
+use godwit_scheduler::{Action, Cards, Draft, Input};
 use uuid::Uuid;
 
 use crate::agent::hardware;
@@ -99,6 +100,20 @@ fn a_later_attempt_waits_from_the_end_of_the_last_and_has_a_receipt_of_its_own()
     assert_eq!(first.receipt(cluster.now).redone_gpu_s, 200.0);
     assert_eq!(second.receipt(cluster.now).useful_gpu_s, 20.0);
     assert!(course(0).is_none() && course(3).is_none());
+}
+
+#[test]
+fn an_attempt_knows_the_one_before_it_across_a_restore() {
+    let cluster = after("nodes 1x1\nsubmit train\nsuspend train\nexit train");
+    let mut draft = Draft::new(cluster.state.clone(), &cluster.settings, cluster.now);
+    draft.restore(2, JobId(1), Default::default());
+    let selection = Selection { jobs: vec![JobId(1).into()], ..Selection::default() };
+    let resume =
+        Input::Control { tenant: TenantName::default(), action: Action::Resume, selection };
+    draft.decide(resume).unwrap();
+    draft.plan();
+    let attempt = |number| AttemptId { job: JobId(1), number };
+    assert_eq!(draft.state().attempt_course(attempt(1001)).unwrap().follows, Some(attempt(1)));
 }
 
 #[test]
