@@ -62,7 +62,15 @@ pub(super) async fn parsed<T: Send + 'static>(
     parse: fn(&[u8]) -> Result<T, SpecError>,
 ) -> Result<T, Problem> {
     let file = whole(body, limit).await?;
-    Ok(spawn_blocking(move || parse(&file)).await.map_err(internal)??)
+    let is_one_line = !matches!(file.trim_ascii(), [] | [b'{', ..]) && !file.contains(&b'\n');
+    let parsed = spawn_blocking(move || parse(&file)).await.map_err(internal)?;
+    parsed.map_err(Problem::from).map_err(|mut problem| {
+        if is_one_line {
+            problem.message +=
+                " (it has no line break; curl's -d drops them, and --data-binary does not)";
+        }
+        problem
+    })
 }
 
 fn too_large(limit: u64) -> Problem {

@@ -89,7 +89,9 @@ impl Field {
             Form::List => {
                 let earlier = into.remove(&self.name).and_then(|list| list.as_array().cloned());
                 let items = text.split(',').map(str::trim).filter(|item| !item.is_empty());
-                earlier.into_iter().flatten().chain(items.map(Value::from)).collect()
+                let is_state = referent(&self.schema["items"]) == Some("JobState");
+                let value = |it: &str| if is_state { it.to_lowercase().into() } else { it.into() };
+                earlier.into_iter().flatten().chain(items.map(value)).collect()
             }
         };
         match into.insert(self.name.clone(), value) {

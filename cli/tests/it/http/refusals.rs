@@ -12,6 +12,7 @@ fn a_bad_request_is_told_its_fault_and_a_good_one_manages_the_cluster() {
     for (request, body, status, field, words) in [
         ("POST /v1/jobs", "run: x\ngpuz: 2", 400, Some("gpuz"), "line 2"),
         ("POST /v1/jobs", "", 400, None, "run: COMMAND"),
+        ("POST /v1/jobs", "# A job.run: x", 400, None, "--data-binary"),
         ("POST /v1/jobs", "run: x\nworkdir: .", 400, Some("workdir"), "/v1/workdirs"),
         ("POST /v1/jobs?resume_from=9@", "run: x", 400, Some("resume_from"), "after the @"),
         ("POST /v1/jobs?workdir=abc", "run: x", 400, Some("workdir"), "hexadecimal"),
@@ -40,6 +41,7 @@ fn a_bad_request_is_told_its_fault_and_a_good_one_manages_the_cluster() {
     assert_eq!(web.post("/v1/plan", "run: x\ngpus: 8").json(200)["starts_now"], true);
     assert_eq!(web.post("/v1/nodes/node-1/drain", "").json(200)["state"], "drained");
     assert_eq!(web.post("/v1/jobs", "run: x\nlabels: {a: b}").json(201)["id"], 1);
+    assert_eq!(web.get("/v1/jobs?states=Failed,PENDING")["jobs"][0]["id"], 1);
     assert_eq!(web.get("/v1/jobs/1/why")["state"], "pending");
     assert_eq!(web.post("/v1/suspend", r#"{"selector": "a=b"}"#).json(200)["changed"], json!([1]));
     assert_eq!(web.post("/v1/nodes/node-1/uncordon", "").json(200)["state"], "ready");

@@ -58,7 +58,7 @@ class ClientTest(unittest.TestCase):
         with self.assertRaises(TimeoutError):
             self.client.wait(job.id, timeout=0.1)
         self.client.cancel(key="large")
-        self.assertEqual(self.client.wait(job.id).state, "cancelled")
+        self.assertEqual(self.client.wait(job).state, "cancelled")
 
     def test_a_workdir_is_shipped_without_what_git_ignores(self) -> None:
         for name, text in {

@@ -10,7 +10,7 @@ import time
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Union
 from urllib.parse import quote
 
 from . import _settings, _views, _workdir
@@ -20,12 +20,14 @@ from ._views import Job, Output, Submitted
 # The longest that a coordinator holds a request that waits for news.
 _POLL_SECONDS = 2.0
 
+JobRef = Union[int, str, Submitted, Job]
+
 
 class Client:
     """A way to a cluster. Every call carries on through the loss of a coordinator.
 
-    A `job` is an id, a task such as `"12_3"`, or a name. With no arguments and no variables, the
-    client finds the cluster of `godwit dev`.
+    A `job` is an id, a task such as `"12_3"`, a name, or what `submit` or `status` returned. With
+    no arguments and no variables, the client finds the cluster of `godwit dev`.
 
     Args:
         urls: The coordinators, as a list or with commas between. By default `GODWIT_URL`.
@@ -93,10 +95,10 @@ class Client:
             Submitted, self._transport.call("POST", "/v1/jobs", query, file, headers)
         )
 
-    def status(self, job: int | str) -> Job:
+    def status(self, job: JobRef) -> Job:
         return _views.read(Job, self._get(_path(job)))
 
-    def wait(self, job: int | str, timeout: float | None = None) -> Job:
+    def wait(self, job: JobRef, timeout: float | None = None) -> Job:
         """Returns the job once it has finished, in whatever way.
 
         Raises:
@@ -115,7 +117,7 @@ class Client:
 
     def logs(
         self,
-        job: int | str,
+        job: JobRef,
         *,
         follow: bool = False,
         attempt: int | None = None,
@@ -132,7 +134,7 @@ class Client:
             after = page["next"]
 
     def events(
-        self, job: int | str | None = None, *, after: str | None = None, follow: bool = False
+        self, job: JobRef | None = None, *, after: str | None = None, follow: bool = False
     ) -> Iterator[dict[str, Any]]:
         """Yields CloudEvents: those so far or, with `follow`, until the job has finished.
 
@@ -149,14 +151,15 @@ class Client:
                     return
                 is_last_round = job is not None and self.status(job).finished
 
-    def cancel(self, job: int | str | None = None, *, key: str | None = None) -> None:
+    def cancel(self, job: JobRef | None = None, *, key: str | None = None) -> None:
         """Cancels a job, or the job of a key. One that has finished stays as it is.
 
-        A cancel by key also holds for a submission that comes later.
+        If the key has no job, or one that has failed or was cancelled, a cancel by key holds for
+        the next job that takes the key.
         """
         if (job is None) == (key is None):
             raise ValueError("give either a job or a key")
-        selection = json.dumps({"jobs": [] if job is None else [job], "key": key}).encode()
+        selection = json.dumps({"jobs": [] if job is None else [_ref(job)], "key": key}).encode()
         headers = {"Content-Type": "application/json"}
         self._transport.call("POST", "/v1/cancel", self._tenant, selection, headers)
 
@@ -173,8 +176,12 @@ class Client:
         return str(answer["workdir"])
 
 
-def _path(job: int | str) -> str:
-    return "/v1/jobs/" + quote(str(job), safe="")
+def _ref(job: JobRef) -> int | str:
+    return job.id if isinstance(job, (Submitted, Job)) else job
+
+
+def _path(job: JobRef) -> str:
+    return "/v1/jobs/" + quote(str(_ref(job)), safe="")
 
 
 def _wait(for_news: bool) -> str | None:
