@@ -17,6 +17,7 @@ use serde::{Deserialize, Serialize};
 use tokio::time::timeout;
 use uuid::Uuid;
 
+use super::stray::is_stray;
 use super::{KEPT_FOR, Letter, StreamError, Streams, cannot};
 
 /// Waiting events of one sender. JetStream refuses more.
@@ -134,7 +135,11 @@ impl Inbox {
                 return Err(cannot(READ)(LOST));
             }
             let (id, at) = (id_of(info.stream_sequence, info.published), info.published.into());
-            letters.push(Letter::new(id, at, message.message));
+            if is_stray(&message) {
+                message.ack().await.map_err(cannot(READ))?;
+            } else {
+                letters.push(Letter::new(id, at, message.message));
+            }
             self.awaited -= 1;
             if self.awaited > 0 {
                 next = messages.next().now_or_never().flatten();
@@ -212,8 +217,15 @@ fn is_well_formed(headers: &[u8]) -> bool {
     let is_header = |line: &str| {
         line.split_once(':').is_some_and(|(name, value)| is_name(name) && !value.contains('\r'))
     };
+    // JetStream's own have a status there.
+    let is_opening = |line: &str| match line.strip_prefix("NATS/1.0").map(str::as_bytes) {
+        Some([b' ', b'1'..=b'5', b'0'..=b'9', b'0'..=b'9', rest @ ..]) => {
+            matches!(rest, [] | [b' ', ..]) && !rest.contains(&b'\r')
+        }
+        rest => rest.is_some_and(<[u8]>::is_empty),
+    };
     str::from_utf8(headers).is_ok_and(|text| {
         let mut lines = text.lines();
-        lines.next() == Some("NATS/1.0") && lines.all(|line| line.is_empty() || is_header(line))
+        lines.next().is_some_and(is_opening) && lines.all(|line| line.is_empty() || is_header(line))
     })
 }

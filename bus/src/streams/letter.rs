@@ -8,6 +8,7 @@ use godwit_events::Timestamp;
 use godwit_events::feed::channels;
 use uuid::Uuid;
 
+use super::stray::is_stray;
 use crate::Identity;
 use crate::sender::Sender;
 
@@ -42,13 +43,19 @@ impl Letter {
     }
 
     /// NATS does not check a reply subject, so any but the sender's own is dropped.
-    pub(super) fn request(message: Message) -> Self {
-        let letter = Self::new(Uuid::new_v4().to_string(), SystemTime::now(), message);
-        let sender = channels::sender(channels::REQUEST, &letter.subject).map(|(tenant, admin)| {
-            let inbox = admin.map_or(Identity::Tenant(tenant), Identity::Admin).inbox();
-            Sender { inbox, asked_node: None }
-        });
-        let reply = letter.reply.filter(|reply| sender.is_some_and(|sender| sender.owns(reply)));
-        Self { reply, ..letter }
+    pub(super) fn request(message: Message) -> Option<Self> {
+        // A consumer may be told to deliver here, and its messages keep their own subjects.
+        if !message.subject.starts_with(channels::REQUEST) {
+            return None;
+        }
+        let sender =
+            channels::sender(channels::REQUEST, &message.subject).map(|(tenant, admin)| {
+                let inbox = admin.map_or(Identity::Tenant(tenant), Identity::Admin).inbox();
+                Sender { inbox, asked_node: None }
+            });
+        let reply = message.reply.clone().filter(|reply| sender.is_some_and(|it| it.owns(reply)));
+        let message = Message { reply, ..message };
+        let is_meant = message.reply.is_some() || !is_stray(&message);
+        is_meant.then(|| Self::new(Uuid::new_v4().to_string(), SystemTime::now(), message))
     }
 }

@@ -7,8 +7,10 @@ mod feed;
 mod inbox;
 mod letter;
 pub(crate) mod rights;
+mod stray;
 
 use std::fmt::Display;
+use std::future::ready;
 use std::time::Duration;
 
 use async_nats::jetstream::stream::{Config, Stream, SubjectTransform};
@@ -93,7 +95,7 @@ impl Streams {
         };
         let messages = self.nats.subscribe(format!("{}.{tokens}", channels::REQUEST)).await;
         let messages = messages.map_err(|error| StreamError(error.to_string()))?;
-        Ok(messages.map(Letter::request).boxed())
+        Ok(messages.filter_map(|message| ready(Letter::request(message))).boxed())
     }
 
     /// Does nothing unless the sender waits in its own inbox. One that hears nothing asks again.

@@ -4,3 +4,4 @@ mod calls;
 mod connection;
 mod nats;
 mod server;
+mod streams;

@@ -54,6 +54,11 @@ impl Peer {
         Self::new(&cluster.nats_url(), "default.dev")
     }
 
+    /// For an admin.
+    fn acting_as(self, tenant: &str) -> Self {
+        Self { sender: format!("{tenant}.dev"), ..self }
+    }
+
     fn new(url: &str, sender: &str) -> Self {
         let mut runtime = tokio::runtime::Builder::new_multi_thread();
         let runtime = runtime.worker_threads(1).enable_all().build().unwrap();
@@ -63,6 +68,18 @@ impl Peer {
             runtime.block_on(options.custom_inbox_prefix(format!("_INBOX.{user}")).connect(address))
         });
         Self { nats, sender: sender.into(), runtime }
+    }
+
+    /// Waits only until NATS has it.
+    fn post(&self, subject: &str, reply: Option<&str>, payload: impl Into<String>) {
+        let (subject, payload) = (subject.to_owned(), payload.into().into());
+        self.runtime.block_on(async {
+            match reply.map(String::from) {
+                Some(reply) => self.nats.publish_with_reply(subject, reply, payload).await.unwrap(),
+                None => self.nats.publish(subject, payload).await.unwrap(),
+            }
+            self.nats.flush().await.unwrap();
+        });
     }
 
     /// Repeats a message until it is answered.

@@ -43,6 +43,11 @@ pub(crate) fn understand(origin: &Origin, event: RequestEvent, received: Timesta
     }
 }
 
+/// Only such an event can be put off once it is in the queue.
+pub(crate) fn rests_on_store(event: &Requested) -> bool {
+    event.input.as_ref().is_ok_and(needs_store)
+}
+
 type Promise = oneshot::Receiver<Result<Answer, ApiError>>;
 
 /// An event that is queued, or already answered.
@@ -56,9 +61,8 @@ impl Office {
     /// decided, and so those behind it must wait.
     pub(crate) async fn queue_event(&self, event: Requested) -> Result<Pending, ApiError> {
         let (by, bytes) = (event.by.clone(), event.content.len());
+        let may_be_put_off = rests_on_store(&event);
         let input = Input::Requested(event.into());
-        // Only one that rests on the store can be put off once it is in the queue.
-        let may_be_put_off = needs_store(&input);
         let (sender, mut answer) = oneshot::channel();
         self.queue.push(self.vet(input).await?, bytes, Asker::Relay(sender, by)).await;
         match answer.try_recv() {

@@ -1,9 +1,10 @@
-//! Coordinators die, and JetStream loses some or all of what it had.
+//! Coordinators die or are restored, the store fails, and JetStream loses what it had.
 
 use std::fs;
+use std::os::unix::fs::symlink;
 use std::process::Command;
 
-use godwit_events::api::JobState;
+use godwit_events::api::{ClusterView, JobState, NodeState};
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
@@ -103,6 +104,70 @@ fn the_feed_is_rebuilt_after_any_loss_and_jobs_never_wait_for_it() {
     admin.leave(&event("after the wipe", "job.submit", waiting_job("late")));
     admin.stream_when("GODWIT_FEED", |feed| outcomes(feed).len() == 4);
     doctor_says(&cluster, "ok");
+}
+
+#[test]
+fn a_submission_waits_out_a_failing_store_and_holds_up_only_its_own_subject() {
+    let cluster = Cluster::start("--nodes 1");
+    let (red, blue) = (Peer::tenant(&cluster, "red"), Peer::tenant(&cluster, "blue"));
+    let admin = Peer::admin(&cluster).acting_as("red");
+    cluster.write("code/job.json", json!({"run": "true", "workdir": "."}).to_string());
+    cluster.ok(&["submit", "code/job.json", "--tenant", "red"]);
+    let view: ClusterView = cluster.json(&["cluster", "status"]);
+    let blobs = cluster.dir().join(format!("store/{}/blobs/red", view.id));
+    let blob = fs::read_dir(&blobs).unwrap().next().unwrap().unwrap().file_name();
+    let submit = |id: &str| {
+        event(id, "job.submit", json!({"spec": waiting_job(id), "workdir": blob.to_str()}))
+    };
+    let settled = red.ask(&submit("settled"));
+
+    // A link to itself makes every read under it fail.
+    let aside = cluster.scratch().join("blobs");
+    fs::rename(&blobs, &aside).unwrap();
+    symlink(&blobs, &blobs).unwrap();
+    red.post("godwit.v1.request.red", None, submit("asked").to_string());
+    assert_eq!(red.ask(&submit("settled")), settled);
+    red.leave(&submit("left"));
+    red.leave(&event("behind", "job.cancel", json!({"job": "left"})));
+    blue.leave(&event("beside", "job.submit", waiting_job("beside")));
+    admin.leave(&submit("admins"));
+    admin.leave(&event("spot", "node.reclaim", json!({"node": "node-1", "within": "1h"})));
+    cluster.node_becomes("node-1", NodeState::Reclaiming);
+    blue.stream_when("GODWIT_FEED_blue", |feed| outcomes(feed) == ["beside accepted"]);
+    assert!(doctor_says(&cluster, "warning")["message"].to_string().contains("store is failing"));
+    assert_eq!(outcomes(&red.level(&cluster, "GODWIT_FEED_red")), ["settled accepted"]);
+
+    fs::remove_file(&blobs).unwrap();
+    fs::rename(&aside, &blobs).unwrap();
+    let feed = red.stream_when("GODWIT_FEED_red", |feed| outcomes(feed).len() >= 3);
+    assert_eq!(outcomes(&feed)[1..], ["left accepted", "behind accepted"]);
+    assert_eq!(red.ask(&submit("asked"))["type"], "godwit.v1.request.accepted");
+    admin.stream_when("GODWIT_FEED", |feed| outcomes(feed).contains(&"admins accepted".into()));
+    doctor_says(&cluster, "ok");
+}
+
+#[test]
+fn after_a_restore_the_feeds_tell_only_of_what_was_kept() {
+    let mut cluster = Cluster::start("--nodes 1");
+    let (red, admin) = (Peer::tenant(&cluster, "red"), Peer::admin(&cluster));
+    let submit = |id| red.ask(&event(id, "job.submit", waiting_job(id)));
+    let kept = submit("kept");
+    cluster.ok(&["cluster", "backup", "old"]);
+    let undone = submit("undone");
+    assert_eq!(outcomes(&red.level(&cluster, "GODWIT_FEED_red")).len(), 2);
+
+    cluster.kill("coordinator-1");
+    cluster.restore("old").assert_error(0, &[]);
+    cluster.restart("coordinator-1");
+    assert_eq!(submit("kept")["data"], kept["data"]);
+    submit("new");
+    for (reader, stream) in [(&red, "GODWIT_FEED_red"), (&admin, "GODWIT_FEED")] {
+        let feed = reader.level(&cluster, stream);
+        assert_eq!(outcomes(&feed), ["kept accepted", "new accepted"]);
+        assert!(feed.iter().any(|event| event["type"] == "godwit.v1.cluster.restored"));
+    }
+    let stale = ["events", "--json", "--after", undone["id"].as_str().unwrap()];
+    cluster.run(&stale).assert_error(2, &["restore"]);
 }
 
 #[test]

@@ -10,7 +10,7 @@ use godwit_events::units::Span;
 use serde_json::{Value, json};
 
 use super::{Peer, event, lines, login_in, outcomes, waiting_job};
-use crate::cluster::Cluster;
+use crate::cluster::{Cluster, watch};
 
 #[track_caller]
 fn accepted(answer: Value) -> Value {
@@ -153,6 +153,67 @@ fn only_an_admin_announces_a_reclaim(cluster: &Cluster, red: &Peer, admin: &Peer
     cluster.ok(&["node", "uncordon", "node-1"]);
     assert_eq!(accepted(admin.ask(&notice("spot", made)))["data"]["node"], "node-1");
     assert_eq!(cluster.nodes()[0].state, NodeState::Ready);
+}
+
+#[test]
+fn an_admin_may_send_one_event_for_each_of_two_tenants() {
+    let cluster = Cluster::start("--nodes 1");
+    let (mut admin, submit) = (Peer::admin(&cluster), event("1", "job.submit", waiting_job("it")));
+    for (tenant, job) in [("red", 1), ("blue", 2), ("red", 1)] {
+        admin = admin.acting_as(tenant);
+        let data = &accepted(admin.ask(&submit))["data"];
+        assert_eq!((&data["job"], &data["by"]), (&job.into(), &"admin:dev".into()));
+        assert_eq!(cluster.json::<Value>(&["status", "it", "--tenant", tenant])["id"], job);
+    }
+}
+
+#[test]
+fn jetstreams_answers_to_one_tenant_make_no_dead_letters_for_another() {
+    let cluster = Cluster::start("--nodes 1");
+    let (red, blue) = (Peer::tenant(&cluster, "red"), Peer::tenant(&cluster, "blue"));
+    let submit = event("1", "job.submit", waiting_job("it"));
+    red.leave(&submit);
+    red.stream_when("GODWIT_FEED_red", |feed| !outcomes(feed).is_empty());
+    let api = |verb: &str, reader: &str| format!("$JS.API.{verb}.GODWIT_FEED_red{reader}");
+    let make = |name: &str, mut config: Value| {
+        (config["durable_name"], config["ack_policy"]) = (name.into(), "explicit".into());
+        let wanted = json!({"stream_name": "GODWIT_FEED_red", "config": config}).to_string();
+        let made =
+            red.nats.request(api("CONSUMER.DURABLE.CREATE", &format!(".{name}")), wanted.into());
+        let made: Value =
+            serde_json::from_slice(&red.runtime.block_on(made).unwrap().payload).unwrap();
+        assert!(made["error"].is_null(), "{made}");
+    };
+    for way in ["inbox", "request"] {
+        let target = format!("godwit.v1.{way}.blue");
+        make(way, json!({}));
+        make(&format!("push-{way}"), json!({"deliver_subject": target}));
+        let pull = api("CONSUMER.MSG.NEXT", &format!(".{way}"));
+        for (subject, payload) in [
+            ("godwit.v1.inbox.red".into(), submit.to_string()),
+            (api("STREAM.INFO", ""), String::new()),
+            (api("CONSUMER.INFO", ".none"), String::new()),
+            (pull, json!({"batch": 100, "no_wait": true}).to_string()),
+            (format!("$JS.ACK.GODWIT_FEED_red.{way}.1.1.1.1.1"), "+ACK".into()),
+        ] {
+            red.post(&subject, Some(&target), payload);
+        }
+    }
+
+    // JetStream has answered all that by the time it has answered these, on the same connection.
+    red.leave(&submit);
+    red.level(&cluster, "GODWIT_FEED_red");
+    blue.send("request", &[], b"asked");
+    blue.send("inbox", &[], b"left");
+    let is_own =
+        |letter: &&Value| ["asked", "left"].iter().any(|it| letter["data"]["payload"] == *it);
+    let dead = blue.stream_when("GODWIT_DEAD_blue", |dead| dead.iter().filter(is_own).count() == 2);
+    assert_eq!(dead.len(), 2, "{dead:#?}");
+    let admin = Peer::admin(&cluster);
+    admin.send("request", &[], b"asked");
+    let dead = admin.stream_when("GODWIT_DEAD", |dead| dead.iter().any(|it| is_own(&it)));
+    assert_eq!(dead.len(), 1, "{dead:#?}");
+    watch("the inbox is empty", || admin.info("GODWIT_INBOX").unwrap().state.messages, |n| *n == 0);
 }
 
 #[test]

@@ -9,7 +9,7 @@ use super::{COORDINATORS, assert_undisturbed};
 use crate::cluster::{Cluster, Outcome, await_death, is_alive, watch};
 
 impl Cluster {
-    fn restore(&self, backup: &str) -> Outcome {
+    pub(crate) fn restore(&self, backup: &str) -> Outcome {
         let settings = self.dir().join("coordinator-1.toml");
         self.run(&["cluster", "restore", backup, "--config", settings.to_str().unwrap()])
     }

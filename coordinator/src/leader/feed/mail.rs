@@ -4,16 +4,19 @@ use std::convert::Infallible;
 use std::sync::Arc;
 
 use anyhow::bail;
-use futures_util::StreamExt;
+use futures_util::future::{BoxFuture, ready};
+use futures_util::{FutureExt, StreamExt};
 use godwit_bus::{Inbox, Letter, Retry, Senders, StreamError, Streams};
 use godwit_events::api::{ApiError, ErrorCode};
 use godwit_events::feed::channels::{self, INBOX, REQUEST};
 use godwit_events::inbox::{DeadLetter, RequestEvent, structured};
 use godwit_events::{Actor, TenantName, codec};
+use godwit_scheduler::Requested;
 use tokio::task::JoinSet;
 
 use super::PAUSE;
-use crate::leader::cloudevents::{Pending, understand};
+use super::put_off::PutOff;
+use crate::leader::cloudevents::{rests_on_store, understand};
 use crate::leader::{Office, Origin};
 
 /// Beyond this many senders that wait, one hears nothing, and asks again.
@@ -21,13 +24,12 @@ const MAX_WAITING: usize = 16_384;
 
 /// What is to become of a letter. One with a sound envelope and bad data has both.
 struct Opened {
-    pending: Option<Pending>,
+    event: Option<Requested>,
     /// With the tenant that is told, or none for the admins.
     dead: Option<(Option<TenantName>, DeadLetter)>,
 }
 
-/// An error means that it was not queued, and is to be tried again.
-async fn open(office: &Office, prefix: &str, letter: &Letter) -> Result<Opened, ApiError> {
+fn open(office: &Office, prefix: &str, letter: &Letter) -> Opened {
     let sender = channels::sender(prefix, &letter.subject);
     let dead = |fault: ApiError| {
         let tenant = sender.clone().and_then(|(tenant, admin)| admin.is_none().then_some(tenant));
@@ -46,18 +48,17 @@ async fn open(office: &Office, prefix: &str, letter: &Letter) -> Result<Opened, 
             event.map(|event| understand(&Origin { tenant, by }, event, letter.at))
         }
     };
-    Ok(match event {
-        Err(fault) => Opened { pending: None, dead: Some(dead(fault)) },
+    match event {
+        Err(fault) => Opened { event: None, dead: Some(dead(fault)) },
         Ok(event) => {
             let fault = event.input.as_ref().err().filter(|it| it.code == ErrorCode::Invalid);
-            let dead = fault.cloned().map(dead);
-            Opened { pending: Some(office.queue_event(event).await?), dead }
+            Opened { dead: fault.cloned().map(dead), event: Some(event) }
         }
-    })
+    }
 }
 
 pub(super) async fn empty_inbox(
-    office: &Office,
+    office: &Arc<Office>,
     streams: &Streams,
     senders: Senders,
 ) -> Infallible {
@@ -67,43 +68,56 @@ pub(super) async fn empty_inbox(
     };
     let mut retry = Retry::new(PAUSE / 10, PAUSE * 4);
     loop {
-        let Err::<Infallible, anyhow::Error>(trouble) = async {
+        let read = async {
             // Opening takes the inbox from its reader, which may be a newer leader.
             office.coordinator.member.confirm(office.term).await?;
-            let mut inbox = streams.open_inbox(senders).await?;
-            loop {
+            let (mut inbox, mut put_off) = (streams.open_inbox(senders).await?, PutOff::default());
+            while !put_off.can_go_on() {
                 let letters = inbox.next().await?;
-                office.streams.report(part, None::<&str>);
-                take_up(office, streams, &inbox, letters).await?;
+                office.streams.report(part, put_off.why.as_ref());
+                take_up(office, streams, &inbox, letters, &mut put_off).await?;
                 retry.reset();
             }
+            anyhow::Ok(())
+        };
+        if let Err(trouble) = read.await {
+            office.streams.report(part, Some(trouble));
+            retry.pause().await;
         }
-        .await;
-        office.streams.report(part, Some(trouble));
-        retry.pause().await;
     }
 }
 
 /// They share commits. None is acknowledged before its outcome is committed, and after an error
 /// the rest come again in the same order.
 async fn take_up(
-    office: &Office,
+    office: &Arc<Office>,
     streams: &Streams,
     inbox: &Inbox,
     letters: Vec<Letter>,
+    put_off: &mut PutOff,
 ) -> anyhow::Result<()> {
-    let mut opened = Vec::new();
+    let mut taken = Vec::new();
     let mut turned_away = Ok(());
     for letter in letters {
-        match open(office, INBOX, &letter).await {
-            Ok(fate) => opened.push((letter, fate)),
-            Err(refusal) => {
+        let Opened { event, dead } = open(office, INBOX, &letter);
+        let Some(event) = event else {
+            taken.push((letter, None, dead));
+            continue;
+        };
+        if put_off.holds_back(&letter.subject, &event) {
+            continue;
+        }
+        let spare = rests_on_store(&event).then(|| event.clone());
+        match (office.queue_event(event).await, spare) {
+            (Ok(pending), _) => taken.push((letter, Some(pending), dead)),
+            (Err(why), Some(event)) => put_off.add(office.clone(), letter.subject, event, why),
+            (Err(refusal), None) => {
                 turned_away = Err(refusal);
                 break;
             }
         }
     }
-    for (letter, Opened { pending, dead }) in opened {
+    for (letter, pending, dead) in taken {
         if let Some(pending) = pending {
             pending.outcome().await?;
         }
@@ -137,22 +151,38 @@ pub(super) async fn answer_requests(
     let (mut requests, mut waiting) = (streams.requests(senders).await?, JoinSet::new());
     while let Some(letter) = requests.next().await {
         while waiting.try_join_next().is_some() {}
-        if waiting.len() < MAX_WAITING
-            && let Ok(opened) = open(office, REQUEST, &letter).await
-        {
-            waiting.spawn(answer(office.clone(), streams.clone(), letter, opened));
+        if waiting.len() >= MAX_WAITING {
+            continue;
         }
+        let Opened { event, dead } = open(office, REQUEST, &letter);
+        let (office, streams) = (office.clone(), streams.clone());
+        let answer = match event {
+            Some(event) => outcome(office.clone(), event).await,
+            None => ready(dead.as_ref().map(|(_, dead)| codec::to_json(dead))).boxed(),
+        };
+        waiting.spawn(async move {
+            if let Some(answer) = answer.await {
+                streams.answer(&letter, answer).await;
+                let _logged = bury(&office, &streams, dead.as_ref()).await;
+            }
+        });
     }
     bail!("the bus is closed")
 }
 
-async fn answer(office: Arc<Office>, streams: Streams, letter: Letter, opened: Opened) {
-    let answer = match opened.pending {
-        Some(pending) => pending.outcome().await.ok().map(|event| codec::to_json(&event)),
-        None => opened.dead.as_ref().map(|(_, dead)| codec::to_json(dead)),
-    };
-    if let Some(answer) = answer {
-        streams.answer(&letter, answer).await;
-        let _logged = bury(&office, &streams, opened.dead.as_ref()).await;
+/// Queues it before it returns, unless that means waiting for the store. The future gives nothing
+/// if the sender is to ask again.
+async fn outcome(office: Arc<Office>, event: Requested) -> BoxFuture<'static, Option<Vec<u8>>> {
+    let (is_slow, by, own) = (rests_on_store(&event), event.by.clone(), office.clone());
+    let mut queued = async move { own.queue_event(event).await }.boxed();
+    if !is_slow {
+        queued = ready(queued.await).boxed();
     }
+    Box::pin(async move {
+        let answer = queued.await.ok()?.outcome().await.ok()?;
+        if let Actor::Tenant(tenant) = &by {
+            office.streams.await_feed(tenant).await;
+        }
+        Some(codec::to_json(&answer))
+    })
 }

@@ -13,6 +13,7 @@ mod health;
 mod mail;
 mod outlet;
 mod publisher;
+mod put_off;
 mod tags;
 
 use std::convert::Infallible;

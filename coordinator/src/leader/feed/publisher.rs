@@ -112,6 +112,7 @@ impl Publisher<'_> {
         let opening = due.iter().map(|it| Outlet::open(self.office, self.streams, it, span));
         let opened = join_all(opening).await;
         for (audience, outlet) in due.into_iter().zip(opened) {
+            audience.tenant().inspect(|tenant| self.office.streams.feed_opened(tenant));
             match outlet {
                 Ok(outlet) => {
                     if outlet.through >= self.office.state().head().seq {
