@@ -95,8 +95,10 @@ async fn control<O: Operation<Response = Controlled>>(
         show::remark(format!("nothing to do for {rest} more"));
     }
     match answer.changed.as_slice() {
+        [] if by_key && answer.unchanged.iter().all(|job| job.state != JobState::Succeeded) => {
+            show::remark("no job runs under this key; the next to take it is cancelled");
+        }
         [] if !answer.unchanged.is_empty() => {}
-        [] if by_key => show::remark("no job has this key; one that comes with it is cancelled"),
         [] => show::remark("no unfinished job matches"),
         [only] => show::print(format!("{done} job {only}\n"))?,
         all => show::print(format!("{done} jobs {}\n", text::few(all, LISTED)))?,

@@ -1,7 +1,7 @@
 //! A submission repeats an earlier one's key.
 
 use godwit_events::api::{ApiError, ErrorCode, JobState};
-use godwit_events::{Digest, Event, JobId, Key, codec};
+use godwit_events::{Digest, Event, JobId, Key, TenantName, codec};
 
 use crate::state::fingerprint;
 use crate::{Draft, Submission};
@@ -39,7 +39,7 @@ impl Draft<'_> {
             let Some(claim) = self.state.keys.get(&it.tenant, key) else { continue };
             let Some((id, first)) = claim.job else { continue };
             let is_users = matches!(key, Key::User(_));
-            if is_users && it.rerun_failed && (claim.came_to_nothing || self.has_failed(id)) {
+            if is_users && it.rerun_failed && self.vacancy(&it.tenant, key).is_some() {
                 continue;
             }
             if first != it.fingerprint() {
@@ -48,6 +48,21 @@ impl Draft<'_> {
             return Ok(Some((id, is_users)));
         }
         Ok(None)
+    }
+
+    /// If a new job could take this key, what a cancel that comes ahead of that job is kept under.
+    pub(super) fn vacancy(&self, tenant: &TenantName, key: &Key) -> Option<Key> {
+        let claim = self.state.keys.get(tenant, key);
+        let Some((claim, (of, _))) = claim.and_then(|claim| Some((claim, claim.job?))) else {
+            return Some(key.clone());
+        };
+        let Key::User(key) = key else { return None };
+        let is_vacant = claim.came_to_nothing || self.has_failed(of);
+        is_vacant.then(|| Key::Successor { key: key.clone(), of })
+    }
+
+    pub(super) fn is_cancelled_ahead(&self, tenant: &TenantName, vacancy: &Key) -> bool {
+        self.state.keys.get(tenant, vacancy).is_some_and(|claim| claim.job.is_none())
     }
 
     /// One that is still being cancelled counts: a task that is killed cancels its job, and its

@@ -1,11 +1,12 @@
 //! A user cancels, suspends or resumes jobs, or has them save.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
 use godwit_events::api::{ApiError, Controlled, ErrorCode, Selection, Unchanged};
 use godwit_events::limits::MAX_KEY_BYTES;
-use godwit_events::{Event, Interruption, JobId, JobOutcome, Key, StopReason, TenantName};
+use godwit_events::{
+    AttemptId, Event, Interruption, JobId, JobOutcome, Key, StopReason, TenantName,
+};
 
 use crate::{Action, Draft};
 
@@ -23,9 +24,11 @@ impl Draft<'_> {
             let events = self.event_count();
             match action {
                 Action::Cancel => self.cancel_all(id, BY_REQUEST),
-                Action::Suspend => self.unfinished(id).for_each(|job| self.suspend(job)),
+                Action::Suspend => self.unfinished(id).for_each(|job| self.suspend_gently(job)),
                 Action::Resume => self.unfinished(id).for_each(|job| self.resume(job)),
-                Action::SuspendNow => self.unfinished(id).for_each(|job| self.suspend_now(job)),
+                Action::SuspendNow => {
+                    self.unfinished(id).for_each(|job| self.suspend(job, Self::kill))
+                }
                 Action::Save => self.unfinished(id).for_each(|job| self.ask_to_save(job)),
             }
             if self.event_count() > events {
@@ -71,15 +74,18 @@ impl Draft<'_> {
             return Err(ApiError::invalid("key", format!("use 1 to {MAX_KEY_BYTES} bytes")));
         }
         let key = Key::User(key.into());
-        match self.state.keys.get(tenant, &key).map(|claim| claim.job) {
-            Some(Some((id, _))) => return Ok(self.state.jobs.contains_key(&id).then_some(id)),
-            _ if action != Action::Cancel => {
-                return Err(ApiError::new(ErrorCode::NotFound, "no job has that key"));
-            }
-            Some(None) => {}
-            None => self.emit(Event::KeyCancelled { tenant: tenant.clone(), key }),
+        let holder = self.state.keys.get(tenant, &key).and_then(|claim| claim.job);
+        if action != Action::Cancel && holder.is_none() {
+            return Err(ApiError::new(ErrorCode::NotFound, "no job has that key"));
         }
-        Ok(None)
+        // With nothing to stop, it may have overtaken the submission that it is meant for.
+        if action == Action::Cancel
+            && let Some(key) = self.vacancy(tenant, &key)
+            && !self.is_cancelled_ahead(tenant, &key)
+        {
+            self.emit(Event::KeyCancelled { tenant: tenant.clone(), key });
+        }
+        Ok(holder.map(|(id, _)| id).filter(|id| self.state.jobs.contains_key(id)))
     }
 
     fn unfinished(&self, id: JobId) -> impl Iterator<Item = JobId> + use<> {
@@ -105,25 +111,20 @@ impl Draft<'_> {
         self.finish_job(job, JobOutcome::Cancelled { reason: BY_REQUEST.into() });
     }
 
-    fn suspend(&mut self, id: JobId) {
-        let job = Arc::clone(self.state.job(id));
-        if job.suspended {
-            return;
-        }
-        self.emit(Event::JobSuspended { job: id });
-        self.release_hold(id);
-        if let Some(attempt) = job.current() {
-            self.stop(attempt.id, StopReason::Interrupted(Interruption::Suspended), None);
-        }
-    }
-
-    fn suspend_now(&mut self, id: JobId) {
+    /// `stop` is how its attempt is to end, if it has one.
+    fn suspend(&mut self, id: JobId, stop: impl FnOnce(&mut Self, AttemptId, StopReason)) {
         if !self.state.job(id).suspended {
             self.emit(Event::JobSuspended { job: id });
             self.release_hold(id);
         }
         if let Some(attempt) = self.state.job(id).current() {
-            self.kill(attempt.id, StopReason::Interrupted(Interruption::Suspended));
+            stop(self, attempt.id, StopReason::Interrupted(Interruption::Suspended));
+        }
+    }
+
+    fn suspend_gently(&mut self, id: JobId) {
+        if !self.state.job(id).suspended {
+            self.suspend(id, |draft, attempt, reason| draft.stop(attempt, reason, None));
         }
     }
 

@@ -58,8 +58,8 @@ impl Draft<'_> {
         let claims = submission.further_claims(self.state.next_job_id());
         let Submission { tenant, spec, key, workdir, traceparent, seed, .. } = submission;
         let seed = seed.transpose()?;
-        let claim = key.as_ref().and_then(|key| self.state.keys.get(&tenant, key));
-        let cancelled_first = claim.is_some_and(|claim| claim.job.is_none());
+        let vacancy = key.as_ref().and_then(|key| self.vacancy(&tenant, key));
+        let cancelled_first = vacancy.is_some_and(|key| self.is_cancelled_ahead(&tenant, &key));
         if self.state.index.unfinished.len() + tasks.unwrap_or(1) as usize > MAX_UNFINISHED_JOBS {
             return Err(ApiError::new(
                 ErrorCode::Conflict,
