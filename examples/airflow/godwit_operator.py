@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -19,22 +20,22 @@ class GodwitOperator(BaseOperator):
     and starts afresh after one that failed or was cancelled. Killing the task cancels the job.
 
     Args:
-        job: A job file's keys and values, or its text. It is templated.
+        job: A job file's keys and values, its text, or the name of a `.yaml` file beside the
+            DAG. It is templated.
         conn_id: A connection whose host is the coordinators' URLs, with commas between, and whose
             password is a member's token. Its extra may name a `ca`.
     """
 
     template_fields = ("job",)
-    template_ext: tuple[str, ...] = (".yaml", ".yml")
 
     def __init__(
         self, *, job: Mapping[str, Any] | str, conn_id: str = "godwit_default", **kwargs: Any
     ) -> None:
         super().__init__(**kwargs)
+        # With `template_ext`, Airflow would also take a command that ends in .yaml for a file.
+        if isinstance(job, str) and re.fullmatch(r"[^:\n]+\.ya?ml", job):
+            job = f"{{% include {job!r} %}}"
         self.job, self.conn_id = job, conn_id
-        if not isinstance(job, str):
-            # Airflow would take a command that ends in .yaml for a template's file name.
-            self.template_ext = ()
         self._client: godwit.Client | None = None
         self._key = ""
         self._job_id: int | None = None

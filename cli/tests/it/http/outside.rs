@@ -134,6 +134,8 @@ fn airflow_retries_afresh_and_cancels_when_its_task_is_stopped() {
         cluster
             .write(&format!("dags/{name}"), fs::read(example(&format!("airflow/{name}"))).unwrap());
     }
+    cluster.write("dags/forms.py", include_str!("forms_dag.py"));
+    cluster.write("dags/job.yaml", "run: echo file {{ ds }}.yaml\n");
     let airflow = |cluster: &Cluster, words: &[&str]| {
         let mut airflow = python(&bin.join("airflow"), cluster);
         airflow.args(words).env("AIRFLOW_HOME", cluster.scratch()).env("PYTHONUNBUFFERED", "1");
@@ -153,4 +155,13 @@ fn airflow_retries_afresh_and_cancels_when_its_task_is_stopped() {
     cluster.open_gate("finish");
     logs(&cluster, "airflow", "state=success");
     assert_eq!(cluster.json::<Vec<JobView>>(&["ls", "--all"]).len(), 3);
+
+    let forms = Outcome::of(&mut airflow(&cluster, &["dags", "test", "forms", "2025-01-01"]));
+    assert_eq!(forms.code, Some(0), "{}{}", forms.stdout, forms.stderr);
+    let mut said = Vec::from_iter(["4", "5", "6", "7"].map(|job| cluster.ok(&["logs", job])));
+    said.sort();
+    assert_eq!(
+        said,
+        ["file", "mapped", "mapping", "text"].map(|it| format!("{it} 2025-01-01.yaml\n"))
+    );
 }
