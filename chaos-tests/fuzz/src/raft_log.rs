@@ -37,8 +37,9 @@ pub(crate) const SEGMENT: Target = Target {
             record(1, index, &format!(r#"{{"log_id": {id}, "payload": {{"Normal": "a"}}}}"#))
         };
         let vote = record(2, 0, r#"{"leader_id": {"term": 1, "node_id": 1}, "committed": true}"#);
-        let (truncate, purge) = (record(3, 2, ""), record(4, 0, "null"));
-        let bodies = [vote, [entry(0), entry(1), entry(2)].concat(), truncate, purge];
+        // No purge, which is read like the rest and then refused for want of a snapshot.
+        let truncate = record(3, 2, "");
+        let bodies = [vote, [entry(0), entry(1), entry(2)].concat(), truncate];
         let frames = (0_u64..).zip(bodies).flat_map(|(number, body)| {
             [&number.to_le_bytes()[..], &(body.len() as u64).to_le_bytes(), &[0; 8], &body].concat()
         });
