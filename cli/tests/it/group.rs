@@ -1,6 +1,7 @@
 //! Looking after the coordinators of a running cluster, with jobs that must not notice.
 
 mod damage;
+mod recovery;
 mod restore;
 
 use std::path::PathBuf;
