@@ -35,10 +35,14 @@ pub(crate) fn watch<T: Debug>(
     })
 }
 
-/// A zombie counts as dead, since a container's first process may never reap it.
+/// A zombie counts as dead, since a container's first process may never reap it. But its ports and
+/// locks are held until its last thread has ended, which on a busy machine is well after its first.
 pub(crate) fn is_alive(pid: u32) -> bool {
-    let stat = fs::read_to_string(format!("/proc/{pid}/stat")).unwrap_or_default();
-    stat.rsplit_once(") ").is_some_and(|(_, rest)| !rest.starts_with(['Z', 'X']))
+    let threads = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
+    threads.map(|thread| fs::read_to_string(thread.path().join("stat"))).any(|stat| {
+        let stat = stat.unwrap_or_default();
+        stat.rsplit_once(") ").is_some_and(|(_, rest)| !rest.starts_with(['Z', 'X']))
+    })
 }
 
 #[track_caller]
