@@ -1,4 +1,4 @@
-//! Reading a job from a file or a pipe.
+//! Reading a job file or a Kubeflow manifest, from a file or a pipe.
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -8,12 +8,15 @@ use godwit_events::limits::MAX_REQUEST_BYTES;
 use godwit_events::spec::{self, JobSpec, SpecError};
 
 use crate::job_flags::JobFlags;
+use crate::show;
 
 /// A job that has passed every check that needs no cluster.
 pub(crate) struct Job {
     pub(crate) spec: JobSpec,
     /// The folder on this machine that the spec's `workdir` names.
     pub(crate) workdir: Option<PathBuf>,
+    /// What a manifest asks for in vain, or expects of its cluster.
+    pub(crate) warnings: Vec<String>,
 }
 
 impl Job {
@@ -24,6 +27,11 @@ impl Job {
 
     /// Likewise, for what has been read from `path`.
     pub(crate) fn parse(bytes: &[u8], path: &Path, flags: &JobFlags) -> Result<Self, SpecError> {
+        if godwit_kubeflow::is_manifest(bytes) {
+            let reading = godwit_kubeflow::read_file(bytes)?;
+            let spec = flags.lay_over_manifest(&reading)?;
+            return Ok(Self { spec, workdir: None, warnings: reading.warnings });
+        }
         // Only a reading of the file alone knows lines, so ask it where a fault of its own is.
         let locate = |error: SpecError| {
             JobSpec::parse(bytes).err().filter(|own| own.field == error.field).unwrap_or(error)
@@ -39,7 +47,7 @@ impl Job {
             let message = format!("{} is not a folder; name one that exists", missing.display());
             return Err(fault(Some("workdir"), message));
         }
-        Ok(Self { spec, workdir })
+        Ok(Self { spec, workdir, warnings: Vec::new() })
     }
 }
 
@@ -64,6 +72,10 @@ fn is_stdin(path: &Path) -> bool {
 /// How messages name the file.
 pub(crate) fn name(path: &Path) -> String {
     if is_stdin(path) { "standard input".into() } else { path.display().to_string() }
+}
+
+pub(crate) fn warn(path: &Path, warnings: &[String]) {
+    warnings.iter().for_each(|warning| show::warning(&format!("{}: {warning}", name(path))));
 }
 
 /// Stops one byte past `limit`, which shows that the input is too long even if it never ends.

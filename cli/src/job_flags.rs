@@ -4,6 +4,7 @@
 use std::env;
 
 use godwit_events::spec::{JobSpec, SpecError};
+use godwit_kubeflow::Reading;
 use serde_json::{Map, Value, json};
 
 #[derive(Debug, Default, clap::Args)]
@@ -113,9 +114,18 @@ impl JobFlags {
                 job.insert("checkpoint".into(), true.into());
             }
         }
-        JobSpec::from_value(file).map_err(|error| {
-            let flag = error.field.as_deref().and_then(|field| flag_for(field, &keys));
-            SpecError { field: flag.or(error.field), ..error }
+        JobSpec::from_value(file).map_err(|error| blame_flag(error, &keys))
+    }
+
+    /// Likewise for a Kubeflow job, which refuses the flags that would describe its pods.
+    pub(crate) fn lay_over_manifest(&self, reading: &Reading) -> Result<JobSpec, SpecError> {
+        let mut keys = self.keys();
+        keys.extend(self.checkpoint.then(|| ("checkpoint", true.into())));
+        let spec = reading.overridden(&keys.iter().cloned().collect());
+        spec.map_err(|error| match error.field.as_deref() {
+            Some("env") => SpecError { field: Some("--env".into()), ..error },
+            Some("secrets") => SpecError { field: Some("--secret".into()), ..error },
+            _ => blame_flag(error, &keys),
         })
     }
 
@@ -191,6 +201,11 @@ fn merge(held: &mut Value, given: Value) {
         (_, Value::Object(_)) => {}
         (held, given) => *held = given,
     }
+}
+
+fn blame_flag(error: SpecError, keys: &[(&str, Value)]) -> SpecError {
+    let flag = error.field.as_deref().and_then(|field| flag_for(field, keys));
+    SpecError { field: flag.or(error.field), ..error }
 }
 
 /// The flag that set `field`, a path such as `gpus`, `env.LR` or `after_ok[1]`.

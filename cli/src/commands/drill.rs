@@ -67,6 +67,9 @@ pub(super) async fn execute(args: Args) -> Result<ExitCode> {
         }
     }
     let job = super::submit::read(&args.file, &args.job)?;
+    if job.spec.workload().is_some() {
+        return Err(usage("a drill needs a job file, as a Kubeflow job keeps its own checkpoints"));
+    }
     let mut report = Report::default();
     if let Some(checkpoint) = job.spec.checkpoint.clone() {
         let Args { notice, warm_up, timeout, .. } = args;

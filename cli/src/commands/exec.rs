@@ -11,6 +11,7 @@ use crate::cluster::Cluster;
 use crate::config::ClusterFlags;
 use crate::failure::usage;
 use crate::session::{Ending, Leaving, Remote, SessionFlags};
+use crate::show::kubeflow::Object;
 use crate::show::{self, jobs, text};
 
 #[derive(clap::Args)]
@@ -43,6 +44,9 @@ pub(super) async fn execute(args: Args) -> Result<ExitCode> {
     let cluster = Cluster::connect(&args.cluster).await?;
     let job = cluster.job(args.job).await?;
     let name = jobs::reference(&job);
+    if let Some(object) = Object::of(&job) {
+        return Err(usage(object.how_to_exec()));
+    }
     if job.tasks.is_some() {
         let id = job.id;
         return Err(usage(format!("{id} is an array; name one of the tasks in `godwit ls {id}`")));

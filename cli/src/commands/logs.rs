@@ -6,6 +6,7 @@ use godwit_events::{JobRef, Rank};
 use super::Common;
 use crate::failure::usage;
 use crate::output::{self, Layout, Request};
+use crate::show::kubeflow::Object;
 use crate::show::{self, jobs};
 
 #[derive(clap::Args)]
@@ -36,6 +37,9 @@ pub(super) struct Args {
 pub(super) async fn execute(args: Args) -> Result<()> {
     let cluster = args.common.connect().await?;
     let job = cluster.job(args.job).await?;
+    if let Some(object) = Object::of(&job) {
+        return Err(usage(object.how_to_read_logs()));
+    }
     if let Some(array) = job.spec.array.as_ref().filter(|_| job.tasks.is_some()) {
         let (id, first) = (job.id, array.indexes().next().unwrap_or_default());
         return Err(usage(format!(

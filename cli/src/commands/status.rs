@@ -6,6 +6,7 @@ use godwit_events::spec::Run;
 use godwit_events::{JobRef, TenantName, Timestamp};
 
 use super::Common;
+use crate::show::kubeflow::Object;
 use crate::show::table::{Cell, Table, cell, facts, maybe};
 use crate::show::text::{self, relative};
 use crate::show::{failure, gpus, jobs};
@@ -66,6 +67,7 @@ fn summary(job: &JobView, now: Timestamp) -> String {
         ("Job", cell(format!("{}{own_id}", jobs::reference(job)))),
         ("Name", cell(&job.name)),
         ("Tenant", maybe(Some(&job.tenant).filter(|name| **name != TenantName::default()))),
+        ("Kubernetes", maybe(Object::of(job))),
         ("State", jobs::state(job.state)),
         ("Reason", maybe(job.reason.as_ref())),
         ("Exit code", maybe(job.exit_code)),

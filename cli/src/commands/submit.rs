@@ -15,16 +15,18 @@ use crate::submission;
 
 #[derive(clap::Args)]
 #[command(after_help = "\
-The job flags replace the file's keys; --env, --secret and --label add to them.
+The job flags replace the file's keys; --env, --secret and --label add to them. A Kubeflow
+manifest takes those that do not describe its pods.
 
 Examples:
   godwit submit job.yaml
   godwit submit job.yaml --array 0-63%8 --label sweep=lr
   godwit submit evaluate.yaml --after-ok $(godwit submit -q train.yaml)
+  godwit submit pytorchjob.yaml --priority 10 --spot prefer
   godwit submit longer.yaml --resume-from 12@step-4000
   echo 'run: nvidia-smi' | godwit submit - --key nightly-0131")]
 pub(super) struct Args {
-    /// A job file, YAML or JSON; - is standard input
+    /// A job file or a Kubeflow manifest, YAML or JSON; - is standard input
     file: PathBuf,
     /// Makes it safe to submit twice: the same key gives the same job
     #[arg(long)]
@@ -47,11 +49,15 @@ pub(super) struct Args {
 
 pub(super) async fn execute(args: Args) -> Result<()> {
     let job = read(&args.file, &args.job)?;
+    if job.spec.workload().is_some() && args.resume.resume_from.is_some() {
+        return Err(usage("--resume-from: a Kubeflow job's pods keep their own checkpoints"));
+    }
     let cluster = Cluster::connect(&args.cluster).await?;
     let mut request = submission::prepare(&cluster, &job, args.key).await?;
     request.resume_from = args.resume.resume_from;
     request.rerun_failed = args.rerun_failed;
-    let submitted = submission::send(&cluster, &request).await?;
+    let mut submitted = submission::send(&cluster, &request).await?;
+    submitted.warnings.extend(job.warnings);
     if args.quiet {
         return show::print(format!("{}\n", submitted.id));
     }
@@ -60,10 +66,12 @@ pub(super) async fn execute(args: Args) -> Result<()> {
 
 /// An error blames the flag or the file, whichever is at fault.
 pub(super) fn read(file: &Path, flags: &JobFlags) -> Result<Job> {
-    Job::read(file, flags).map_err(|error| match &error.field {
+    let job = Job::read(file, flags).map_err(|error| match &error.field {
         Some(flag) if flag.starts_with("--") && error.line.is_none() => usage(error),
         _ => usage(format!("{}: {error}", job_file::name(file))),
-    })
+    })?;
+    job_file::warn(file, &job.warnings);
+    Ok(job)
 }
 
 fn describe(&Submitted { id, tasks, existing, .. }: &Submitted, name: &str) -> String {

@@ -9,6 +9,7 @@ pub(crate) mod events;
 pub(crate) mod failure;
 pub(crate) mod gpus;
 pub(crate) mod jobs;
+pub(crate) mod kubeflow;
 pub(crate) mod nodes;
 pub(crate) mod policy;
 pub(crate) mod progress;

@@ -82,7 +82,10 @@ fn validate_judges_every_file() {
         (&verdicts[0]["error"]["field"], &verdicts[0]["error"]["line"]),
         (&json!("retries"), &json!(2))
     );
-    assert_eq!(verdicts[1], json!({"file": "good.yaml", "valid": true, "error": null}));
+    assert_eq!(
+        verdicts[1],
+        json!({"file": "good.yaml", "valid": true, "error": null, "warnings": []})
+    );
 }
 
 #[test]

@@ -22,6 +22,7 @@ mod gangs;
 mod group;
 mod http;
 mod job_walls;
+mod kubeflow;
 mod live;
 mod nodes;
 mod notices;
