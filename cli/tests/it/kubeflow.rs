@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use crate::cluster::{Cluster, GODWIT, Outcome, isolated};
 
-const MANIFEST: &str = "\
+pub(crate) const MANIFEST: &str = "\
 apiVersion: kubeflow.org/v1
 kind: PyTorchJob
 metadata: {name: bert, namespace: lab}

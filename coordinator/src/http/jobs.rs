@@ -9,7 +9,7 @@ use godwit_events::api::{
     Suspend, SuspendNow,
 };
 use godwit_events::limits::MAX_JOB_FILE_BYTES;
-use godwit_events::spec::JobSpec;
+use godwit_events::spec::{JobSpec, SpecError};
 use godwit_events::{Digest, JobRef};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -90,7 +90,7 @@ async fn submit(
     file: Body,
 ) -> Outcome {
     call.may::<Submit>()?;
-    let spec = body::parsed(file, MAX_JOB_FILE_BYTES, JobSpec::parse).await?;
+    let (spec, warnings) = body::parsed(file, MAX_JOB_FILE_BYTES, read).await?;
     if spec.workdir.is_some() && workdir.is_none() {
         let advice = "names a folder that the cluster cannot see; send a tar of it to \
                       POST /v1/workdirs, and give the answer as ?workdir=";
@@ -108,14 +108,25 @@ async fn submit(
         // A job is never refused for its trace.
         traceparent: call.header(TRACEPARENT).ok().flatten().map(String::from),
     };
-    let submitted = call.ask(&request).await.map_err(|problem| match problem.field.as_deref() {
-        Some("key") => problem.at(KEY),
-        _ => problem,
-    })?;
+    let mut submitted =
+        call.ask(&request).await.map_err(|problem| match problem.field.as_deref() {
+            Some("key") => problem.at(KEY),
+            _ => problem,
+        })?;
+    submitted.warnings.extend(warnings);
     let status = if submitted.existing { StatusCode::OK } else { StatusCode::CREATED };
     let mut location = format!("/v1/jobs/{}", submitted.id);
     location.extend(call.acting_as.map(|tenant| format!("?tenant={tenant}")));
     Ok((status, [(header::LOCATION, location)], Json(submitted)).into_response())
+}
+
+/// A job file, or a Kubeflow manifest with its warnings.
+fn read(file: &[u8]) -> Result<(JobSpec, Vec<String>), SpecError> {
+    if godwit_kubeflow::is_manifest(file) {
+        godwit_kubeflow::read_file(file).map(|reading| (reading.spec, reading.warnings))
+    } else {
+        JobSpec::parse(file).map(|spec| (spec, Vec::new()))
+    }
 }
 
 /// The header's draft standard puts the key in quotes, and most clients do not.
@@ -124,6 +135,6 @@ fn unquoted(key: &str) -> String {
 }
 
 async fn plan(call: Call, _: NoFields, file: Body) -> Outcome {
-    let spec = body::parsed(file, MAX_JOB_FILE_BYTES, JobSpec::parse).await?;
+    let (spec, _) = body::parsed(file, MAX_JOB_FILE_BYTES, read).await?;
     Ok(Json(call.ask(&Plan { spec: json!(spec) }).await?).into_response())
 }

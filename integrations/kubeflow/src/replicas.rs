@@ -72,12 +72,18 @@ pub(crate) fn read<'a>(
         roles.priority = variables.priority()?;
         roles.total_steps = variables.epochs(warnings);
         let launcher_works = match kind {
-            Kind::MpiV1 => !needs::of_template(&first.template)?.devices.is_empty(),
+            Kind::MpiV1 => has_devices(first)?,
             _ => spec.get("runLauncherAsWorker").is_true(),
         };
         let slots = spec.get("slotsPerWorker").count(MAX_JOB_GPUS)?.unwrap_or(1);
         let layout = horovod::Layout { slots, launcher_works, replicas };
-        horovod::sizes(container, layout, variables.sizes(replicas)?, warnings)?
+        let mut remarks = Vec::new();
+        let sizes = horovod::sizes(container, layout, variables.sizes(replicas)?, &mut remarks)?;
+        // They tell how it is resized, which a job without GPUs never is.
+        if workers.map(|index| has_devices(&all[index])).transpose()? == Some(true) {
+            warnings.append(&mut remarks);
+        }
+        sizes
     } else if kind == Kind::PyTorch {
         torch_sizes(&spec.get("elasticPolicy"), leaders.len() as u32)?
     } else {
@@ -91,6 +97,10 @@ pub(crate) fn read<'a>(
         return Err(at.refuse("must be at least 1; write it, or remove Worker"));
     }
     Ok(Roles { all, ..roles })
+}
+
+fn has_devices(role: &Role) -> Result<bool> {
+    Ok(!needs::of_template(&role.template)?.devices.is_empty())
 }
 
 fn leads(name: &str) -> bool {

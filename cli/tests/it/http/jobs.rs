@@ -181,3 +181,14 @@ fn lists_come_in_pages(web: &Web) {
     assert_eq!(web.get("/v1/replay?at=1")["seq"], 1);
     assert_eq!(ids(&web.get("/v1/replay?at=2999-01-01T00:00:00Z"))[0], whole[0]);
 }
+
+#[test]
+fn a_kubeflow_manifest_is_taken_with_its_warnings() {
+    let cluster = Cluster::start("--nodes 1");
+    let web = Web::of(&cluster);
+    let submitted = web.post("/v1/jobs", crate::kubeflow::MANIFEST).json(201);
+    assert!(submitted["warnings"].to_string().contains("priorityClassName"), "{submitted}");
+    assert_eq!(web.get("/v1/jobs/bert")["spec"]["gpus"], "2..8");
+    let backwards = crate::kubeflow::MANIFEST.replace("minReplicas: 1", "minReplicas: 9");
+    web.post("/v1/jobs", &backwards).refuses(400, Some("spec.elasticPolicy.minReplicas"), "line 5");
+}

@@ -50,6 +50,10 @@ fn workers_without_gpus_keep_their_number() {
     let reading = read(&job);
     assert_warns(&reading, &["elasticPolicy", "no GPUs"]);
     assert_eq!((reading.gang.companions, reading.gang.workers_path), (2, None));
+
+    let job = with(mpi("v1"), "/spec/mpiReplicaSpecs/Worker", role("mpi", 2, json!({})));
+    let warnings = read(&horovod(job, "-np 2 --min-np 1 --max-np 4")).warnings.concat();
+    assert!(warnings.contains("no GPUs") && !warnings.contains("-np"), "{warnings}");
 }
 
 #[test]
