@@ -2,8 +2,7 @@
 {{- define "godwit.routes" -}}
 {{- $routes := list }}
 {{- range omit .Values.regions .Values.region }}
-  {{- $halves := splitList ":" .nats }}
-  {{- $routes = append $routes (printf "%s:%d" (first $halves) (last $halves | atoi | add 2000)) }}
+  {{- $routes = append $routes (include "godwit.routeAddress" .nats) }}
 {{- else }}
   {{- if gt (int .Values.nats.replicas) 1 }}
     {{- range include "godwit.natsPods" . | splitList "," }}
@@ -12,6 +11,10 @@
   {{- end }}
 {{- end }}
 {{- toJson $routes }}
+{{- end }}
+
+{{- define "godwit.routeAddress" -}}
+{{ splitList ":" . | first }}:{{ splitList ":" . | last | atoi | add 2000 }}
 {{- end }}
 
 {{- define "godwit.natsTls" -}}
@@ -47,6 +50,10 @@ cluster {
   name: "godwit"
   port: 6222
   no_advertise: true
+  {{- if $.Values.regions }}
+  # The others would otherwise tell each other this pod's own address, and try that without end.
+  advertise: "{{ include "godwit.natsAddress" $ | include "godwit.routeAddress" }}"
+  {{- end }}
   authorization {user: "route", password: "{{ $password }}", timeout: 10}
   {{- include "godwit.natsTls" $ | nindent 2 }}
   routes: [
