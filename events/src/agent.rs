@@ -8,6 +8,7 @@
 //! [`PartReport`], and the last answer commits the whole.
 
 pub mod exec;
+pub mod pod;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

@@ -16,6 +16,7 @@
 //! | `walls` | gives each job a user, and its secrets |
 //! | `devices` | describes the node, hands out its GPUs and watches them |
 //! | `telemetry` | shows the node's health and its GPUs' use |
+//! | `pod` | does all this for one member, in a pod on Kubernetes |
 //! | `checkup` | answers `godwit doctor` |
 //!
 //! The agent holds nothing that matters in memory alone. It may be killed at any moment, and the
@@ -32,6 +33,7 @@ mod folder;
 mod link;
 mod member;
 mod notices;
+pub mod pod;
 mod records;
 mod roster;
 mod runner;

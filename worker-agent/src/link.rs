@@ -26,12 +26,13 @@ use crate::telemetry::Telemetry;
 use crate::{Config, devices};
 
 /// Each assignment holds a spec, a gang and a checkpoint.
-const MAX_COMMAND_BYTES: usize = MAX_NODE_JOBS << 20;
-const JOIN_PATIENCE: Duration = Duration::from_secs(2);
+pub(crate) const MAX_COMMAND_BYTES: usize = MAX_NODE_JOBS << 20;
+pub(crate) const JOIN_PATIENCE: Duration = Duration::from_secs(2);
 /// Between reports that hold something which the leader has yet to act on.
-const REMINDER: Duration = Duration::from_millis(250);
+pub(crate) const REMINDER: Duration = Duration::from_millis(250);
 /// A new cluster's leader may welcome a node just before it marks the store.
 const MARK_PATIENCE: Duration = Duration::from_secs(5);
+pub(crate) const CLOSED: &str = "the connection to NATS is closed";
 
 /// Runs the agent until `shutdown`, and leaves its jobs running for the next one to adopt. If the
 /// host is shutting down too, and the settings say so, it first has them saved and moved.
@@ -170,7 +171,6 @@ impl Link<'_> {
         commands: &mut Listener,
         readers: &mut Listener,
     ) -> anyhow::Result<()> {
-        const CLOSED: &str = "the connection to NATS is closed";
         let heartbeat = welcome.heartbeat.as_duration().max(Duration::from_millis(10));
         let mut applied = self.apply(welcome.assignments).await?;
         let mut link = self.bus.link();
@@ -266,14 +266,17 @@ impl Link<'_> {
     }
 }
 
-fn open_store(config: &Config, membership: &Membership) -> Result<ClusterStore, StoreError> {
+pub(crate) fn open_store(
+    config: &Config,
+    membership: &Membership,
+) -> Result<ClusterStore, StoreError> {
     let location = config.store.as_ref().unwrap_or(&membership.store);
     Ok(Store::open_with(location, &config.store_access)?
         .near(&config.region)
         .cluster(membership.cluster))
 }
 
-fn decode<T: DeserializeOwned>(message: Incoming) -> Result<T, ApiError> {
+pub(crate) fn decode<T: DeserializeOwned>(message: Incoming) -> Result<T, ApiError> {
     let bytes = message.payload.map_err(|e| ApiError::new(ErrorCode::Invalid, e.to_string()))?;
     Ok(codec::from_json(&bytes)?)
 }

@@ -114,9 +114,13 @@ impl Roster {
         self.leaving.push(member);
     }
 
+    pub(crate) fn dismiss_all(&mut self) {
+        std::mem::take(&mut self.current).into_values().for_each(|member| self.dismiss(member));
+    }
+
     /// Returns once the processes of every member are gone.
     pub(crate) async fn kill_all(&mut self) {
-        std::mem::take(&mut self.current).into_values().for_each(|member| self.dismiss(member));
+        self.dismiss_all();
         for member in &self.leaving {
             let _ = member.life().wait_for(|life| life.log_settled).await;
         }

@@ -34,6 +34,7 @@ use crate::{Config, Post, StandIn, records};
 const LOOK_AGAIN: Duration = Duration::from_millis(10);
 /// How long [`stop_jobs`] waits for killed processes.
 const KILL_PATIENCE: Duration = Duration::from_secs(30);
+pub(crate) const SUPERVISOR_KILLED: &str = "its supervisor was killed";
 
 pub(crate) struct Runner {
     pub(crate) walls: Walls,
@@ -83,10 +84,15 @@ pub(crate) fn prepare(
 }
 
 /// An image knows nothing of the job's user, and its own home is seldom that user's to write.
-fn add_identity(env: &mut BTreeMap<String, String>, folder: &Folder, pass: &Pass) {
+pub(crate) fn add_identity(
+    env: &mut BTreeMap<String, String>,
+    folder: &Folder,
+    pass: Option<&Pass>,
+) {
     let own = || std::env::var("USER").unwrap_or_else(|_| "godwit".into());
-    let name =
-        pass.account.as_ref().map_or_else(own, |account| account.name().display().to_string());
+    let name = pass
+        .and_then(|pass| pass.account.as_ref())
+        .map_or_else(own, |account| account.name().display().to_string());
     let [home, tmp] = [folder.home(), folder.tmp()].map(|path| path.display().to_string());
     for (variable, value) in
         [("HOME", home), ("TMPDIR", tmp), ("USER", name.clone()), ("LOGNAME", name)]
@@ -125,7 +131,7 @@ impl Runner {
         let name = cgroup::name(&tag);
         let none = Controllers::default();
         let controllers = if container.is_some() { &none } else { &self.controllers };
-        container.iter().for_each(|_| add_identity(&mut env, folder, &pass));
+        container.iter().for_each(|_| add_identity(&mut env, folder, Some(&pass)));
         let launch = Launch {
             setup: spec.setup.clone().filter(|script| !script.trim().is_empty()),
             run: spec.run.clone(),
@@ -170,7 +176,7 @@ impl Runner {
 }
 
 /// Opened at both ends, so that it neither waits for an agent nor breaks without one.
-fn make_fifo(path: &Path) -> io::Result<File> {
+pub(crate) fn make_fifo(path: &Path) -> io::Result<File> {
     match rustix::fs::mkfifoat(CWD, path, Mode::RUSR | Mode::WUSR) {
         Ok(()) | Err(rustix::io::Errno::EXIST) => {}
         Err(error) => return Err(error.into()),
@@ -247,7 +253,7 @@ fn sweep(folder: &Folder, give_up: Option<Instant>) -> Exit {
     // This is left unrecorded, because the end of the output may have gone with the power.
     let Some(launch) = launch else { return fault("the node restarted") };
     let Launch { tag, cgroup, .. } = &launch;
-    let exit = fault("its supervisor was killed");
+    let exit = fault(SUPERVISOR_KILLED);
     let tag = format!("{TAG_VARIABLE}={tag}");
     // A dying process loses its environment before it lets go of its GPU, so keep the ids.
     let mut doomed: HashSet<_> = fate.main.into_iter().chain(fate.holder).collect();

@@ -149,6 +149,9 @@ enum Command {
     Coordinator(daemon::CoordinatorArgs),
     /// Run a node's agent
     Agent(daemon::AgentArgs),
+    /// Run one of the programs in a job's pod
+    #[command(hide = true)]
+    Pod(daemon::PodArgs),
     /// Print the JSON Schema of a job file
     #[command(after_help = "Example:\n  godwit schema > job.schema.json")]
     Schema,
@@ -200,6 +203,7 @@ impl Cli {
             Command::Dev(args) => dev::run(args).map(Termination::report),
             Command::Coordinator(args) => daemon::coordinator(args).map(Termination::report),
             Command::Agent(args) => daemon::agent(args).map(Termination::report),
+            Command::Pod(args) => daemon::pod(args).map(Termination::report),
             Command::Top(args) => online(top::execute(args)),
             Command::Usage(args) => online(usage::execute(args)),
             Command::Gpu(command) => online(gpu::execute(command)),

@@ -10,6 +10,7 @@ mod json_log;
 mod layers;
 mod logging;
 mod notices;
+mod pod;
 mod signals;
 mod store;
 mod telemetry;
@@ -22,6 +23,7 @@ use anyhow::{Context, Result};
 pub(crate) use agent::{AgentArgs, DEFAULT_GPU_MODEL, agent, agent_config, gpu_model, place_name};
 pub(crate) use coordinator::{CoordinatorArgs, coordinator, coordinator_config};
 pub(crate) use hooks::sit_out_if_asked;
+pub(crate) use pod::{PodArgs, pod};
 pub(crate) use signals::StopSignals;
 pub(crate) use store::{StoreFlags, store_location};
 

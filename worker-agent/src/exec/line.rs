@@ -40,6 +40,10 @@ impl Line {
         });
     }
 
+    pub(crate) fn connect(&self, bus: &Bus) {
+        self.bus.send_replace(Some(bus.clone()));
+    }
+
     /// `None` until the agent has first connected.
     pub(crate) fn bus(&self) -> Option<Bus> {
         self.bus.borrow().clone()
@@ -51,7 +55,7 @@ impl Line {
         bus: &Bus,
     ) -> Result<impl Future<Output = ()> + use<>, BusError> {
         let steps = bus.listen(subjects::sessions(&node.name), MAX_REQUEST_BYTES).await?;
-        node.line.bus.send_replace(Some(bus.clone()));
+        node.line.connect(bus);
         Ok(take_steps(Arc::clone(node), bus.clone(), steps))
     }
 }

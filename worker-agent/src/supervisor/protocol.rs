@@ -1,8 +1,8 @@
 //! What an agent and a supervisor tell each other. After an upgrade they are of different releases.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File};
-use std::io::{self, Write};
+use std::fs::File;
+use std::io::{self, Read, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
@@ -23,6 +23,8 @@ use crate::records;
 
 /// In the environment of every process of a job. It finds them when nothing else can.
 pub(crate) const TAG_VARIABLE: &str = "GODWIT_PROCESS_TAG";
+/// The fault with which a job ends after [`Order::Shutdown`].
+pub(crate) const SHUT_DOWN: &str = "the node shut down";
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Launch {
@@ -120,7 +122,11 @@ impl Fate {
 
     /// A torn read counts as nothing yet. News follows every write, so the reader looks again.
     pub(crate) fn read(path: &Path) -> Self {
-        fs::read(path).and_then(|bytes| records::decode(&bytes)).unwrap_or_default()
+        let mut bytes = Vec::new();
+        // In a pod, the job can make the file as long as it likes.
+        let file = File::open(path).map(|file| file.take(2 * Self::FILE_BYTES as u64));
+        let read = file.and_then(|mut file| file.read_to_end(&mut bytes));
+        read.and_then(|_| records::decode(&bytes)).unwrap_or_default()
     }
 }
 

@@ -17,7 +17,7 @@ use super::container::{Container, Opening};
 use super::control::Control;
 use super::limits::Limit;
 use super::processes::{self, Process};
-use super::protocol::{Fate, Launch, Order, bare_exit};
+use super::protocol::{Fate, Launch, Order, SHUT_DOWN, bare_exit};
 use super::signals::{self, Signals};
 use super::stop::Stop;
 use super::streams::Streams;
@@ -97,7 +97,7 @@ impl<'a> Supervisor<'a> {
         self.launch.remove_cgroups();
         while self.streams.copy() {}
         let status = match status? {
-            _ if self.stop.shutdown => ExitStatus::NodeFault("the node shut down".into()),
+            _ if self.stop.shutdown => ExitStatus::NodeFault(SHUT_DOWN.into()),
             _ if self.stop.cut_off => ExitStatus::NodeFault(
                 "no leader renewed its lease, and it has on_disconnect: stop".into(),
             ),
@@ -176,8 +176,10 @@ impl<'a> Supervisor<'a> {
     }
 
     fn take(&mut self, step: Step, fate: &mut Fate) -> io::Result<ExitStatus> {
+        // In a pod, renewals and a stop may have waited for as long as its image took to fetch.
+        read_orders().into_iter().for_each(|order| self.obey(order));
         self.heed_lease();
-        if self.stop.cut_off {
+        if self.stop.is_under_way() {
             return Ok(ExitStatus::NotRun);
         }
         let command = command::of_the_job(&self.launch, self.folder, step);

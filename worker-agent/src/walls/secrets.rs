@@ -11,9 +11,10 @@ use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
+use godwit_events::agent::pod::SECRET_PREFIX;
+
 /// Half of what the kernel allows for one variable.
 const MAX_BYTES: u64 = 64 * 1024;
-const WRAPPED: &str = "GODWIT_SECRET_";
 
 /// By variable. It has no `Debug`, so that it cannot slip into a log.
 pub(crate) struct Secrets(BTreeMap<String, OsString>);
@@ -35,13 +36,13 @@ impl Secrets {
 
     /// As variables for the supervisor.
     pub(crate) fn wrapped(&self) -> impl Iterator<Item = (String, &OsString)> {
-        self.0.iter().map(|(variable, value)| (format!("{WRAPPED}{variable}"), value))
+        self.0.iter().map(|(variable, value)| (format!("{SECRET_PREFIX}{variable}"), value))
     }
 
     /// Those that this supervisor was started with.
     pub(crate) fn received() -> Self {
         let unwrap = |(name, value): (OsString, OsString)| {
-            Some((name.to_str()?.strip_prefix(WRAPPED)?.to_owned(), value))
+            Some((name.to_str()?.strip_prefix(SECRET_PREFIX)?.to_owned(), value))
         };
         Self(std::env::vars_os().filter_map(unwrap).collect())
     }
