@@ -234,6 +234,8 @@ pub enum ExitStatus {
     Overran(String),
     /// It failed while this other job was over its share of the same card.
     NeighbourOverran(JobId),
+    /// Its pods were left running, for the job's next attempt to take over.
+    CarriedOn,
 }
 
 impl ExitStatus {
@@ -245,6 +247,7 @@ impl ExitStatus {
             Self::CannotStart(_) => Some(127),
             Self::Overran(_) => Some(137),
             Self::NotRun
+            | Self::CarriedOn
             | Self::NodeFault(_)
             | Self::CheckpointDamaged(_)
             | Self::NeighbourOverran(_) => None,
@@ -258,6 +261,7 @@ impl fmt::Display for ExitStatus {
             Self::Code(code) => write!(f, "exited with status {code}"),
             Self::Signal(signal) => write!(f, "was killed by signal {signal}"),
             Self::NotRun => f.write_str("did not run"),
+            Self::CarriedOn => f.write_str("carried on"),
             Self::CannotStart(why) => write!(f, "could not start: {why}"),
             Self::NodeFault(why) => write!(f, "was ended by its node: {why}"),
             Self::CheckpointDamaged(why) => write!(f, "could not restore its checkpoint: {why}"),

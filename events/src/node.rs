@@ -96,6 +96,10 @@ impl NodeInfo {
         if self.gpus.len() > MAX_NODE_GPUS {
             return Err(format!("gpus: a node may have at most {MAX_NODE_GPUS}"));
         }
+        let mut foreign = self.kubernetes.iter().flat_map(|node| &node.foreign);
+        if foreign.any(|gpu| usize::from(*gpu) >= self.gpus.len()) {
+            return Err("kubernetes.foreign: names a GPU that the node does not have".into());
+        }
         let mut migs = self.gpus.iter().flat_map(|gpu| &gpu.mig);
         migs.try_for_each(Mig::validate).map_err(|advice| format!("gpus.mig: {advice}"))?;
         let mut seen = HashSet::new();

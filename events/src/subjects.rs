@@ -85,6 +85,11 @@ pub fn commands(node: &NodeName) -> String {
     format!("godwit.v1.agent.{node}.command")
 }
 
+/// Every node's commands. [`parse_from_node`] gives the node.
+pub fn all_commands() -> String {
+    "godwit.v1.agent.*.command".into()
+}
+
 /// A [`crate::agent::ReadOutput`] for one agent.
 pub fn output(node: &NodeName) -> String {
     format!("godwit.v1.agent.{node}.output")

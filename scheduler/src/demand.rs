@@ -6,6 +6,7 @@ use godwit_events::spec::{GpuPart, GpuRange, JobSpec, Spot, Within, model_matche
 use godwit_events::units::{ByteSize, Cpus, GpuAmount, Span};
 use godwit_events::{Mig, TenantName};
 
+use crate::hosts::Hosts;
 use crate::state::Class;
 
 /// Jobs with equal demands fit in the same places, so one miss rules out a whole queue of them.
@@ -16,12 +17,14 @@ pub(crate) struct Demand {
     /// Set if its one GPU is to be only a part of a card.
     pub part: Option<GpuPart>,
     pub per_node: Option<u32>,
+    /// Set for a Kubeflow job with whole GPUs. Its CPUs and memory are then those of one pod.
+    pub per_pod: Option<u32>,
     pub models: Vec<String>,
     pub gpu_memory: ByteSize,
     pub cpus: Cpus,
     pub memory: ByteSize,
     pub spot: Spot,
-    pub needs_containers: bool,
+    pub hosts: Hosts,
     pub regions: Vec<String>,
     pub within: Within,
     /// The time limit plus the grace to save at its end. It decides what the job may backfill.
@@ -31,17 +34,20 @@ pub(crate) struct Demand {
 impl Demand {
     pub(crate) fn of(tenant: TenantName, spec: &JobSpec) -> Self {
         let grace = spec.checkpoint.as_ref().map_or(Span::ZERO, |checkpoint| checkpoint.grace);
+        let (gpus, part) = (spec.gpu_range(), spec.gpu_part());
+        let is_in_pods = spec.workload().is_some() && gpus.max > 0 && part.is_none();
         Self {
             tenant,
-            gpus: spec.gpu_range(),
-            part: spec.gpu_part(),
+            gpus,
+            part,
+            per_pod: is_in_pods.then_some(gpus.step),
             per_node: spec.gpus_per_node,
             models: spec.gpu_models(),
             gpu_memory: spec.gpu_memory.unwrap_or_default(),
             cpus: spec.cpus,
             memory: spec.memory,
             spot: spec.placement.spot,
-            needs_containers: spec.image.is_some(),
+            hosts: Hosts::of(spec),
             regions: spec.placement.regions.clone(),
             within: spec.placement.within.unwrap_or(Within::Region),
             longest_stay: spec.time_limit.map(|limit| limit + grace),
@@ -64,7 +70,7 @@ impl Demand {
     pub(crate) fn accepts(&self, class: &Class) -> bool {
         self.accepts_region(class)
             && self.accepts_market(class)
-            && self.accepts_software(class)
+            && self.hosts.include(class)
             && self.accepts_cards(class)
     }
 
@@ -81,10 +87,6 @@ impl Demand {
         }
     }
 
-    pub(crate) fn accepts_software(&self, class: &Class) -> bool {
-        class.containers || !self.needs_containers
-    }
-
     pub(crate) fn accepts_cards(&self, class: &Class) -> bool {
         let is_it = |model: &String| model_matches(model, &class.model);
         !self.wants_gpus()
@@ -96,7 +98,16 @@ impl Demand {
     /// What one member takes from its node. A part of a card is not counted here.
     pub(crate) fn member(&self, gpus: u32) -> Resources {
         let gpus = if self.part.is_some() { 0 } else { gpus };
-        Resources { gpus, cpus: self.cpus.0, memory: self.memory.0, slots: 1 }
+        let pods = u64::from(self.per_pod.map_or(1, |each| (gpus / each).max(1)));
+        let [cpus, memory] = [self.cpus.0, self.memory.0].map(|each| each.saturating_mul(pods));
+        Resources { gpus, cpus, memory, slots: 1 }
+    }
+
+    /// The most GPUs that one member could have in this much room.
+    pub(crate) fn gpus_within(&self, room: Resources) -> u32 {
+        let Some(each) = self.per_pod else { return room.gpus };
+        let limits = [room.cpus.checked_div(self.cpus.0), room.memory.checked_div(self.memory.0)];
+        limits.into_iter().flatten().fold(u64::from(room.gpus / each), u64::min) as u32 * each
     }
 }
 

@@ -33,6 +33,7 @@
 mod decide;
 mod demand;
 mod draft;
+mod hosts;
 mod learn;
 mod packing;
 mod plan;

@@ -15,6 +15,7 @@ pub(crate) const HEADING: [&str; 9] =
 pub(crate) fn row(node: &NodeView, index: usize, gpu: &GpuView) -> [Cell; 9] {
     let state = match gpu {
         GpuView { quarantine: Some(_), .. } => cell("quarantined").styled(Style::new().red()),
+        GpuView { foreign: true, .. } => cell("foreign"),
         GpuView { mig: true, .. } => cell("mig"),
         GpuView { job: Some(_), .. } => cell("whole"),
         _ if !gpu.portions.is_empty() => cell("shared"),

@@ -22,7 +22,7 @@ pub(crate) fn table(nodes: &[NodeView], now: Timestamp) -> Table<11> {
             cell(&node.name),
             state(node.state),
             maybe(node.deadline.map(|deadline| relative(deadline, now))),
-            cell(format!("{busy}/{}", node.gpus.len())),
+            cell(format!("{busy}/{}", node.gpus.iter().filter(|gpu| !gpu.foreign).count())),
             cards(|gpu| gpu.mig),
             cards(|gpu| gpu.quarantine.is_some()).styled(Style::new().red()),
             cell(hardware(node)),

@@ -134,6 +134,9 @@ pub struct GpuView {
     pub mig: bool,
     /// Why it takes no work.
     pub quarantine: Option<String>,
+    /// A pod of another Kubernetes scheduler's has it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub foreign: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -231,6 +231,7 @@ fn every_variant_inside_an_event_keeps_its_bytes() {
             CheckpointDamaged: r#"{"checkpoint_damaged": "x"}"# => "050178",
             Overran: r#"{"overran": "x"}"# => "060178",
             NeighbourOverran: r#"{"neighbour_overran": 300}"# => "07fb2c01",
+            CarriedOn: r#""carried_on""# => "08",
         }),
     );
     assert_stored_as(

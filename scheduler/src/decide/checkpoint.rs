@@ -7,7 +7,7 @@ use godwit_events::limits::MAX_ENTRY_BYTES;
 use godwit_events::planted::Bug;
 use godwit_events::spec::Every;
 use godwit_events::units::Span;
-use godwit_events::{AttemptId, Checkpoint, CheckpointId, Event, Rank};
+use godwit_events::{AttemptId, Checkpoint, CheckpointId, Event, Part, Rank};
 
 use super::report::shorten;
 use crate::Draft;
@@ -22,7 +22,10 @@ impl Draft<'_> {
     pub(super) fn take_mark(&mut self, id: AttemptId, rank: Rank, mark: Mark) -> bool {
         let Some(attempt) = self.state.current(id) else { return false };
         let uploaders = attempt.uploaders();
+        let job = self.state.job(id.job);
+        let keeps_its_own = job.spec.workload().is_some();
         if rank as usize >= uploaders.len()
+            || (keeps_its_own && job.checkpoints.iter().any(|kept| kept.entry == mark.entry))
             || uploaders.iter().any(|member| member.lost)
             || !is_entry_name(&mark.entry)
         {
@@ -30,9 +33,13 @@ impl Draft<'_> {
         }
         if attempt.upload.is_none() && mark.saves_seen == attempt.saves_started {
             let save = attempt.saves_started + 1;
-            let store = self.store_for(id);
+            let store = if keeps_its_own { None } else { self.store_for(id) };
             let Mark { entry, step, .. } = mark;
             self.emit(Event::CheckpointStarted { attempt: id, save, entry, step, store });
+            // A Kubeflow job only says that it has saved, so there are no parts to wait for.
+            if keeps_its_own {
+                self.commit(id, Vec::new());
+            }
         }
         true
     }
@@ -61,22 +68,28 @@ impl Draft<'_> {
             PartResult::Uploaded(part) => {
                 let mut parts = upload.parts.clone();
                 parts.insert(rank, part);
-                let checkpoint = Checkpoint {
-                    id: CheckpointId { attempt: id.number, save },
-                    epoch: self.state.epoch(),
-                    entry: upload.entry.clone(),
-                    step: upload.step,
-                    taken_at: upload.taken_at,
-                    parts: parts.into_values().collect(),
-                    origin: None,
-                    stores: upload.store.iter().cloned().collect(),
-                };
-                let keep = self.state.job(id.job).keep();
-                self.emit(Event::CheckpointCommitted { job: id.job, checkpoint, keep });
-                self.reconsider(&Arc::clone(self.state.job(id.job)));
-                self.schedule_save(id);
+                self.commit(id, parts.into_values().collect());
             }
         }
+    }
+
+    fn commit(&mut self, id: AttemptId, parts: Vec<Part>) {
+        let Some(attempt) = self.state.current(id) else { return };
+        let Some(upload) = &attempt.upload else { return };
+        let checkpoint = Checkpoint {
+            id: CheckpointId { attempt: id.number, save: attempt.saves_started },
+            epoch: self.state.epoch(),
+            entry: upload.entry.clone(),
+            step: upload.step,
+            taken_at: upload.taken_at,
+            parts,
+            origin: None,
+            stores: upload.store.iter().cloned().collect(),
+        };
+        let keep = self.state.job(id.job).keep();
+        self.emit(Event::CheckpointCommitted { job: id.job, checkpoint, keep });
+        self.reconsider(&Arc::clone(self.state.job(id.job)));
+        self.schedule_save(id);
     }
 
     /// A save cannot commit without the part of a member that is lost.

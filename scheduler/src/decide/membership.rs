@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use godwit_events::agent::Join;
 use godwit_events::api::{ApiError, ErrorCode, NodeView};
-use godwit_events::{AttemptId, Event, Gpu, Interruption, NodeName, Rank, StopReason};
+use godwit_events::{AttemptId, Event, Gpu, Interruption, NodeInfo, NodeName, Rank, StopReason};
 
 use godwit_events::units::Span;
 
@@ -28,7 +28,10 @@ impl Draft<'_> {
                 ),
             ));
         }
+        let is_cordoned = |info: &NodeInfo| info.kubernetes.as_ref().is_some_and(|it| it.cordoned);
+        let (mut was_cordoned, cordoned) = (false, is_cordoned(&info));
         if let Some(old) = self.state.nodes.get(name).map(Arc::clone) {
+            was_cordoned = is_cordoned(&old.info) && old.drain.is_some();
             // How a card may be cut can change while jobs run. Which cards there are cannot.
             let is_same_card = |(a, b): (&Gpu, &Gpu)| a.uuid == b.uuid && a.model == b.model;
             let is_same_machine = old.incarnation == incarnation
@@ -45,7 +48,11 @@ impl Draft<'_> {
             self.release_holds_on(name);
         }
         self.emit(Event::NodeJoined { node: name.clone(), incarnation, info: info.into() });
-        Ok(())
+        match (was_cordoned, cordoned) {
+            (_, true) => self.drain(name, None).map(drop),
+            (true, false) => self.uncordon(name).map(drop),
+            (false, false) => Ok(()),
+        }
     }
 
     /// A lost node that speaks again gets back the attempts that nothing has replaced.

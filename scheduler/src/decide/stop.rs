@@ -10,9 +10,11 @@ impl Draft<'_> {
     /// Stops it as gently as it allows, by `latest` if that is given: a job that can save gets
     /// its grace to do so.
     pub(crate) fn stop(&mut self, id: AttemptId, reason: StopReason, latest: Option<Timestamp>) {
-        let (manner, grace) = match &self.state.job(id.job).spec.checkpoint {
-            Some(checkpoint) => (StopManner::Save, checkpoint.grace),
-            None => (StopManner::Terminate, self.settings.kill_grace),
+        let spec = &self.state.job(id.job).spec;
+        let (manner, grace) = match (&spec.checkpoint, spec.workload()) {
+            (Some(checkpoint), _) => (StopManner::Save, checkpoint.grace),
+            (None, Some(workload)) => (StopManner::Terminate, workload.grace),
+            (None, None) => (StopManner::Terminate, self.settings.kill_grace),
         };
         let deadline = (self.now + grace).min(latest.unwrap_or(Timestamp::MAX));
         self.order_stop(id, StopOrder { reason, manner, deadline });

@@ -58,6 +58,10 @@ impl Draft<'_> {
         let claims = submission.further_claims(self.state.next_job_id());
         let Submission { tenant, spec, key, workdir, traceparent, seed, .. } = submission;
         let seed = seed.transpose()?;
+        if seed.as_ref().is_some_and(|seed| seed.parts.is_empty() || spec.workload().is_some()) {
+            let why = "a Kubeflow job keeps its checkpoints on its own volumes; leave this out";
+            return Err(ApiError::invalid("resume_from", why));
+        }
         let vacancy = key.as_ref().and_then(|key| self.vacancy(&tenant, key));
         let cancelled_first = vacancy.is_some_and(|key| self.is_cancelled_ahead(&tenant, &key));
         if self.state.index.unfinished.len() + tasks.unwrap_or(1) as usize > MAX_UNFINISHED_JOBS {

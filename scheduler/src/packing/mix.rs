@@ -109,7 +109,7 @@ impl State {
                 // A gang counts as one of its members.
                 let largest =
                     classes.filter_map(|(_, nodes)| Some(nodes.by_size.get_max()?.0)).max();
-                let gpus = demand.per_node.unwrap_or(demand.gpus.min);
+                let gpus = demand.per_node.or(demand.per_pod).unwrap_or(demand.gpus.min);
                 (gpus.min(largest.unwrap_or(MAX_NODE_GPUS as u32)).max(1), GpuAmount::WHOLE)
             }
             None => (0, 0),

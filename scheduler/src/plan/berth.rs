@@ -25,9 +25,16 @@ pub(crate) fn fraction_of(card: ByteSize, milli: u32, memory: ByteSize) -> Optio
 pub(crate) struct Card<'a> {
     pub gpu: &'a Gpu,
     pub lodgers: Vec<&'a Lodger>,
+    /// Set under Kubernetes, whose device plugin deals a card out in so many equal parts.
+    replicas: Option<u32>,
 }
 
-impl Card<'_> {
+impl<'a> Card<'a> {
+    pub(crate) fn empty(node: &'a Node, gpu: u8) -> Self {
+        let replicas = node.info.kubernetes.as_ref().map(|node| node.replicas.unwrap_or(1).max(1));
+        Self { gpu: node.gpu(gpu), lodgers: Vec::new(), replicas }
+    }
+
     /// The best portion that is free, and for a slice, how much the card would lose by it.
     pub(crate) fn portion(&self, part: &GpuPart) -> Option<(Portion, u32)> {
         let is_sliced = stays_in_mig_mode(self.gpu) || self.slots_taken() != 0;
@@ -36,9 +43,10 @@ impl Card<'_> {
             GpuPart::AtLeast { milli, memory } if is_sliced => self
                 .best_slice(|profile| profile.memory >= *memory && least_share(profile) >= *milli),
             GpuPart::AtLeast { milli, memory } => {
-                let portion =
-                    Portion::Fraction { milli: fraction_of(self.gpu.memory, *milli, *memory)? };
-                self.has_room_for(&portion).then_some((portion, 0))
+                let least = fraction_of(self.gpu.memory, *milli, *memory)?;
+                let milli = self.replicas.map_or(least, |parts| GpuAmount::WHOLE / parts);
+                let portion = Portion::Fraction { milli };
+                (milli >= least && self.has_room_for(&portion)).then_some((portion, 0))
             }
         }
     }
@@ -134,7 +142,7 @@ impl Node {
     pub(crate) fn card(&self, gpu: u8, guest: Option<JobId>) -> Option<Card<'_>> {
         let others = self.lodgers(gpu).filter(|(at, _)| !at.is_booking || Some(at.job) != guest);
         let lodgers = others.map(|(_, lodger)| lodger).collect();
-        (!self.usage.busy.has(gpu)).then(|| Card { gpu: self.gpu(gpu), lodgers })
+        (!self.usage.busy.has(gpu)).then(|| Card { lodgers, ..Card::empty(self, gpu) })
     }
 }
 

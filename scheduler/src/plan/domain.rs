@@ -1,5 +1,5 @@
-//! The sets of nodes that one gang may span: one region, and one model of GPU, since a gang
-//! moves at the pace of its slowest card.
+//! The sets of nodes that one gang may span: one region, one model of GPU, since a gang moves at
+//! the pace of its slowest card, and either agents or one Kubernetes cluster.
 
 use std::collections::BTreeMap;
 
@@ -130,10 +130,13 @@ pub(crate) fn domains<'a>(state: &'a State, demand: &Demand) -> Vec<Domain<'a>> 
         let model = if demand.wants_gpus() { class.model.as_str() } else { "" };
         let is_preferred = demand.spot == Spot::Prefer && class.spot;
         for tier in u8::from(!is_preferred)..=1 {
-            grouped.entry((tier, model, class.region.as_str())).or_default().push((class, nodes));
+            grouped
+                .entry((tier, model, class.region.as_str(), &class.cluster))
+                .or_default()
+                .push((class, nodes));
         }
     }
-    let domain = |((tier, model, region), classes)| Domain { tier, model, region, classes };
+    let domain = |((tier, model, region, _), classes)| Domain { tier, model, region, classes };
     grouped.into_iter().map(domain).collect()
 }
 

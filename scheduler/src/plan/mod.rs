@@ -13,6 +13,7 @@ mod migrate;
 mod opening;
 mod outlook;
 mod pack;
+mod pods;
 mod reserve;
 pub(crate) mod room;
 mod search;

@@ -66,7 +66,7 @@ pub(crate) fn scatter(mut offers: Vec<Offer>, gpus: u32) -> Option<Vec<Share>> {
 }
 
 /// Nothing is known to be close to a node that names no rack or zone.
-fn place_of<'a>(offer: &Offer<'a>, level: Within) -> Option<(Option<&'a str>, &'a str)> {
+pub(super) fn place_of<'a>(offer: &Offer<'a>, level: Within) -> Option<(Option<&'a str>, &'a str)> {
     let zone = offer.info.zone.as_deref();
     match level {
         Within::Node => Some((None, offer.name.as_str())),

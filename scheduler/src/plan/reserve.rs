@@ -12,6 +12,7 @@ use godwit_events::{Event, Hold, HoldKind, JobId, Timestamp};
 use super::domain::{Domain, Layout};
 use super::lines::Line;
 use super::pack::{Offer, pack};
+use super::pods::pack_pods;
 use super::room::Room;
 use crate::Draft;
 use crate::state::Job;
@@ -95,7 +96,10 @@ impl Draft<'_> {
         offers.sort_by_cached_key(wait);
 
         // More nodes never make a fit harder, so the shortest prefix that fits can be bisected.
-        let fit = |length: usize| pack(offers.get(..length)?, demand, gpus, count);
+        let fit = |length: usize| match demand.per_pod {
+            Some(_) => pack_pods(offers.get(..length)?, demand, gpus),
+            None => pack(offers.get(..length)?, demand, gpus, count),
+        };
         let lengths: Vec<usize> = (0..=offers.len()).collect();
         let length = lengths.partition_point(|length| fit(*length).is_none());
         let layout = Layout::whole(domain.model, fit(length)?.shares);

@@ -103,7 +103,7 @@ impl<'a> Room<'a> {
 
     /// Every node of the domain that could take a member.
     pub(crate) fn offers(&self, domain: &Domain<'a>, demand: &Demand) -> Vec<Offer<'a>> {
-        let least = demand.per_node.unwrap_or(1).min(demand.gpus.max);
+        let least = demand.per_node.or(demand.per_pod).unwrap_or(1).min(demand.gpus.max);
         let offer = |name| self.offer(name, domain.model, demand, least);
         self.candidates(domain, least).into_iter().flatten().filter_map(offer).collect()
     }
@@ -127,6 +127,9 @@ impl<'a> Room<'a> {
         least: u32,
     ) -> Option<Offer<'a>> {
         let node = self.state.node(name);
+        if !demand.hosts.admit(&node.info) {
+            return None;
+        }
         let cards = node.cards(model);
         let room = match self.supposing {
             Supposing::Empty => node.capacity(cards),
@@ -136,7 +139,7 @@ impl<'a> Room<'a> {
         let offer = Offer {
             name,
             info: &node.info,
-            gpus: room.gpus,
+            gpus: demand.gpus_within(room),
             is_home: self.home.contains(name),
             is_anchor: self.job().is_some_and(Job::is_live) && self.home.first() == Some(name),
         };

@@ -8,7 +8,8 @@ use godwit_events::units::GpuAmount;
 use godwit_events::{NodeName, Share};
 
 use super::domain::{Domain, Layout};
-use super::pack::{Offer, pack, scatter};
+use super::pack::{Offer, Packed, pack, scatter};
+use super::pods::{build_on, pack_pods};
 use super::room::Room;
 use crate::demand::Demand;
 use crate::packing::{self, Ask};
@@ -40,7 +41,10 @@ impl<'a> Room<'a> {
 
     /// A place on the roomiest nodes, however many, for a job that does not say how it is spread.
     pub(crate) fn find_scattered(&self, demand: &Demand, gpus: u32) -> Option<Layout> {
-        if demand.per_node.is_some() || demand.part.is_some() || demand.within != Within::Region {
+        if demand.per_node.or(demand.per_pod).is_some()
+            || demand.part.is_some()
+            || demand.within != Within::Region
+        {
             return None;
         }
         self.domains_for(demand, gpus).iter().find_map(|domain| {
@@ -54,16 +58,35 @@ impl<'a> Room<'a> {
             return self.find_part(demand, part);
         }
         let fits = self.domains_for(demand, gpus).into_iter().filter_map(|domain| {
-            let count = domain.node_count(demand, gpus)?;
-            let (merit, shares) = match count {
+            let (merit, shares) = match domain.node_count(demand, gpus)? {
+                _ if demand.per_pod.is_some() => self.find_pods(&domain, demand, gpus)?,
                 1 => self.find_node(&domain, demand, gpus)?,
-                _ => packed(&self.offers(&domain, demand), demand, gpus, count)?,
+                count => pack(&self.offers(&domain, demand), demand, gpus, count).map(rated)?,
             };
+            let count = shares.len();
             let fetch = self.job().map(|job| self.state.fetch_time(job, domain.region));
             let cost = (domain.tier, count, fetch, merit, shares[0].node.clone());
             Some((cost, Layout::whole(domain.model, shares)))
         });
         fits.min_by(|a, b| a.0.cmp(&b.0)).map(|(_, layout)| layout)
+    }
+
+    fn find_pods(
+        &self,
+        domain: &Domain<'a>,
+        demand: &Demand,
+        gpus: u32,
+    ) -> Option<(Merit, Vec<Share>)> {
+        let offers = self.offers(domain, demand);
+        let last =
+            self.job().filter(|job| job.resizes_in_place()).and_then(|job| job.attempts.last());
+        let mut had = last.map(|attempt| attempt.shares()).unwrap_or_default();
+        had.retain(|share| self.home.contains(&share.node));
+        let in_place =
+            build_on(&had, &offers, demand, gpus).map(|shares| ((Within::Node, 0, 0), shares));
+        in_place
+            .or_else(|| self.find_node(domain, demand, gpus))
+            .or_else(|| pack_pods(&offers, demand, gpus).map(rated))
     }
 
     fn find_node(
@@ -73,7 +96,7 @@ impl<'a> Room<'a> {
         gpus: u32,
     ) -> Option<(Merit, Vec<Share>)> {
         let offer = |name| self.offer(name, domain.model, demand, gpus);
-        let tightest = |offers: Vec<Offer>| packed(&offers, demand, gpus, 1);
+        let tightest = |offers: Vec<Offer>| pack(&offers, demand, gpus, 1).map(rated);
         let mut anywhere = self.candidates(domain, gpus).into_iter().flatten().filter_map(offer);
         if self.is_empty() {
             return tightest(anywhere.next().into_iter().collect());
@@ -93,7 +116,8 @@ impl<'a> Room<'a> {
         let (anchor, homes): (Vec<_>, Vec<_>) = homes.partition(|offer| offer.is_anchor);
         tightest(anchor).or_else(|| tightest(homes)).or_else(|| {
             let milli = if gpus == 0 { 0 } else { GpuAmount::WHOLE };
-            let ask = Ask { cpus: demand.cpus.0, memory: demand.memory.0, gpus, milli };
+            let member = demand.member(gpus);
+            let ask = Ask { cpus: member.cpus, memory: member.memory, gpus, milli };
             let (cost, name, _) =
                 self.best_by_rule(domain, |_| Some(ask), |name, _| offer(name))?;
             Some(((Within::Node, 1, cost), vec![Share { node: name.clone(), gpus }]))
@@ -137,8 +161,7 @@ impl<'a> Room<'a> {
     }
 }
 
-fn packed(offers: &[Offer], demand: &Demand, gpus: u32, count: u32) -> Option<(Merit, Vec<Share>)> {
-    let packed = pack(offers, demand, gpus, count)?;
+fn rated(packed: Packed) -> (Merit, Vec<Share>) {
     let (level, strangers, left_over) = packed.looseness;
-    Some(((level, strangers, left_over.into()), packed.shares))
+    ((level, strangers, left_over.into()), packed.shares)
 }

@@ -109,7 +109,7 @@ impl<'a> Search<'_, 'a> {
         let open = room.open_cards(name, self.domain.model, self.demand);
         open.iter().filter(move |gpu| is_wanted(node, *gpu)).filter_map(move |gpu| {
             let card = match room.is_empty() {
-                true => Card { gpu: node.gpu(gpu), lodgers: Vec::new() },
+                true => Card::empty(node, gpu),
                 false => node.card(gpu, room.job().map(|job| job.id))?,
             };
             let (portion, loss) = card.portion(self.part)?;

@@ -179,7 +179,13 @@ impl Round<'_> {
         let mut changed: Vec<usize> = (0..entries.len())
             .filter(|index| sizes[*index] != entries[*index].contender.current)
             .collect();
-        changed.iter().for_each(|index| self.board.vacate(entries[*index].job.id));
+        // Workers that are to run on stay on the board until their job's turn, or lose their seats.
+        let runs_on = |index: usize| {
+            let Entry { job, contender, .. } = &entries[index];
+            job.resizes_in_place() && contender.current > 0 && sizes[index] > 0
+        };
+        let leaving = changed.iter().filter(|index| !runs_on(**index));
+        leaving.for_each(|index| self.board.vacate(entries[*index].job.id));
         changed.retain(|index| sizes[*index] > 0);
         if !self.before.policy().scatter {
             // Small jobs fill the gaps that large ones leave. A reservation binds the others
@@ -189,9 +195,15 @@ impl Round<'_> {
                 (job.hold.is_none(), !self.board.is_guaranteed(job), Reverse(sizes[*index]))
             });
         }
+        changed.sort_by_key(|index| {
+            !(runs_on(*index) && sizes[*index] < entries[*index].contender.current)
+        });
         let mut misfits = Vec::new();
         for index in changed {
             let Entry { job, floor, contender } = &entries[index];
+            if runs_on(index) {
+                self.board.vacate(job.id);
+            }
             if !self.place(job, Some(line), sizes[index], *floor) {
                 let smaller = sizes[index].saturating_sub(contender.step);
                 let room = self.room(&self.board, job, Some(line));

@@ -247,10 +247,18 @@ impl Attempt {
         span * self.amount().0 / GpuAmount::WHOLE.into()
     }
 
+    /// Some of its workers ran on into the next attempt, with all its work.
+    pub(crate) fn was_carried_on(&self) -> bool {
+        self.members
+            .iter()
+            .flat_map(|member| &member.exit)
+            .any(|exit| exit.status == ExitStatus::CarriedOn)
+    }
+
     /// From when until [`Self::until`] its work was lost through no doing of the job or its owner.
     pub(crate) fn discarded_from(&self) -> Option<Timestamp> {
         let is_discarded = matches!(self.outcome()?, AttemptOutcome::Interrupted(cause) if *cause != Interruption::Suspended);
-        is_discarded
+        (is_discarded && !self.was_carried_on())
             .then(|| self.saved_at.unwrap_or(self.placed_at).min(self.until(Timestamp::MAX)))
     }
 

@@ -81,9 +81,15 @@ impl Node {
         (0..).zip(&self.info.gpus).filter(|(_, gpu)| test(gpu)).map(|(index, _)| index).collect()
     }
 
-    /// Its GPUs of one model that are not quarantined.
+    /// Its GPUs of one model that are not quarantined, and that no other scheduler has taken.
     pub(crate) fn healthy(&self, model: &str) -> GpuSet {
         self.gpus_where(|gpu| gpu.model == model && !self.quarantined.contains_key(&gpu.uuid))
+            .without(self.foreign())
+    }
+
+    /// The GPUs that other schedulers' pods hold.
+    pub(crate) fn foreign(&self) -> GpuSet {
+        self.info.kubernetes.iter().flat_map(|node| node.foreign.iter().copied()).collect()
     }
 
     /// Those of them that a job could have whole.
@@ -98,7 +104,7 @@ impl Node {
     /// The GPUs on which something runs.
     pub(crate) fn in_use(&self) -> GpuSet {
         let present = self.usage.lodgers.keys().filter(|at| !at.is_booking);
-        self.usage.busy.with(present.map(|at| at.gpu).collect())
+        self.usage.busy.with(present.map(|at| at.gpu).collect()).with(self.foreign())
     }
 
     pub(crate) fn booked(&self) -> GpuSet {

@@ -66,6 +66,8 @@ pub(crate) struct Class {
     pub region: String,
     pub spot: bool,
     pub containers: bool,
+    /// Set for the nodes of a Kubernetes cluster.
+    pub cluster: Option<String>,
     pub memory: ByteSize,
 }
 

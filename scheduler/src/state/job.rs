@@ -191,6 +191,11 @@ impl Job {
         self.spec.resize == Resize::Live
     }
 
+    /// It is a Kubeflow job whose workers run on through a resize, wherever they keep their seats.
+    pub(crate) fn resizes_in_place(&self) -> bool {
+        self.demand().per_pod.is_some() && self.is_elastic()
+    }
+
     /// Its size can change without its work being lost.
     pub(crate) fn can_resize(&self) -> bool {
         self.can_save() || self.is_live()

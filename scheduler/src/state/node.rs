@@ -128,6 +128,7 @@ impl Node {
             region: self.info.region.clone(),
             spot: self.info.spot,
             containers: self.info.containers,
+            cluster: self.info.kubernetes.as_ref().map(|node| node.cluster.clone()),
             memory,
         })
     }

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use godwit_events::spec::{Spot, Within};
 use godwit_events::units::ByteSize;
 
+use super::hosts::missing_host;
 use super::parts::part_wanted;
 use super::{counted, listed};
 use crate::State;
@@ -25,6 +26,7 @@ impl State {
         }
         let sentence = (self.missing_class(demand))
             .or_else(|| self.terms_in_the_way(demand))
+            .or_else(|| self.missing_kube_node(demand))
             .or_else(|| self.missing_profile(demand))
             .unwrap_or_else(|| self.missing_size(demand));
         let sentence = sentence + &self.cards_set_aside(demand);
@@ -52,11 +54,10 @@ impl State {
             let kind = if demand.spot == Spot::Only { "spot" } else { "on-demand" };
             return Some(format!("It runs only on {kind} nodes, and none is ready."));
         }
-        classes.retain(|class| demand.accepts_software(class));
+        let has_agents = classes.iter().any(|class| class.cluster.is_none());
+        classes.retain(|class| demand.hosts.include(class));
         if classes.is_empty() {
-            return Some(
-                "It names an `image`, and no ready node that suits it has Docker or Podman.".into(),
-            );
+            return Some(missing_host(&demand.hosts, has_agents));
         }
         if classes.iter().any(|class| demand.accepts_cards(class)) {
             return None;
@@ -86,7 +87,7 @@ impl State {
         let largest = nodes().map(|(model, node)| node.cards(model).len()).max().unwrap_or(0);
         let on_one = match demand.within {
             Within::Node => demand.gpus.min,
-            _ => demand.per_node.unwrap_or(0),
+            _ => demand.per_node.or(demand.per_pod).unwrap_or(0),
         };
         let room = Room::if_empty(self);
         let usable = domains.iter().map(|d| room.offers(d, demand).iter().map(|o| o.gpus).sum());
@@ -132,17 +133,28 @@ impl State {
                 ),
                 None => format!("1 {}", cards_wanted(demand, 1)),
             },
+            _ if demand.per_pod.is_some() => format!(
+                "{gpus} {} in {}",
+                cards_wanted(demand, gpus),
+                counted(gpus / demand.gpus.step, "pod")
+            ),
             (_, 1) => format!("{gpus} {} on one node", cards_wanted(demand, gpus)),
             _ => format!("{gpus} {} on {count} nodes", cards_wanted(demand, gpus)),
         };
         if count > 1 && demand.within < Within::Region {
             text += &format!(" in one {}", demand.within);
         }
-        let cpus = (demand.cpus.0 > 0).then(|| format!("{} CPUs", demand.cpus));
+        let cpus = (demand.cpus.0 > 0).then(|| {
+            format!("{} CPU{}", demand.cpus, if demand.cpus.0 == 1000 { "" } else { "s" })
+        });
         let memory = (demand.memory.0 > 0).then(|| format!("{} of memory", demand.memory));
         let extras: Vec<String> = cpus.into_iter().chain(memory).collect();
         if !extras.is_empty() {
-            let each = if count > 1 { " on each" } else { "" };
+            let each = match demand.per_pod {
+                Some(_) => " for each pod",
+                None if count > 1 => " on each",
+                None => "",
+            };
             text += &format!(" with {}{each}", extras.join(" and "));
         }
         text

@@ -3,6 +3,7 @@
 mod assignments;
 mod census;
 mod course;
+mod hosts;
 mod job;
 mod list;
 mod misfit;

@@ -48,8 +48,10 @@ impl State {
             portions: Vec::new(),
             mig: stays_in_mig_mode(gpu),
             quarantine: node.quarantined.get(&gpu.uuid).cloned(),
+            foreign: false,
         };
         let mut gpus: Vec<GpuView> = info.gpus.iter().map(idle).collect();
+        node.foreign().iter().for_each(|gpu| gpus[usize::from(gpu)].foreign = true);
         let mut jobs = Vec::new();
         for (id, rank) in &node.usage.members {
             let member = self.job(*id).current().map(|attempt| attempt.member(*rank));

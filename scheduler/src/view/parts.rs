@@ -69,14 +69,20 @@ let slots = counted(card.free_slots(), "free slot");
     /// A sentence to add on the cards that the job cannot have for their state, if there are any.
     pub(super) fn cards_set_aside(&self, demand: &Demand) -> String {
         let domains = domains(self, demand);
-        let (mut quarantined, mut sliced) = (0, 0);
+        let (mut quarantined, mut sliced, mut foreign) = (0, 0, 0);
         for domain in domains.iter().filter(|domain| domain.tier > 0 && demand.wants_gpus()) {
             for node in domain.with_size(0).flatten().map(|name| self.node(name)) {
                 let (all, healthy) = (
                     node.info.gpus.iter().filter(|gpu| gpu.model == domain.model),
                     node.healthy(domain.model).len(),
                 );
-                quarantined += all.count() as u32 - healthy;
+                let taken = node
+                    .foreign()
+                    .iter()
+                    .filter(|gpu| node.gpu(*gpu).model == domain.model)
+                    .count() as u32;
+                foreign += taken;
+                quarantined += all.count() as u32 - healthy - taken;
                 sliced += healthy - node.cards(domain.model).len();
             }
         }
@@ -86,7 +92,8 @@ let slots = counted(card.free_slots(), "free slot");
         let quarantined = (quarantined > 0).then(|| are(quarantined) + " quarantined.");
         let sliced = (sliced > 0 && demand.part.is_none())
             .then(|| are(sliced) + " in MIG mode, for slices only.");
-        quarantined.into_iter().chain(sliced).collect()
+        let foreign = (foreign > 0).then(|| are(foreign) + " held by other schedulers' pods.");
+        quarantined.into_iter().chain(sliced).chain(foreign).collect()
     }
 
     /// What is free, and why it will not do.

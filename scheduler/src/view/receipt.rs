@@ -32,7 +32,7 @@ pub(super) fn add_attempt(receipt: &mut Receipt, attempt: &Attempt, now: Timesta
         attempt.outcome(),
         Some(AttemptOutcome::Interrupted(_) | AttemptOutcome::Failed { .. })
     );
-    let kept = if is_lost {
+    let kept = if is_lost && !attempt.was_carried_on() {
         attempt.saved_at.unwrap_or(working).clamp(working, stopping)
     } else {
         stopping

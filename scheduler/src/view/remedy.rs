@@ -33,8 +33,10 @@ impl State {
             relaxed("with less `memory`", &|d| d.memory = ByteSize(0)),
         ];
         let largest = self.supplies().values().map(|supply| supply.node_size).max().unwrap_or(0);
-        let split =
-            (1..=largest.min(gpus)).rev().filter(|each| gpus % each == 0).find_map(|each| {
+        let split = (1..=largest.min(gpus))
+            .rev()
+            .filter(|each| gpus % each == 0 && demand.per_pod.is_none())
+            .find_map(|each| {
                 relaxed(&format!("with `gpus_per_node: {each}`"), &|d| d.per_node = Some(each))
             });
         let least = demand.gpus.step;

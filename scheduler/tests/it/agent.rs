@@ -200,6 +200,7 @@ pub(crate) fn hardware(gpus: u16, words: &mut Words) -> NodeInfo {
         memory: words.option("memory").unwrap_or(ByteSize(512 << 30)),
         gpus: (0..gpus).zip(models.split(',').cycle()).map(gpu).collect(),
         containers: words.flag("containers"),
+        kubernetes: words.option("kube").map(|cluster| crate::kubernetes::node(cluster, words)),
         simulated: true,
         version: "test".into(),
         ..NodeInfo::default()

@@ -27,8 +27,10 @@ pub(crate) fn nothing_is_given_out_twice(state: &State) {
                 }
                 assert!(*milli <= if *slots == 0 { 1000 } else { 0 }, "{gpu} is given out twice");
             }
-            cpus += member.spec.cpus.0;
-            memory += member.spec.memory.0;
+            let pods =
+                member.spec.workload().map_or(1, |it| member.gpus.len() as u32 / it.gpus_per_pod);
+            cpus += member.spec.cpus.0 * u64::from(pods);
+            memory += member.spec.memory.0 * u64::from(pods);
         }
         assert!(cpus <= node.cpus.0 && memory <= node.memory.0, "{} is overfull", node.name);
         let owned: BTreeSet<_> = owned.into_keys().collect();
@@ -76,7 +78,11 @@ pub(crate) fn every_wait_is_explained_and_needed(cluster: &Cluster) {
                 .any(|(_, t)| !t.regions.is_empty() || !t.limit.0.is_empty());
             let mut able = unheld.clone();
             able.retain(|node| {
-                job.spec.image.is_none() || cluster.agents[&node.name].join.info.containers
+                // What suits a Kubernetes node is shown by the scripts that have one.
+                let info = &cluster.agents[&node.name].join.info;
+                (job.spec.image.is_none() || info.containers)
+                    && info.kubernetes.is_none()
+                    && job.spec.kubernetes.is_none()
             });
             let fits = job.spec.mig.is_none() && plainly_fits(&job.spec, gpus, &able);
             assert!(is_bound || !fits, "job {} fits, yet {why:?}", job.id);

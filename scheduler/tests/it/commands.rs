@@ -4,7 +4,7 @@
 //! |---|---|
 //! | `nodes 2x8 [HARDWARE]` | two nodes of eight GPUs join, named `n1`, `n2`, ... |
 //! | `replace NODE 8 [HARDWARE]` | another machine joins under the name |
-//! | `rejoin NODE [address=]` | the agent restarts, and keeps its jobs |
+//! | `rejoin NODE [address=] [kube=...]` | the agent restarts, and keeps its jobs |
 //! | `drain NODE [30s]`, `notice NODE 30s`, `uncordon NODE`, `remove NODE` | as an operator would |
 //! | `cut NODE`, `silent NODE`, `hear NODE` | its link breaks; its lease runs out too; it is back |
 //! | `leases-over` | the leader has waited out the members that are cut off |
@@ -27,7 +27,7 @@
 //! | `why JOB`, `status JOB`, `usage` | what a user is shown |
 //!
 //! Those for policies, resizing and moving are in [`crate::elastic`], and those for tenants and
-//! shared cards in [`crate::sharing`].
+//! shared cards in [`crate::sharing`]. [`crate::kubernetes`] has the words for a bridge's nodes.
 //!
 //! `HARDWARE` is any of `model=h100,a100` (dealt out in turn), `region=`, `zone=`, `rack=`, `spot`,
 //! `containers`, `cpus=`, `memory=`, `address=`, `nvlink=4` (GPUs to an island) and `mig=switch|on|1g.10gb@0,...`.
@@ -68,7 +68,7 @@ impl Cluster {
                 let (node, gpus) = (words.next(), words.next());
                 self.boot(node, hardware(gpus, words))?;
             }
-            "rejoin" => self.rejoin(words.next(), words.option("address"))?,
+            "rejoin" => self.rejoin(words)?,
             "drain" => {
                 self.tell(Input::Drain { node: words.next(), within: words.maybe_next() })?
             }
@@ -168,13 +168,18 @@ impl Cluster {
         let fresh = Uuid::from_u128(self.state.head().seq.into());
         let incarnation = Incarnation { disk: fresh, boot: fresh };
         self.agents.insert(node.clone(), Agent::new(Join { cluster: None, incarnation, info }));
-        self.rejoin(node, None)
+        self.rejoin(&mut Words::new(node.as_str()))
     }
 
-    fn rejoin(&mut self, node: NodeName, address: Option<String>) -> Result<(), ApiError> {
+    fn rejoin(&mut self, words: &mut Words) -> Result<(), ApiError> {
+        let node: NodeName = words.next();
         let agent = self.agent(&node);
         agent.connected = true;
-        address.into_iter().for_each(|address| agent.join.info.address = address);
+        let info = &mut agent.join.info;
+        info.address = words.option("address").unwrap_or(info.address.clone());
+        if let Some(cluster) = words.option("kube") {
+            info.kubernetes = Some(crate::kubernetes::node(cluster, words));
+        }
         let join = agent.join.clone();
         self.tell(Input::Join { node, join })
     }

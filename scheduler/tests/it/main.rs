@@ -6,6 +6,7 @@ mod checks;
 mod cluster;
 mod commands;
 mod elastic;
+mod kubernetes;
 mod moves;
 mod policies;
 mod queueing;

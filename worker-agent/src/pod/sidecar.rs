@@ -356,7 +356,9 @@ fn believed(mut report: MemberReport) -> MemberReport {
                 exit.status = ExitStatus::NodeFault("its pod was deleted".into());
             }
         }
-        ExitStatus::CheckpointDamaged(_) | ExitStatus::NeighbourOverran(_) => {
+        ExitStatus::CheckpointDamaged(_)
+        | ExitStatus::NeighbourOverran(_)
+        | ExitStatus::CarriedOn => {
             exit.status = ExitStatus::CannotStart("it overwrote its supervisor's record".into());
         }
         ExitStatus::Code(_)
