@@ -10,9 +10,22 @@ _list:
 build:
     cargo build --locked --package godwit
 
-# Run every test, doctests included; arguments go to cargo test
-test *args: _nats-server _environments
+# Run every test but the slow ones
+test: test-rust (test-kubernetes "-m" "not slow") (test-deploy "-m" "not slow")
+
+# Run the Rust tests, doctests included; arguments go to cargo test
+test-rust *args: _nats-server _environments
     cargo test --locked --workspace --no-fail-fast "$@"
+
+# Test godwit-kube and the chart on a real API server; arguments go to pytest
+test-kubernetes *args: _nats-server _environments
+    cargo build --locked --workspace --bins --examples
+    "$GODWIT_TOOLS/envs/kubernetes/bin/python" -Bm pytest integrations/kubernetes/tests "$@"
+
+# Test what deploy/ holds; arguments go to pytest
+test-deploy *args: _nats-server _environments
+    cargo build --locked --workspace --bins --examples
+    "$GODWIT_TOOLS/envs/kubernetes/bin/python" -Bm pytest deploy/tests "$@"
 
 # Test only the crates without I/O, for the inner loop
 quick *args:
@@ -79,6 +92,11 @@ dashboard-speed godwit="": _nats-server _browser
 dashboard-picture: build _nats-server _browser
     PYTHONPATH=scripts "$GODWIT_TOOLS/envs/clients/bin/python" -Bm dashboard.picture "$(scripts/target-dir.sh)/debug/godwit" docs/dashboard.png
 
+# Check discovery, sharing and migration on this machine's real GPU; python3 needs PyTorch with CUDA
+gpu-check godwit="" *checks: _nats-server
+    [ -n "$1" ] || cargo build --locked --release --package godwit
+    python3 -B scripts/gpu_check.py "${1:-$(scripts/target-dir.sh)/release/godwit}" "${@:2}"
+
 # Fuzz the decoders and parsers: [SECONDS [TARGET...]], 30 s for each by default
 fuzz *args:
     scripts/fuzz.sh "$@"
@@ -87,8 +105,8 @@ fuzz *args:
 dist:
     scripts/dist.sh dist
 
-# Test with elastic Horovod and Airflow; run the demo from the crates, a git install and the release archive
-test-slow: _nats-server
+# Test with a real kubelet, Compose, systemd, elastic Horovod and Airflow, and from each kind of package
+test-slow: (test-kubernetes "-m" "slow") (test-deploy "-m" "slow")
     scripts/install-env.sh horovod
     cargo test --locked --package godwit --test it -- --ignored live::
     scripts/install-env.sh airflow
@@ -107,4 +125,5 @@ _environments: _browser
     @scripts/install-tool.sh promtool
     @scripts/install-env.sh s3
     @scripts/install-env.sh pytorch
+    @scripts/install-env.sh kubernetes
     @scripts/install-env.sh clients

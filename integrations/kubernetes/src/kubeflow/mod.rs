@@ -1,0 +1,331 @@
+//! Kubeflow's objects, as Godwit's jobs. Their operators make the pods, and the bridge binds them.
+//!
+//! | module | its job |
+//! |---|---|
+//! | `admission` | submits an object's job, or makes a job's object |
+//! | `order` | gathers what the leader wants of a job |
+//! | `record` | keeps on the object what has been done with it |
+//! | `course` | starts, resizes and stops it |
+//! | `binding`, `seating` | put its pods on nodes |
+//! | `output` | hears of its progress |
+//! | `events` | tells its owner |
+//! | `orphans` | clears up after a deleted one |
+
+mod admission;
+mod binding;
+mod course;
+mod events;
+mod order;
+mod orphans;
+mod output;
+mod record;
+mod seating;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use godwit_bus::CallError;
+use godwit_events::api::{ErrorCode, JobState, WaitReason, Why};
+use godwit_events::{ExitStatus, JobRef};
+use godwit_kubeflow::Gang;
+use tokio::time::Instant;
+
+use self::admission::{is_for, read_whole, tenant_of};
+use self::course::Course;
+use self::events::{Events, Reason};
+use self::order::Order;
+use self::orphans::Orphans;
+use self::output::Listener;
+use self::record::{Record, Stage};
+use crate::bridge::Bridge;
+use crate::cluster::{Complaint, Object, Phase, Pod, Trouble, View};
+use crate::nodes::{Duties, Reports, exit_of};
+
+/// The most of a pass that goes to jobs that have no place, so that they delay no other.
+const TIME_FOR_THE_QUEUE: Duration = Duration::from_millis(500);
+const ASK_WHY_EVERY: Duration = Duration::from_secs(2);
+/// A refused object is tried again when it changes, and this often, as its namespace or runtime may have.
+const RECONSIDER_EVERY: Duration = Duration::from_secs(10);
+
+pub(crate) struct Kubeflow {
+    bridge: Arc<Bridge>,
+    events: Events,
+    orphans: Orphans,
+    /// By uid.
+    notes: HashMap<String, Notes>,
+    complaint: Complaint,
+}
+
+/// What is remembered of an object only to spare requests.
+#[derive(Default)]
+struct Notes {
+    gang: Option<Gang>,
+    listener: Option<Listener>,
+    /// When the leader was last asked about it, and the object's version then.
+    asked: Option<(Instant, String)>,
+    is_moving: bool,
+    complaint: Complaint,
+}
+
+impl Kubeflow {
+    pub(crate) fn new(bridge: &Arc<Bridge>) -> Self {
+        let (orphans, notes, complaint) = Default::default();
+        Self { bridge: Arc::clone(bridge), events: Events::new(bridge), orphans, notes, complaint }
+    }
+
+    pub(crate) async fn pass(&mut self, view: &View, duties: &Duties) -> Reports {
+        self.notes.retain(|uid, _| view.objects.contains_key(uid));
+        self.events.forget_the_deleted(view);
+        let pods = pods_by_namespace(view, &self.bridge.settings.scheduler_name);
+        let pods_of = |object: &Object| -> Vec<&Pod> {
+            let near = pods.get(object.namespace.as_str()).into_iter().flatten();
+            near.copied().filter(|pod| object.owns(pod)).collect()
+        };
+        let objects = view.objects.values().filter(|object| !object.is_being_deleted());
+        let mut objects: Vec<(&Object, Option<Record>)> =
+            objects.map(|it| (&**it, self.record_on(it))).collect();
+
+        let mut reports = Reports::new();
+        for (job, order) in &Order::all(duties) {
+            let is_it = |(object, record): &(&Object, Option<Record>)| {
+                record.iter().all(|record| record.job == *job) && is_for(view, order, object)
+            };
+            let stepped =
+                match objects.iter().position(is_it).map(|index| objects.swap_remove(index)) {
+                    Some((object, record)) => {
+                        self.run(view, order, object, record, pods_of(object)).await
+                    }
+                    None => self.do_without(view, order).await,
+                };
+            match stepped {
+                Ok(more) => reports.extend(more),
+                Err(Trouble::Refused(why)) => {
+                    reports
+                        .extend(order.report(false, Some(exit_of(ExitStatus::CannotStart(why)))));
+                }
+                Err(Trouble::Passing(why)) => {
+                    self.complaint.make(format!("job {job} is held up: {why}"))
+                }
+                Err(Trouble::Stale) => {}
+            }
+        }
+
+        // Those that have waited longest for a look come first, and new ones in order of arrival.
+        objects.sort_by_cached_key(|(object, _)| {
+            let asked = self.notes.get(&object.uid).and_then(|notes| Some(notes.asked.as_ref()?.0));
+            (
+                asked,
+                object.at(&["metadata", "creationTimestamp"]).as_str(),
+                object.version().parse::<u64>().ok(),
+            )
+        });
+        let until = Instant::now() + TIME_FOR_THE_QUEUE;
+        for (object, record) in objects {
+            let may_ask = Instant::now() < until;
+            let stepped = match record {
+                Some(record) => self.wait(view, object, &record, pods_of(object), may_ask).await,
+                None if may_ask && !object.has_verdict() => self.admit(view, object).await,
+                None => Ok(()),
+            };
+            if let Err(Trouble::Refused(why) | Trouble::Passing(why)) = stepped {
+                self.notes_on(object).complaint.make(format!("{object} is held up: {why}"));
+            }
+        }
+        if let Err(trouble) = self.orphans.sweep(&self.bridge, view).await {
+            self.complaint.make(format!("cannot clear up after deleted objects: {trouble}"));
+        }
+        reports
+    }
+
+    fn notes_on(&mut self, object: &Object) -> &mut Notes {
+        self.notes.entry(object.uid.clone()).or_default()
+    }
+
+    /// An unfinished job of another Godwit cluster is submitted again, to this one.
+    fn record_on(&self, object: &Object) -> Option<Record> {
+        let is_ours = |record: &Record| {
+            record.cluster.zip(self.bridge.board.cluster()).is_none_or(|(a, b)| a == b)
+        };
+        Record::on(object).filter(|record| record.stage == Stage::Ended || is_ours(record))
+    }
+
+    /// Whether it is time to ask the leader about the object again. It notes that this was done.
+    fn is_due(&mut self, object: &Object, every: Duration) -> bool {
+        let asked = &mut self.notes_on(object).asked;
+        let is_due = asked
+            .as_ref()
+            .is_none_or(|(at, version)| at.elapsed() > every || version != object.version());
+        if is_due {
+            *asked = Some((Instant::now(), object.version().into()));
+        }
+        is_due
+    }
+
+    async fn admit(&mut self, view: &View, object: &Object) -> Result<(), Trouble> {
+        if !self.is_due(object, RECONSIDER_EVERY) {
+            return Ok(());
+        }
+        let (job, warnings) = match admission::submit(&self.bridge, view, object).await {
+            Ok(submitted) => submitted,
+            Err(Trouble::Refused(why)) => {
+                return Ok(self.events.say(object, Reason::Refused, why).await);
+            }
+            Err(trouble) => {
+                self.notes_on(object).asked = None;
+                return Err(trouble);
+            }
+        };
+        let tenant = tenant_of(view, &object.namespace)?;
+        self.orphans.note(&object.uid, &tenant, job);
+        self.events
+            .say(object, Reason::Admitted, format!("It is job {job} of the tenant {tenant}."))
+            .await;
+        for warning in warnings {
+            self.events.say(object, Reason::NotHonoured, warning).await;
+        }
+        let record = Record::new(object, self.bridge.board.cluster(), job);
+        self.bridge.server.amend(object, record.fields(object)).await
+    }
+
+    /// For an object whose job has a place.
+    async fn run<'a>(
+        &mut self,
+        view: &'a View,
+        order: &Order<'a>,
+        object: &'a Object,
+        record: Option<Record>,
+        pods: Vec<&'a Pod>,
+    ) -> Result<Reports, Trouble> {
+        let (bridge, member) = (&self.bridge, order.first());
+        self.orphans.note(&object.uid, &member.tenant, member.attempt.job);
+        let record = record
+            .unwrap_or_else(|| Record::new(object, bridge.board.cluster(), member.attempt.job));
+        let notes = self.notes.entry(object.uid.clone()).or_default();
+        (notes.asked, notes.is_moving) = (None, true);
+        let gang = match &mut notes.gang {
+            Some(gang) => gang,
+            unread => {
+                unread.insert(read_whole(bridge, &object.body, &object.namespace).await?.gang)
+            }
+        };
+        let lead = pods.first().filter(|pod| pod.phase != Phase::Pending);
+        if let Some(lead) =
+            lead.filter(|lead| notes.listener.as_ref().is_none_or(|it| it.pod != lead.uid))
+        {
+            notes.listener = Some(Listener::start(bridge, lead));
+        }
+        let mut course =
+            Course { bridge, view, events: &mut self.events, object, record: &record, pods };
+        let mut reports = course.follow(order, gang).await?;
+        if record.attempt != member.attempt.number {
+            notes.listener.take_if(|_| record.is_suspended());
+        } else if let Some((listener, (_, report))) =
+            notes.listener.as_mut().zip(reports.first_mut())
+        {
+            listener.add_to(report, member, gang.total_steps);
+        }
+        Ok(reports)
+    }
+
+    /// For a job that has a place, and no object.
+    async fn do_without(&mut self, view: &View, order: &Order<'_>) -> Result<Reports, Trouble> {
+        let member = order.first();
+        match &order.workload.manifest {
+            _ if order.stop.is_some() => {
+                return Ok(order.report(false, Some(exit_of(ExitStatus::NotRun))));
+            }
+            Some(manifest) if !member.started => {
+                admission::create(&self.bridge, view, order, manifest).await?
+            }
+            None if order
+                .workload
+                .uid
+                .iter()
+                .any(|uid| view.objects.get(uid).is_some_and(|it| !it.is_being_deleted())) =>
+            {
+                return Err(Trouble::Refused("its object belongs to another job or tenant".into()));
+            }
+            None if orphans::exists(&self.bridge, order.workload).await? => {}
+            _ => orphans::cancel(&self.bridge, &member.tenant, member.attempt.job).await?,
+        }
+        Ok(Reports::new())
+    }
+
+    /// For an object whose job has no place.
+    async fn wait<'a>(
+        &mut self,
+        view: &'a View,
+        object: &'a Object,
+        record: &'a Record,
+        pods: Vec<&'a Pod>,
+        may_ask: bool,
+    ) -> Result<(), Trouble> {
+        if record.stage != Stage::Ended && may_ask && self.is_due(object, ASK_WHY_EVERY) {
+            self.ask_why(view, object, record).await?;
+        }
+        let notes = self.notes.entry(object.uid.clone()).or_default();
+        notes.listener.take_if(|_| record.is_suspended() || object.has_verdict());
+        let mut course =
+            Course { bridge: &self.bridge, view, events: &mut self.events, object, record, pods };
+        course.rest(notes.is_moving).await
+    }
+
+    /// Tells the owner why the job waits, or how it has ended.
+    async fn ask_why(
+        &mut self,
+        view: &View,
+        object: &Object,
+        record: &Record,
+    ) -> Result<(), Trouble> {
+        let tenant = tenant_of(view, &object.namespace)?;
+        self.orphans.note(&object.uid, &tenant, record.job);
+        let (state, reason, why) =
+            match self.bridge.client(&tenant).call(&Why { job: JobRef::Id(record.job) }).await {
+                Ok(answer) => {
+                    (answer.state, answer.reason, without_time_waited(answer.lines.join(" ")))
+                }
+                Err(CallError::Refused(error)) if error.code == ErrorCode::NotFound => (
+                    JobState::Failed,
+                    None,
+                    format!("The tenant {tenant} has no job {}.", record.job),
+                ),
+                Err(error) => return Err(error.into()),
+            };
+        self.notes_on(object).is_moving =
+            state == JobState::Running || reason == Some(WaitReason::Moving);
+        match state {
+            JobState::Pending | JobState::Suspended => {
+                return Ok(self.events.say(object, Reason::Waiting, why).await);
+            }
+            JobState::Running => return Ok(()),
+            JobState::Cancelled if record.is_made => {
+                return self.bridge.server.delete_object(object).await;
+            }
+            JobState::Cancelled => self.events.say(object, Reason::Cancelled, why).await,
+            JobState::Failed => self.events.say(object, Reason::Failed, why).await,
+            JobState::Succeeded => {}
+        }
+        self.bridge.server.amend(object, record.at(Stage::Ended).fields(object)).await?;
+        Err(Trouble::Stale)
+    }
+}
+
+/// Those that the bridge is to bind, each namespace's in order of precedence.
+fn pods_by_namespace<'v>(view: &'v View, scheduler: &str) -> HashMap<&'v str, Vec<&'v Pod>> {
+    let mut pods = HashMap::<&str, Vec<&Pod>>::new();
+    for pod in view.pods.values().filter(|pod| pod.scheduler == scheduler) {
+        pods.entry(&pod.namespace).or_default().push(pod);
+    }
+    pods.values_mut().for_each(|pods| pods.sort_by(|a, b| a.precedence().cmp(&b.precedence())));
+    pods
+}
+
+/// An event is made whenever the text changes.
+fn without_time_waited(why: String) -> String {
+    let rest = why.strip_prefix("Waiting ").and_then(|text| text.split_once(". "));
+    match rest.filter(|(time, _)| time.starts_with(|c: char| c.is_ascii_digit())) {
+        Some((_, rest)) => rest.into(),
+        None => why,
+    }
+}
