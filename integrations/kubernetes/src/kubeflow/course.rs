@@ -17,12 +17,14 @@ use crate::bridge::Bridge;
 use crate::cluster::{Object, Phase, Pod, Trouble, View};
 use crate::nodes::{Reports, exit_of, is_going};
 
-/// An operator that sees a pod go before it has seen the suspension counts that as a failure. One
-/// that knows no `suspend` gets this long, and then the bridge deletes the pods itself.
-const OPERATOR_PATIENCE: Duration = Duration::from_secs(3);
+/// An operator that sees a pod go before it has seen the suspension counts that as a failure. So it
+/// gets this long to delete the pods, and then the bridge does. Only old MPIJobs know no `suspend`.
+const OPERATOR_PATIENCE: Duration = Duration::from_secs(60);
 /// Beyond the pods' grace, how long a verdict may still be the echo of a resize.
 const ECHO: Duration = Duration::from_secs(10);
 
+/// Or this long, if the deadline is as near. A TrainJob is never hurried, as its failure is final.
+const LAST_CALL: Duration = Duration::from_secs(3);
 const TERM: i32 = 15;
 
 pub(super) struct Course<'a> {
@@ -58,6 +60,13 @@ impl<'a> Course<'a> {
                 order.report(true, Some(Exit { finished: true, ..exit_of(ExitStatus::Code(0)) }))
             );
         }
+        if order.stop.is_none() && self.has_echo(order) {
+            // While a worker is still ending, the operator would only say it again.
+            if !self.pods.iter().any(|pod| pod.is_leaving()) {
+                self.bridge.server.clear_verdict(self.object).await?;
+            }
+            return Ok(Reports::new());
+        }
         match (&self.record.stage, order.stop) {
             (Stage::Resizing, Some((_, deadline))) if is_begun => {
                 self.evacuate(Some(deadline)).await?;
@@ -90,6 +99,15 @@ impl<'a> Course<'a> {
             && (!may_be_echo || self.pods.iter().any(is_done))
     }
 
+    /// Whether its operator has ended it over workers that were told to go, while the others run on.
+    fn has_echo(&self, order: &Order<'a>) -> bool {
+        self.object.has_verdict()
+            && self.record.is_shaken()
+            && !self.record.is_suspended()
+            && self.pods.iter().all(|pod| pod.is_leaving() || !pod.has_ended())
+            && self.carry(&Seating::of(order, &self.pods).seated)
+    }
+
     pub(super) async fn write(&self, record: &Record) -> Step<()> {
         self.bridge.server.amend(self.object, record.fields(self.object)).await
     }
@@ -107,6 +125,10 @@ impl<'a> Course<'a> {
         if runs_on {
             record = record.shaken_for(order.workload.grace.as_duration() + ECHO);
         } else if self.pods.iter().any(|pod| pod.node.is_some()) || self.object.has_verdict() {
+            if self.record.stage == Stage::Resizing {
+                let why = "Too few of its pods could run on, so it starts afresh.";
+                self.events.say(self.object, Reason::Stopping, why.into()).await;
+            }
             let is_clear = self.halt(Stage::Waiting, None).await?;
             return match self.object.kind {
                 _ if !is_clear || !self.object.has_verdict() => Ok(Reports::new()),
@@ -218,7 +240,11 @@ impl<'a> Course<'a> {
             return self.write(&self.record.at(stage)).await.map(|()| false);
         }
         let bound = || self.pods.iter().copied().filter(|pod| pod.node.is_some());
-        let is_late = !heeds || self.record.age() > OPERATOR_PATIENCE;
+        let is_near = deadline.is_some_and(|deadline| deadline - Instant::now() < LAST_CALL);
+        let is_late = !heeds
+            || !self.object.is_suspended()
+            || self.record.age() > OPERATOR_PATIENCE
+            || (is_near && self.object.kind != Kind::Train && self.record.age() > LAST_CALL);
         self.delete(bound().filter(|pod| is_late || pod.is_leaving()), deadline).await?;
         Ok(bound().next().is_none())
     }

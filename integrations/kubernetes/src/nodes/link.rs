@@ -254,8 +254,10 @@ impl Link {
             (posted.to_vec(), self.outlook.warning(&self.host))
         };
         let kind = std::mem::discriminant(&warning);
+        let pause =
+            if self.deleted.is_some() { self.heartbeat.min(FAREWELL / 10) } else { self.heartbeat };
         let is_said = |(at, said, warned): &(Instant, _, _)| {
-            at.elapsed() + LOOK_EVERY < self.heartbeat && *said == members && *warned == kind
+            at.elapsed() + LOOK_EVERY < pause && *said == members && *warned == kind
         };
         if self.last_report.as_ref().is_some_and(is_said) {
             return None;
