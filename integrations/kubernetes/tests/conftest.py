@@ -7,7 +7,7 @@ import pytest
 from rig.control_plane import ControlPlane
 from rig.godwit import Godwit
 from rig.installation import JOB_KINDS, Crds, install_rbac
-from rig.processes import REPOSITORY, output
+from rig.processes import PATIENCE_S, REPOSITORY, output
 from rig.scene import Scene
 
 LOG_LINES = 60
@@ -19,6 +19,13 @@ def pytest_addoption(parser):
         type=lambda text: Path(text).resolve(strict=True),
         metavar="FOLDER",
         help="use the real CRDs in its crds folders, and try every job manifest in it",
+    )
+    parser.addoption(
+        "--patience",
+        type=int,
+        default=PATIENCE_S,
+        metavar="SECONDS",
+        help="how long a test waits for the bridge to act",
     )
 
 
@@ -61,7 +68,8 @@ def scene(request, binaries, plane, crds, bridge_kubeconfig, tmp_path):
     for kind, api_version in (JOB_KINDS | {"MPIJob": f"kubeflow.org/{mpi}"}).items():
         crds.serve(kind, api_version)
     godwit = Godwit(binaries, tmp_path, *marked("node_timeout", "5m"))
-    with Scene(plane, crds, bridge_kubeconfig, godwit) as scene:
+    patience_s = request.config.getoption("patience")
+    with Scene(plane, crds, bridge_kubeconfig, godwit, patience_s) as scene:
         scene.start(*marked("bridge"))
         yield scene
 

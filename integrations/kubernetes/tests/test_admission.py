@@ -52,7 +52,7 @@ def test_a_namespace_is_a_tenant_whose_quota_holds(scene):
     first.running(2)
     second = scene.apply(pytorch("train"), other, "vision")
     assert "vision" in second.event("Waiting", "limit")
-    scene.apply(pytorch("huge", 3), one).event("Refused", "limit")
+    scene.apply(pytorch("huge", 3), one).event("Refused", "more than tenant vision may have")
     stranger = scene.add_namespace()
     scene.apply(pytorch("train"), stranger).event("Refused", stranger)
     unlabelled = scene.apply(pytorch("train"))

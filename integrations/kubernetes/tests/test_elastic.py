@@ -46,9 +46,9 @@ def test_losing_a_worker_in_the_middle_keeps_the_lower_indexes(scene, make, lose
     victim = next(it for it in workers(before)[1:] if node_of(it) != node_of(before[0]))
 
     getattr(scene, lose)(node_of(victim))
+    assert job.attempt_runs(2)["failures"] == 0
     after = job.running(4, lambda pods: node_of(victim) not in map(node_of, pods))
     assert uids_of(before) - uids_of(after) == {uid_of(victim), uid_of(workers(before)[4])}
-    assert job.attempt_runs(2)["failures"] == 0
     assert not job.has_ended()
 
 
@@ -79,10 +79,10 @@ def test_the_exit_of_a_worker_that_was_told_to_go_does_not_end_the_job(scene, re
     job.attempt_runs(1)
 
     scene.give_notice(node_of(before[1]))
+    assert job.attempt_runs(2)["failures"] == 0
     after = job.running(2, lambda pods: node_of(before[1]) not in map(node_of, pods))
-    assert uid_of(after[0]) == uid_of(before[0])
-    assert job.status_when(lambda it: it["attempts"][-1]["gpus"] == 2)["state"] == "running"
     assert not job.has_ended()
+    assert uid_of(after[0]) == uid_of(before[0])
 
 
 @kinds(slow=[elastic_pytorch, elastic_mpi_v1, elastic_mpi_v2])

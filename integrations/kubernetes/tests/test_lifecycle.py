@@ -1,5 +1,7 @@
 """A rigid job of each kind, from its admission to its end."""
 
+from datetime import datetime
+
 import pytest
 from rig.job import nodes_of, uids_of
 from rig.manifests import CAN_SAVE, kinds, mpi_v1, mpi_v2, pod, pytorch, tensorflow, train
@@ -30,8 +32,10 @@ def test_it_is_admitted_bound_moved_off_a_reclaimed_node_and_completed(scene, ma
     second = job.running(4, lambda pods: not uids_of(pods) & uids_of(first))
     assert nodes_of(second) == ["a", "a", "c", "c"]
     assert "b" not in map(node_of, second)
+    deadline = datetime.fromisoformat(scene.node_becomes("reclaiming", "b")["deadline"])
     scene.lose_node("b")
-    scene.godwit.node_when("b", lambda node: node["state"] == "reclaimed")
+    scene.node_becomes("reclaimed", "b")
+    assert datetime.now(deadline.tzinfo) < deadline
     job.attempt_runs(2)
 
     job.exit(0)
@@ -95,7 +99,7 @@ def test_deleting_the_object_cancels_the_job_whether_it_runs_or_waits(scene):
         job.becomes("cancelled")
     runs.gone()
     assert not waits.ever_bound()
-    scene.godwit.node_when("a", lambda node: not node["jobs"])
+    assert not scene.node_becomes("ready", "a")["jobs"]
 
 
 def test_cancelling_suspends_the_object_and_a_new_one_of_its_name_is_a_new_job(scene):

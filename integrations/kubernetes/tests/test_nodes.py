@@ -6,33 +6,29 @@ from rig.manifests import CAN_SAVE, pod, pytorch
 from rig.objects import is_deleted
 
 
-def state(name):
-    return lambda node: node["state"] == name
-
-
 def test_nodes_are_described_and_followed(scene):
     place = {"region": "east", "zone": "east-1", "rack": "r7"}
     labels = {f"topology.kubernetes.io/{key}": value for key, value in place.items()}
     scene.add_node("no-gpus", gpus=0)
     scene.add_node("gpu.example", 4, labels | {"karpenter.sh/capacity-type": "spot"}, cpu="7500m")
-    node = scene.godwit.node_when("gpu-example")
+    node = scene.node_becomes("ready", "gpu-example")
     assert {key: node[key] for key in place} == place
     assert (node["spot"], node["address"], node["cpus"]) == (True, "127.0.0.1", 7.5)
     assert ["h100" in gpu["model"] for gpu in node["gpus"]] == [True] * 4
     assert [node["name"] for node in scene.godwit.json("nodes")] == ["gpu-example"]
 
     scene.change_node("gpu.example", unschedulable=True)
-    scene.godwit.node_when("gpu-example", state("drained"))
+    scene.node_becomes("drained", "gpu-example")
     scene.change_node("gpu.example", unschedulable=False)
     scene.ready("gpu-example")
     scene.give_notice("gpu.example")
-    assert scene.godwit.node_when("gpu-example", state("reclaiming"))["deadline"]
+    assert scene.node_becomes("reclaiming", "gpu-example")["deadline"]
     scene.change_node("gpu.example", taints=None)
     scene.ready("gpu-example")
 
     assert nodes_of(scene.apply(pytorch("train")).running(2)) == ["gpu.example"] * 2
     scene.lose_node("gpu.example")
-    scene.godwit.node_when("gpu-example", state("reclaimed"))
+    scene.node_becomes("reclaimed", "gpu-example")
 
 
 def test_a_cordon_moves_the_jobs_that_can_save_and_lets_the_others_finish(scene):
@@ -75,7 +71,7 @@ def test_a_node_that_is_not_ready_is_lost_and_its_job_runs_elsewhere(scene):
     scene.kubelet.dead.add("a")
     silent = {"status": {"conditions": [{"type": "Ready", "status": "Unknown"}]}}
     scene.api.patch(scene.nodes["a"], silent, "/status")
-    scene.godwit.node_when("a", state("lost"))
+    scene.node_becomes("lost", "a")
     # Only its own kubelet can say that a pod has ended, and until then the name is taken.
     scene.kubelet.dead.discard("a")
     job.running(2, lambda pods: nodes_of(pods) == ["b", "b"])

@@ -11,7 +11,7 @@ from rig.manifests import elastic_pytorch, pytorch
 from rig.objects import is_deleted
 
 # Longer than the Lease.
-OUTAGE_S = 8
+NODE_TIMEOUT_S = 15
 
 
 def assert_undisturbed(job, pods):
@@ -143,6 +143,7 @@ def test_a_leader_that_wakes_after_a_takeover_does_no_harm(scene):
 
 
 @pytest.mark.slow
+@pytest.mark.node_timeout(f"{NODE_TIMEOUT_S}s")
 def test_running_jobs_ride_out_an_outage_of_the_api_server(scene):
     scene.add_nodes("a", gpus=4)
     job, unwanted = scene.apply(pytorch("train")), scene.apply(pytorch("unwanted"))
@@ -153,7 +154,7 @@ def test_running_jobs_ride_out_an_outage_of_the_api_server(scene):
 
     with scene.plane.outage():
         unwanted.ask("cancel")
-        time.sleep(OUTAGE_S)
+        time.sleep(NODE_TIMEOUT_S + 1)
     unwanted.becomes("cancelled")
     waits.running(2)
     assert_undisturbed(job, pods)
@@ -161,15 +162,16 @@ def test_running_jobs_ride_out_an_outage_of_the_api_server(scene):
 
 
 @pytest.mark.slow
-@pytest.mark.node_timeout("10s")
-def test_a_gang_runs_again_after_an_outage_that_outlasts_its_nodes(scene):
+@pytest.mark.node_timeout(f"{NODE_TIMEOUT_S}s")
+def test_a_gang_runs_again_when_the_bridge_was_away_for_so_long_that_its_nodes_were_lost(scene):
     scene.add_nodes("a", "b")
     job = scene.apply(pytorch("train", 4))
     job.running(4)
     job.attempt_runs(1)
 
-    with scene.plane.outage():
-        scene.godwit.node_when("a", lambda node: node["state"] == "lost")
+    scene.bridge.stop()
+    scene.node_becomes("lost", "a")
+    scene.bridge.start()
     scene.ready("a", "b")
     assert job.status_when(lambda it: it["attempts"][-1]["state"] == "running")["failures"] == 0
     job.running(4)
@@ -199,7 +201,7 @@ def test_an_expired_watch_is_replaced_by_a_fresh_list(scene):
     scene.bridge.send(signal.SIGCONT)
 
     goes.becomes("cancelled")
-    scene.godwit.node_when("b", lambda node: node["state"] == "reclaimed")
+    scene.node_becomes("reclaimed", "b")
     comes.event("Waiting")
     assert not comes.ever_bound()
     scene.kubelet.exit(foreign, 0)

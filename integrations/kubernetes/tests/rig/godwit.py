@@ -4,7 +4,7 @@ import contextlib
 import json
 import socket
 
-from .processes import PATIENCE_S, Daemon, free_port, output, until
+from .processes import PATIENCE_S, Daemon, free_port, output
 
 # Each look starts a process.
 PAUSE_S = 0.2
@@ -58,12 +58,6 @@ class Godwit(contextlib.ExitStack):
 
     def json(self, *args):
         return json.loads(self.ask(*args, "--json"))
-
-    def node_when(self, name, holds=lambda node: node["state"] == "ready"):
-        def look():
-            return next((it for it in self.json("nodes") if it["name"] == name and holds(it)), None)
-
-        return until(f"Godwit's {name} is as expected", look, pause_s=PAUSE_S)
 
     def _start(self, name, *command, **variables):
         daemon = Daemon(self.folder / f"{name}.log", *command, **variables)

@@ -7,6 +7,7 @@ import json
 from .api import collection, ignoring
 from .bind_gate import bind_gate
 from .checker import Checker
+from .godwit import PAUSE_S
 from .installation import JOB_KINDS, NAMESPACE, create_namespace
 from .job import Job
 from .kubelet import Kubelet
@@ -25,8 +26,9 @@ numbers = itertools.count(1)
 
 
 class Scene(contextlib.ExitStack):
-    def __init__(self, plane, crds, kubeconfig, godwit):
+    def __init__(self, plane, crds, kubeconfig, godwit, patience_s):
         super().__init__()
+        self.patience_s = patience_s
         self.plane = plane
         self.api = plane.api
         self.crds = crds
@@ -65,7 +67,7 @@ class Scene(contextlib.ExitStack):
             assert not (self.mirror.faults + self.checker.overbookings + crashed), self.faults()
             return look()
 
-        return until(what, look_while_sound, pause_s=pause_s)
+        return until(what, look_while_sound, self.patience_s, pause_s)
 
     def add_bridge(self, identity):
         self.bridges.append(self.godwit.start_bridge(self.kubeconfig, identity, *self.bridge_flags))
@@ -107,8 +109,16 @@ class Scene(contextlib.ExitStack):
         self.ready(*names)
 
     def ready(self, *names):
-        for name in names:
-            self.godwit.node_when(name)
+        self.node_becomes("ready", *names)
+
+    def node_becomes(self, state, *names):
+        """Returns the first, as Godwit has it."""
+
+        def look():
+            nodes = {it["name"]: it for it in self.godwit.json("nodes") if it["state"] == state}
+            return nodes.keys() >= set(names) and nodes[names[0]]
+
+        return self.until(f"Godwit has {', '.join(names)} as {state}", look, PAUSE_S)
 
     def change_node(self, name, **spec):
         self.api.patch(self.nodes[name], {"spec": spec})
