@@ -18,8 +18,8 @@ from latency import report
 
 from .site import FIRST, JOBS, PATIENCE_S, SECOND, Job, Site, expect, in_bytes
 
-NOTICES = 4
-STEPS = 1000
+NOTICES = 2
+STEPS = 1200
 
 
 def training(steps: int) -> object:
@@ -101,6 +101,7 @@ def check(site: Site) -> None:
             for part, taken in move(job, attempt, *nodes).items():
                 times[part].append(taken * 1e3)
             nodes.reverse()
+            print(f"moved to {nodes[0]}", flush=True)
         size = in_bytes(job.status()["checkpoints"][-1]["size"])
         lose(site, job, NOTICES + 1, agent)
         found = job.hear("done", NOTICES + 2)

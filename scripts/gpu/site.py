@@ -137,6 +137,6 @@ def running_site(godwit: str, card: Card) -> Iterator[Site]:
                 yield site
         except Skipped:
             raise
-        except Exception:
+        except (Exception, KeyboardInterrupt):
             site.show_logs()
             raise

@@ -1,4 +1,4 @@
-"""Trains a transformer of 100 million weights under torchrun, with NCCL, for $STEPS steps.
+"""Trains a transformer of 25 million weights under torchrun, with NCCL, for $STEPS steps.
 
 Its kernels are deterministic, and its data and dropout come from the GPU's random generator, which
 is saved too. So it ends with the very same weights however often it is resumed.
@@ -17,7 +17,7 @@ import godwit
 STEPS = int(os.environ["STEPS"])
 # How far each attempt gets before the check disturbs it.
 WARM_STEPS = 20
-WIDTH, LAYERS, BATCH, TOKENS = 1024, 8, 16, 256
+WIDTH, LAYERS, BATCH, TOKENS = 1024, 2, 16, 256
 
 
 def transformer() -> nn.Module:
