@@ -29,6 +29,11 @@ def text_of(folder: Path, pattern: str) -> str:
     return "".join(map(Path.read_text, folder.glob(pattern))).strip()
 
 
+def report(what: str, seconds: list[float]) -> None:
+    median, worst = 1e3 * statistics.median(seconds), 1e3 * max(seconds)
+    print(f"{what}: median {median:.0f}, worst {worst:.0f} ms", flush=True)
+
+
 @contextlib.contextmanager
 def large_cluster(godwit: str) -> Iterator[Cluster]:
     with tempfile.TemporaryDirectory() as name, contextlib.ExitStack() as stack:
@@ -63,12 +68,16 @@ def large_cluster(godwit: str) -> Iterator[Cluster]:
         wait_for("seq", 1)
         stack.enter_context(process(sys.executable, "-m", "dashboard.stand_ins", bus, str(NODES)))
         wait_for("nodes", NODES)
+        samples = []
         for number in range(ARRAYS):
             for position, tenant in enumerate(TENANTS):
                 gpus = SIZES[(number + position) % len(SIZES)]
+                began = time.monotonic()
                 cluster.submit(
                     tenant, name=f"sweep-{number}", run="true", gpus=gpus, array=f"1-{TASKS}"
                 )
+                samples.append(time.monotonic() - began)
+        report(f"submit {TASKS} tasks", samples)
         wait_for("gpus_used", 0.98 * 8 * NODES)
         yield cluster
 
@@ -83,10 +92,8 @@ def measure(page: Page, what: str, act: Callable[[int], object], done: str) -> N
         page.evaluate(
             "() => new Promise((drawn) => requestAnimationFrame(() => setTimeout(drawn)))"
         )
-        samples.append((time.monotonic() - began) * 1e3)
-    print(
-        f"{what}: median {statistics.median(samples):.0f}, worst {max(samples):.0f} ms", flush=True
-    )
+        samples.append(time.monotonic() - began)
+    report(what, samples)
 
 
 def measure_all(page: Page, url: str) -> None:
