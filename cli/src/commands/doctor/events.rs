@@ -11,8 +11,8 @@ use crate::config::ClusterFlags;
 /// More than a busy cluster commits while a feed is written to.
 const NOTICEABLE_LAG: u64 = 10_000;
 const MEANWHILE: &str = "Jobs are not affected, and the feeds will catch up.";
-const MEND: &str = "turn on `jetstream` in each NATS server's settings, and check that most of \
-                    the servers run and have free disk; see docs/events.md";
+const MEND: &str = "if JetStream is at fault, turn on `jetstream` in each NATS server's settings, \
+                    and check that most of the servers run and have free disk; see docs/events.md";
 
 pub(super) async fn check(flags: &ClusterFlags, is_node: bool, limit: Span) -> Finding {
     if is_node {

@@ -134,7 +134,8 @@ fn a_submission_waits_out_a_failing_store_and_holds_up_only_its_own_subject() {
     admin.leave(&event("spot", "node.reclaim", json!({"node": "node-1", "within": "1h"})));
     cluster.node_becomes("node-1", NodeState::Reclaiming);
     blue.stream_when("GODWIT_FEED_blue", |feed| outcomes(feed) == ["beside accepted"]);
-    assert!(doctor_says(&cluster, "warning")["message"].to_string().contains("store is failing"));
+    let told = doctor_says(&cluster, "warning")["message"].to_string();
+    assert!(told.contains("waits for the store") && !told.contains("/red"), "{told}");
     assert_eq!(outcomes(&red.level(&cluster, "GODWIT_FEED_red")), ["settled accepted"]);
 
     fs::remove_file(&blobs).unwrap();

@@ -74,7 +74,7 @@ pub(super) async fn empty_inbox(
             let (mut inbox, mut put_off) = (streams.open_inbox(senders).await?, PutOff::default());
             while !put_off.can_go_on() {
                 let letters = inbox.next().await?;
-                office.streams.report(part, put_off.why.as_ref());
+                office.streams.report(part, put_off.trouble());
                 take_up(office, streams, &inbox, letters, &mut put_off).await?;
                 retry.reset();
             }

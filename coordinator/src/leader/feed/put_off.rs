@@ -17,7 +17,6 @@ pub(super) struct PutOff {
     subjects: HashSet<String>,
     /// Each tries the first event of one subject, until that is decided.
     tries: JoinSet<()>,
-    pub(super) why: Option<ApiError>,
 }
 
 impl PutOff {
@@ -28,8 +27,8 @@ impl PutOff {
         event: Requested,
         why: ApiError,
     ) {
+        tracing::warn!("the events on {subject:?} are put off: {why}");
         self.subjects.insert(subject);
-        self.why = Some(why);
         self.tries.spawn(async move {
             let mut retry = Retry::new(PAUSE / 10, PAUSE * 4);
             while office.queue_event(event.clone()).await.is_err() {
@@ -41,6 +40,12 @@ impl PutOff {
     /// A reclaim cannot wait, and may overtake events about jobs.
     pub(super) fn holds_back(&self, subject: &str, event: &Requested) -> bool {
         self.subjects.contains(subject) && !matches!(event.input, Ok(Input::Reclaim { .. }))
+    }
+
+    /// Any tenant may read this, and the store's own error names another's objects.
+    pub(super) fn trouble(&self) -> Option<&'static str> {
+        let trouble = "a submission in the inbox waits for the store; the leader's log says why";
+        (!self.subjects.is_empty()).then_some(trouble)
     }
 
     pub(super) fn can_go_on(&mut self) -> bool {
