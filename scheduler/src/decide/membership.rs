@@ -4,10 +4,13 @@ use std::sync::Arc;
 
 use godwit_events::agent::Join;
 use godwit_events::api::{ApiError, ErrorCode, NodeView};
-use godwit_events::{AttemptId, Event, Gpu, Interruption, NodeInfo, NodeName, Rank, StopReason};
+use godwit_events::{
+    AttemptId, Event, Gpu, Interruption, JobId, NodeInfo, NodeName, Rank, StopReason,
+};
 
 use godwit_events::units::Span;
 
+use crate::state::Node;
 use crate::{CutOff, Draft};
 
 /// A node that comes back twice within this time must stay up for a while before it gets work.
@@ -45,7 +48,9 @@ impl Draft<'_> {
             } else {
                 self.lose_members(name);
             }
-            self.release_holds_on(name);
+            if !(is_same_machine && self.keeps_holds(&old, &info)) {
+                self.release_holds_on(name);
+            }
         }
         self.emit(Event::NodeJoined { node: name.clone(), incarnation, info: info.into() });
         match (was_cordoned, cordoned) {
@@ -53,6 +58,17 @@ impl Draft<'_> {
             (true, false) => self.uncordon(name).map(drop),
             (false, false) => Ok(()),
         }
+    }
+
+    /// On a Kubernetes node, CPUs and memory change whenever another scheduler's pod comes or goes.
+    fn keeps_holds(&self, old: &Node, new: &NodeInfo) -> bool {
+        let still_fits = |(holder, gpus): (&JobId, &u32)| {
+            let need = self.state.job(*holder).demand().member(*gpus);
+            need.cpus <= new.cpus.0 && need.memory <= new.memory.0
+        };
+        new.kubernetes.is_some()
+            && *new == NodeInfo { cpus: new.cpus, memory: new.memory, ..NodeInfo::clone(&old.info) }
+            && old.usage.holds.iter().all(still_fits)
     }
 
     /// A lost node that speaks again gets back the attempts that nothing has replaced.

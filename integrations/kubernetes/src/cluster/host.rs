@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use godwit_events::Incarnation;
 use godwit_events::kubernetes::{GPU_RESOURCE, NAME_LABEL, RESOURCE_LABEL, Taint};
 use godwit_events::units::{ByteSize, Cpus};
+use godwit_events::{Incarnation, Portion};
 use godwit_kubeflow::quantity_milli;
 use k8s_openapi::api::core::v1::Node;
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
@@ -12,6 +12,8 @@ use uuid::Uuid;
 
 /// What the device plugin calls a shared GPU, if it is told to rename them.
 const SHARED_RESOURCE: &str = "nvidia.com/gpu.shared";
+const PRODUCT_LABEL: &str = "nvidia.com/gpu.product";
+const GPU_LABELS: [&str; 3] = [PRODUCT_LABEL, "nvidia.com/gpu.memory", "nvidia.com/gpu.replicas"];
 const MIG_PREFIX: &str = "nvidia.com/mig-";
 
 #[derive(Clone, Debug, PartialEq)]
@@ -94,8 +96,35 @@ impl Host {
         })
     }
 
-    pub(crate) fn mig_resource(profile: &str) -> String {
-        format!("{MIG_PREFIX}{profile}")
+    /// What a pod asks for, to have this many GPUs here or this portion of one.
+    pub(crate) fn devices_for(
+        &self,
+        portion: Option<&Portion>,
+        gpus: u32,
+    ) -> BTreeMap<String, u32> {
+        let resource = match portion {
+            Some(Portion::Mig(slice)) => format!("{MIG_PREFIX}{}", slice.profile),
+            _ => self.gpu_resource().into(),
+        };
+        (gpus > 0).then_some((resource, gpus)).into_iter().collect()
+    }
+
+    /// While a kubelet or its plugins restart, a node may advertise no GPU and lose its labels for
+    /// them. To the leader that would be another machine, so it keeps what it had, as unusable.
+    pub(crate) fn remembering(mut self, before: &Self) -> Self {
+        if self.devices.is_empty() {
+            let unusable = |(resource, had): (&String, &Devices)| {
+                (resource.clone(), Devices { usable: 0, ..*had })
+            };
+            self.devices = before.devices.iter().map(unusable).collect();
+            self.labels.insert(RESOURCE_LABEL.into(), self.gpu_resource().into());
+        }
+        if !self.labels.contains_key(PRODUCT_LABEL) {
+            let of_gpus =
+                before.labels.iter().filter(|(key, _)| GPU_LABELS.contains(&key.as_str()));
+            self.labels.extend(of_gpus.map(|(key, value)| (key.clone(), value.clone())));
+        }
+        self
     }
 }
 

@@ -27,6 +27,10 @@ pub(crate) const TENANT_LABEL: &str = "godwit.io/tenant";
 /// A kind whose definition is not installed is looked for this often.
 const LOOK_FOR_KIND: Duration = Duration::from_secs(5);
 
+/// An object may be deleted as soon as it ends, by its `ttlSecondsAfterFinished`. Its verdict must still
+/// reach the leader.
+const LINGER: Duration = Duration::from_secs(10);
+
 type Table<T> = OrdMap<String, Arc<T>>;
 
 /// The cluster at one moment. A clone costs nothing.
@@ -59,6 +63,8 @@ struct Feed<K, T> {
     convert: Box<dyn Fn(K) -> T + Send + Sync>,
     /// Whether an entry of the table is this watch's.
     covers: Box<dyn Fn(&T) -> bool + Send + Sync>,
+    /// Whether an entry is to be kept for a while after it is deleted.
+    lingers: fn(&T) -> bool,
     /// The cluster need not have this kind.
     is_optional: bool,
 }
@@ -71,7 +77,15 @@ impl<K: 'static, T: 'static> Feed<K, T> {
         convert: fn(K) -> T,
     ) -> Self {
         let (convert, covers) = (Box::new(convert), Box::new(|_: &T| true));
-        Self { name: name.into(), table, key, convert, covers, is_optional: false }
+        Self {
+            name: name.into(),
+            table,
+            key,
+            convert,
+            covers,
+            lingers: |_| false,
+            is_optional: false,
+        }
     }
 }
 
@@ -126,6 +140,7 @@ impl Mirror {
                 key: |object| uid(object),
                 convert: Box::new(move |object| Object::of(kind, object)),
                 covers: Box::new(move |object: &Object| object.kind == kind),
+                lingers: Object::has_verdict,
                 is_optional: true,
             };
             let api = Api::all_with(client.clone(), &Object::resource(kind));
@@ -143,6 +158,7 @@ impl Mirror {
     async fn keep<K, T>(&self, api: Api<K>, config: Config, feed: Feed<K, T>) -> Infallible
     where
         K: Resource + Clone + DeserializeOwned + Debug + Send + 'static,
+        T: Send + Sync + 'static,
     {
         let new_retry = || Retry::new(Duration::from_millis(100), Duration::from_secs(2));
         let (mut retry, mut complaint) = (new_retry(), Complaint::default());
@@ -164,8 +180,16 @@ impl Mirror {
                     self.0.send_modify(|view| drop((feed.table)(view).insert(key, value)));
                 }
                 Ok(Event::Delete(object)) => {
-                    self.0
-                        .send_modify(|view| drop((feed.table)(view).remove(&(feed.key)(&object))));
+                    let ((key, last), view, table) = (entry(object), self.0.clone(), feed.table);
+                    if (feed.lingers)(&last) {
+                        view.send_modify(|view| drop(table(view).insert(key.clone(), last)));
+                        tokio::spawn(async move {
+                            tokio::time::sleep(LINGER).await;
+                            view.send_modify(|view| drop(table(view).remove(&key)));
+                        });
+                    } else {
+                        view.send_modify(|view| drop(table(view).remove(&key)));
+                    }
                 }
                 Err(error) if feed.is_optional && code_of(&error) == Some(404) => {
                     self.replace(&feed, Vec::new());

@@ -53,8 +53,9 @@ impl Object {
         self.at(self.kind.suspend_path()) == false
     }
 
+    /// One that has ended is not taken to be, so that its job ends as it did and is not cancelled.
     pub(crate) fn is_being_deleted(&self) -> bool {
-        !self.at(&["metadata", "deletionTimestamp"]).is_null()
+        !self.at(&["metadata", "deletionTimestamp"]).is_null() && !self.has_verdict()
     }
 
     /// The message of this condition, if it holds.

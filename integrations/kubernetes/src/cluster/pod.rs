@@ -29,6 +29,16 @@ const KUBELET_REASONS: [&str; 7] = [
     "UnexpectedAdmissionError",
 ];
 
+/// The reasons for which a container that waits will not start by itself.
+const HOPELESS: [&str; 6] = [
+    "CrashLoopBackOff",
+    "CreateContainerConfigError",
+    "ErrImageNeverPull",
+    "ImagePullBackOff",
+    "InvalidImageName",
+    "RunContainerError",
+];
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Phase {
     Pending,
@@ -65,7 +75,7 @@ pub(crate) struct Pod {
     pub(crate) is_own: bool,
     pub(crate) first_container: Option<String>,
     /// Each container that is held up: its name, the reason's word, and the reason.
-    pub(crate) waiting: Vec<(String, String, String)>,
+    waiting: Vec<(String, String, String)>,
     pub(crate) running: Vec<String>,
     pub(crate) ended: Vec<End>,
 }
@@ -163,9 +173,9 @@ impl Pod {
         !self.needs.devices.is_empty()
     }
 
-    /// The scheduler counts it already, as a member of one of its jobs.
-    pub(crate) fn is_seated(&self) -> bool {
-        self.is_own || (self.bound_for.is_some() && self.has_devices())
+    /// A container that will not start by itself: its name, the reason's word, and the reason.
+    pub(crate) fn stuck(&self) -> Option<&(String, String, String)> {
+        self.waiting.iter().find(|(_, word, _)| HOPELESS.contains(&word.as_str()))
     }
 
     /// The pod that leads its job comes first, then the others as their operator numbers them.

@@ -105,7 +105,7 @@ impl Server {
     /// Changes nothing but an annotation.
     pub(crate) async fn touch(&self, pod: &Pod, attempt: u32) -> Asked<()> {
         let annotations = json!({"godwit.io/attempt": attempt.to_string()});
-        let patch = Patch::Merge(json!({"metadata": {"annotations": annotations}}));
+        let patch = Patch::Merge(json!({"metadata": {"uid": pod.uid, "annotations": annotations}}));
         self.write(self.pods(&pod.namespace).patch(&pod.name, &PatchParams::default(), &patch))
             .await
     }

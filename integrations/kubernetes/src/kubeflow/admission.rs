@@ -79,15 +79,20 @@ pub(super) async fn submit(
     Ok((id, warnings))
 }
 
-/// The namespace for a submitted manifest. Only a label says that the tenant may make pods there: a
+/// The namespaces for a submitted manifest. Only a label says that the tenant may make pods there: a
 /// tenant's name alone would let one called `kube-system` in.
-fn namespace_for<'v>(view: &'v View, order: &Order) -> Result<&'v str, Trouble> {
+fn namespaces_for<'v>(view: &'v View, order: &Order) -> impl Iterator<Item = &'v str> {
     let (tenant, wanted) = (&order.first().tenant, order.workload.namespace.as_ref());
-    let own = view.namespaces.iter().filter(|(_, label)| label.as_deref() == Some(tenant.as_str()));
-    let mut own =
-        own.map(|(name, _)| name).filter(|name| wanted.is_none_or(|wanted| wanted == *name));
-    own.next().map(String::as_str).ok_or_else(|| {
-        let name = wanted.map_or("NAME", String::as_str);
+    let own =
+        view.namespaces.iter().filter(move |(_, label)| label.as_deref() == Some(tenant.as_str()));
+    own.map(|(name, _)| name.as_str())
+        .filter(move |name| wanted.is_none_or(|wanted| wanted == name))
+}
+
+fn namespace_for<'v>(view: &'v View, order: &Order) -> Result<&'v str, Trouble> {
+    namespaces_for(view, order).next().ok_or_else(|| {
+        let (tenant, name) =
+            (&order.first().tenant, order.workload.namespace.as_deref().unwrap_or("NAME"));
         Trouble::Refused(format!(
             "metadata.namespace: the tenant {tenant} has no such namespace; ask an admin to run \
              `kubectl label namespace {name} {TENANT_LABEL}={tenant}`"
@@ -103,7 +108,7 @@ pub(super) fn is_for(view: &View, order: &Order, object: &Object) -> bool {
         None => {
             object.name == object_name(order.workload, member.attempt.job)
                 && object.kind.kind() == order.workload.kind
-                && namespace_for(view, order).is_ok_and(|namespace| namespace == object.namespace)
+                && namespaces_for(view, order).any(|namespace| namespace == object.namespace)
         }
     };
     is_named && tenant_of(view, &object.namespace).is_ok_and(|tenant| tenant == member.tenant)

@@ -8,7 +8,7 @@ use super::course::{Course, is_beyond};
 use super::events::Reason;
 use super::order::Order;
 use super::record::Stage;
-use super::seating::{Obstacle, Seating, arrange};
+use super::seating::{Obstacle, Outlook, Seating, arrange};
 use crate::cluster::{Phase, Pod, Trouble};
 use crate::nodes::Reports;
 
@@ -43,11 +43,14 @@ impl<'a> Course<'a> {
             pods.iter().copied().filter(|pod| pod.has_ended() && pod.disruption.is_some());
         let stranded =
             self.pods.iter().copied().filter(|pod| pod.is_leaving() && self.is_doomed(pod));
-        self.dismiss(seating.surplus.iter().copied(), None).await?;
+        self.dismiss(seating.surplus.iter().copied().filter(|pod| !self.is_silent(pod)), None)
+            .await?;
         self.delete(evicted.chain(stranded), None).await?;
         if self.record.stage == Stage::Running {
             if let Some(Obstacle { why, .. }) = self.bind(order, &seating).await? {
                 self.events.say(self.object, Reason::Waiting, why).await;
+                // From here the time to bind runs again.
+                self.write(&self.record.at(Stage::Starting)).await?;
             }
             return Ok(order.report(true, None));
         }
@@ -63,15 +66,32 @@ impl<'a> Course<'a> {
             let why =
                 format!("its operator has made {have} of its {} pods", need + gang.companions);
             // An operator cannot make a pod while the last of that name is still ending.
-            Some(Obstacle { why, may_clear: self.pods.iter().any(|pod| pod.is_leaving()) })
+            let is_clearing = self.pods.iter().any(|pod| pod.is_leaving() && pod.takes_room());
+            Some(Obstacle { why, outlook: Outlook::clearing_if(is_clearing) })
+        } else if let Some((pod, (_, word, message))) = present()
+            .filter(|pod| pod.phase == Phase::Pending)
+            .find_map(|pod| Some((pod, pod.stuck()?)))
+        {
+            let why = format!("pod {} cannot start: {word}: {message}", pod.name);
+            // Of a job that has run before, the registry is the likelier culprit.
+            let has_run = order.first().started || order.first().attempt.number > 1;
+            Some(Obstacle {
+                why,
+                outlook: if has_run { Outlook::Blocked } else { Outlook::Hopeless },
+            })
         } else {
             self.bind(order, &seating).await?
         };
+        let is_late = self.record.age() > self.bridge.settings.bind_timeout;
         match obstacle {
-            Some(Obstacle { why, may_clear: false })
-                if self.record.age() > self.bridge.settings.bind_timeout =>
-            {
+            Some(Obstacle { why, outlook: Outlook::Blocked }) if is_late => {
                 return self.roll_back(order, why).await;
+            }
+            Some(Obstacle { why, outlook: Outlook::Hopeless }) if is_late => {
+                return Err(Trouble::Refused(why));
+            }
+            Some(Obstacle { why, outlook: Outlook::Hopeless }) => {
+                self.events.say(self.object, Reason::Waiting, why).await
             }
             Some(_) => {}
             None if filled < order.total_seats()

@@ -46,6 +46,9 @@ impl<'a> Course<'a> {
             Stage::Ended if self.object.has_verdict() => self.clear_up().await,
             Stage::Resizing if is_moving => self.evacuate(None).await,
             Stage::Ended => self.halt(Stage::Ended, None).await.map(drop),
+            _ if self.has_succeeded() => self.clear_up().await,
+            // Silence is not death. The leader says when the job is to run elsewhere.
+            Stage::Running | Stage::Starting if self.is_all_silent() => Ok(()),
             // Its job is about to be seen to have finished, or else will run again.
             Stage::Running | Stage::Starting if self.object.has_verdict() => self.clear_up().await,
             _ => self.halt(Stage::Waiting, None).await.map(drop),
@@ -90,13 +93,18 @@ impl<'a> Course<'a> {
         }
     }
 
-    /// An elastic PyTorchJob succeeds when any worker exits 0, as one that is told to go may do.
+    /// A pod that is told to go may exit 0, and to an elastic PyTorchJob any such exit is success. So
+    /// where pods have been told that, it takes one that ended of its own accord.
     fn has_succeeded(&self) -> bool {
-        let is_done = |pod: &&Pod| pod.phase == Phase::Succeeded && !pod.is_leaving();
-        let may_be_echo = self.object.kind == Kind::PyTorch && self.record.is_shaken();
-        self.object.has_succeeded()
-            && !self.record.is_suspended()
-            && (!may_be_echo || self.pods.iter().any(is_done))
+        let is_done = |pod: &&Pod| {
+            pod.phase == Phase::Succeeded
+                && !pod.is_leaving()
+                && pod.disruption.is_none()
+                && !pod.role.ends_with("initializer")
+        };
+        let may_be_echo = self.record.is_suspended()
+            || (self.object.kind == Kind::PyTorch && self.record.is_shaken());
+        self.object.has_succeeded() && (!may_be_echo || self.pods.iter().any(is_done))
     }
 
     /// Whether its operator has ended it over workers that were told to go, while the others run on.
@@ -124,7 +132,7 @@ impl<'a> Course<'a> {
         let mut record = self.record.at(Stage::Starting);
         if runs_on {
             record = record.shaken_for(order.workload.grace.as_duration() + ECHO);
-        } else if self.pods.iter().any(|pod| pod.node.is_some()) || self.object.has_verdict() {
+        } else if self.pods.iter().any(|pod| is_left_over(pod)) || self.object.has_verdict() {
             if self.record.stage == Stage::Resizing {
                 let why = "Too few of its pods could run on, so it starts afresh.";
                 self.events.say(self.object, Reason::Stopping, why.into()).await;
@@ -187,6 +195,16 @@ impl<'a> Course<'a> {
         pod.node.iter().any(|node| self.view.hosts.get(node).is_none_or(|host| is_going(host)))
     }
 
+    pub(super) fn is_silent(&self, pod: &Pod) -> bool {
+        pod.node.iter().any(|node| self.view.hosts.get(node).is_some_and(|host| !host.is_ready))
+    }
+
+    fn is_all_silent(&self) -> bool {
+        let mut workers =
+            self.pods.iter().filter(|pod| pod.takes_room() && pod.has_devices()).peekable();
+        workers.peek().is_some() && workers.all(|pod| self.is_silent(pod))
+    }
+
     fn must_leave(&self, pod: &Pod) -> bool {
         let is_cordoned = |node| self.view.hosts.get(node).is_some_and(|host| host.cordoned);
         self.is_doomed(pod) || (pod.has_devices() && pod.node.iter().any(is_cordoned))
@@ -239,13 +257,18 @@ impl<'a> Course<'a> {
         if self.record.stage != stage || (heeds && self.object.is_resumed()) {
             return self.write(&self.record.at(stage)).await.map(|()| false);
         }
-        let bound = || self.pods.iter().copied().filter(|pod| pod.node.is_some());
+        let bound = || self.pods.iter().copied().filter(|pod| is_left_over(pod));
+        let is_heard = self.record.age() > LAST_CALL;
         let is_near = deadline.is_some_and(|deadline| deadline - Instant::now() < LAST_CALL);
         let is_late = !heeds
             || !self.object.is_suspended()
             || self.record.age() > OPERATOR_PATIENCE
-            || (is_near && self.object.kind != Kind::Train && self.record.age() > LAST_CALL);
-        self.delete(bound().filter(|pod| is_late || pod.is_leaving()), deadline).await?;
+            || (is_near && self.object.kind != Kind::Train && is_heard);
+        self.delete(
+            bound().filter(|pod| is_late || pod.is_leaving() || (is_heard && pod.has_ended())),
+            deadline,
+        )
+        .await?;
         Ok(bound().next().is_none())
     }
 
@@ -297,6 +320,11 @@ impl<'a> Course<'a> {
 /// Its operator is about to remove it, as the job is to have fewer workers.
 pub(super) fn is_beyond(pod: &Pod, workers: u32) -> bool {
     pod.role == "worker" && pod.index >= workers
+}
+
+/// It runs, or stands in the way of a new pod. One that only a finalizer keeps is not waited for.
+fn is_left_over(pod: &Pod) -> bool {
+    pod.node.is_some() && !(pod.has_ended() && pod.is_leaving())
 }
 
 fn stopped(status: ExitStatus) -> Exit {

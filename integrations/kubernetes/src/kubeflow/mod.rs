@@ -28,7 +28,7 @@ use std::time::Duration;
 use godwit_bus::CallError;
 use godwit_events::api::{ErrorCode, JobState, WaitReason, Why};
 use godwit_events::{ExitStatus, JobRef};
-use godwit_kubeflow::Gang;
+use godwit_kubeflow::{Gang, read};
 use tokio::time::Instant;
 
 use self::admission::{is_for, read_whole, tenant_of};
@@ -45,6 +45,7 @@ use crate::nodes::{Duties, Reports, exit_of};
 /// The most of a pass that goes to jobs that have no place, so that they delay no other.
 const TIME_FOR_THE_QUEUE: Duration = Duration::from_millis(500);
 const ASK_WHY_EVERY: Duration = Duration::from_secs(2);
+const SETS_ARRIVE_WITHIN: Duration = Duration::from_secs(30);
 /// A refused object is tried again when it changes, and this often, as its namespace or runtime may have.
 const RECONSIDER_EVERY: Duration = Duration::from_secs(10);
 
@@ -65,6 +66,8 @@ struct Notes {
     /// When the leader was last asked about it, and the object's version then.
     asked: Option<(Instant, String)>,
     is_moving: bool,
+    /// When its job was last seen to have a place.
+    placed: Option<Instant>,
     complaint: Complaint,
 }
 
@@ -202,11 +205,17 @@ impl Kubeflow {
         let record = record
             .unwrap_or_else(|| Record::new(object, bridge.board.cluster(), member.attempt.job));
         let notes = self.notes.entry(object.uid.clone()).or_default();
-        (notes.asked, notes.is_moving) = (None, true);
+        (notes.asked, notes.is_moving, notes.placed) = (None, true, Some(Instant::now()));
         let gang = match &mut notes.gang {
             Some(gang) => gang,
             unread => {
-                unread.insert(read_whole(bridge, &object.body, &object.namespace).await?.gang)
+                unread.insert(match read_whole(bridge, &object.body, &object.namespace).await {
+                    // Its runtime may have gone since it started, which is no reason to end it.
+                    Err(trouble @ Trouble::Refused(_)) if member.started => {
+                        read(&object.body, None).map_err(|_| trouble)?.gang
+                    }
+                    whole => whole?.gang,
+                })
             }
         };
         let lead = pods.first().filter(|pod| pod.phase != Phase::Pending);
@@ -292,8 +301,14 @@ impl Kubeflow {
                 ),
                 Err(error) => return Err(error.into()),
             };
-        self.notes_on(object).is_moving =
-            state == JobState::Running || reason == Some(WaitReason::Moving);
+        let notes = self.notes_on(object);
+        // The sets of its next attempt are on their way, unless its owner has named another job.
+        let is_placed = state == JobState::Running
+            && notes.placed.get_or_insert_with(Instant::now).elapsed() < SETS_ARRIVE_WITHIN;
+        if reason == Some(WaitReason::Moving) {
+            notes.placed = Some(Instant::now());
+        }
+        notes.is_moving = is_placed || reason == Some(WaitReason::Moving);
         match state {
             JobState::Pending | JobState::Suspended => {
                 return Ok(self.events.say(object, Reason::Waiting, why).await);

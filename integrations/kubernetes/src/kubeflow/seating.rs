@@ -51,8 +51,23 @@ impl<'a> Seating<'a> {
 /// Why a gang cannot be bound now.
 pub(super) struct Obstacle {
     pub(super) why: String,
+    pub(super) outlook: Outlook,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Outlook {
     /// Pods that are being deleted may be all that is in the way.
-    pub(super) may_clear: bool,
+    Clearing,
+    /// Another place, or a later try, may do.
+    Blocked,
+    /// The fault is the job's, and would follow it anywhere.
+    Hopeless,
+}
+
+impl Outlook {
+    pub(super) fn clearing_if(has_leavers: bool) -> Self {
+        if has_leavers { Self::Clearing } else { Self::Blocked }
+    }
 }
 
 /// A node for every pod that has none, or else for none of them. `rooms` has those of the nodes that
@@ -75,23 +90,30 @@ pub(super) fn arrange<'a>(
     let mut places = Vec::new();
     for (pod, host) in &seating.arriving {
         let refuse =
-            |why: String, may_clear| Obstacle { why: format!("pod {} {why}", pod.name), may_clear };
+            |why: String, outlook| Obstacle { why: format!("pod {} {why}", pod.name), outlook };
         let Some((host, room)) = view.hosts.get(*host).zip(rooms.get_mut(host)) else {
-            return Err(refuse(format!("was to go to {host}, which has gone"), false));
+            return Err(refuse(format!("was to go to {host}, which has gone"), Outlook::Blocked));
         };
+        // Its template may have been edited since the job was admitted, and counted against a quota.
+        let seat =
+            host.devices_for(order.first().portion.as_ref(), order.workload.gpus_per_pod.max(1));
+        if pod.needs.devices.iter().any(|(resource, count)| seat.get(resource) < Some(count)) {
+            let why = "asks for other GPUs than its job was admitted with; make the job anew";
+            return Err(refuse(why.into(), Outlook::Hopeless));
+        }
         if is_going(host)
             || host.cordoned
             || !pod.needs.rules.clone().for_gpus().admit(&host.labels, &host.taints)
         {
             return Err(refuse(
                 format!("may not go to {}, by its labels or taints", host.name),
-                false,
+                Outlook::Blocked,
             ));
         }
         if let Some(lack) = room.lack(&pod.needs) {
             return Err(refuse(
                 format!("finds too little {lack} free on {}", host.name),
-                room.has_leavers,
+                Outlook::clearing_if(room.has_leavers),
             ));
         }
         room.take(&pod.needs);
@@ -109,11 +131,20 @@ pub(super) fn arrange<'a>(
         };
         let roomy = suited().filter(|host| rooms[host.name.as_str()].lack(&pod.needs).is_none());
         let Some(host) = roomy.min_by_key(merit) else {
-            let why =
-                format!("pod {} has no GPU, and no node that suits it has room for it", pod.name);
+            let is_clearing = |host: &Host| {
+                order.seats_on(&host.name).is_some() && rooms[host.name.as_str()].has_leavers
+            };
+            let (lack, outlook) =
+                match view.hosts.values().any(|it| pod.needs.rules.select(&it.labels)) {
+                    true => (
+                        "no node that suits it has room for it",
+                        Outlook::clearing_if(suited().any(is_clearing)),
+                    ),
+                    false => ("no node has the labels that it asks for", Outlook::Hopeless),
+                };
             return Err(Obstacle {
-                why,
-                may_clear: suited().any(|it| rooms[it.name.as_str()].has_leavers),
+                why: format!("pod {} has no GPU, and {lack}", pod.name),
+                outlook,
             });
         };
         rooms.entry(&host.name).and_modify(|room| room.take(&pod.needs));

@@ -8,7 +8,7 @@ use godwit_events::{NodeInfo, NodeName};
 
 use super::cards::Cards;
 use super::warning::is_warning;
-use crate::cluster::{Host, Pod, Room};
+use crate::cluster::{Host, Pod, Room, View};
 use crate::settings::Settings;
 
 const POOL_LABEL: &str = "godwit.io/pool";
@@ -46,14 +46,26 @@ pub(crate) fn is_spot(host: &Host) -> bool {
     SPOT_LABELS.iter().any(has)
 }
 
-/// `members` are the node's assignments, whose cards are not given out as others'.
+/// Whether the scheduler counts the pod already, as a member of one of its jobs. Any pod could bear the
+/// marks of one, so they are believed only of a pod that the bridge would itself remove.
+pub(super) fn is_seated(settings: &Settings, view: &View, pod: &Pod) -> bool {
+    let is_kept = |uid: &String| view.objects.get(uid).is_none_or(|object| object.owns(pod));
+    pod.scheduler == settings.scheduler_name
+        && match &pod.bound_for {
+            Some(uid) => pod.has_devices() && is_kept(uid),
+            None => pod.is_own && pod.namespace == settings.jobs_namespace,
+        }
+}
+
+/// `others` are the pods that are not seated. `members` are the node's assignments, whose cards
+/// are not given out as others'.
 pub(super) fn describe(
     settings: &Settings,
     host: &Host,
-    pods: &[&Pod],
+    others: &[&Pod],
     members: &[Assignment],
 ) -> NodeInfo {
-    let left = Room::on(host, pods.iter().copied().filter(|pod| !pod.is_seated()));
+    let left = Room::on(host, others.iter().copied());
     let Cards { gpus, foreign, replicas } = Cards::of(host, &left, members);
     let label =
         |key: &str| host.labels.get(key).filter(|text| NodeInfo::check_word(text).is_ok()).cloned();

@@ -15,7 +15,7 @@ use godwit_events::{ExitStatus, NodeName, codec, subjects};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, MissedTickBehavior, interval, timeout};
 
-use super::describe::{describe, is_reported, name_of};
+use super::describe::{describe, is_reported, is_seated, name_of};
 use super::warning::Outlook;
 use super::{Duty, exit_of, report_of};
 use crate::bridge::Bridge;
@@ -86,12 +86,21 @@ impl Links {
             self.links.entry(name).or_insert_with(|| Link::new(host));
         }
         let mut residents = HashMap::<&str, Vec<&Pod>>::new();
-        for pod in view.pods.values().filter(|pod| pod.takes_room()) {
+        for pod in
+            view.pods.values().filter(|pod| pod.takes_room() && !is_seated(settings, view, pod))
+        {
             residents.entry(pod.node.as_deref().unwrap_or_default()).or_default().push(pod);
         }
         for link in self.links.values_mut() {
-            let Some(host) = view.hosts.get(&link.host.name).filter(|it| is_reported(settings, it))
-            else {
+            let host = view.hosts.get(&link.host.name).map(|host| {
+                match host.incarnation.disk == link.host.incarnation.disk {
+                    true if *host != link.host => {
+                        Arc::new(Host::clone(host).remembering(&link.host))
+                    }
+                    _ => Arc::clone(host),
+                }
+            });
+            let Some(host) = host.as_ref().filter(|it| is_reported(settings, it)) else {
                 link.deleted.get_or_insert_with(Instant::now);
                 continue;
             };

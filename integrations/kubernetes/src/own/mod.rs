@@ -4,30 +4,21 @@
 
 mod pod;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use godwit_events::agent::Assignment;
-use godwit_events::{ExitStatus, NodeName, Portion};
+use godwit_events::{ExitStatus, NodeName};
 use godwit_kubeflow::Needs;
 pub(crate) use pod::OWN_LABEL;
 use pod::{JOB_CONTAINER, Place, SIDECAR};
 use tokio::time::Instant;
 
 use crate::bridge::Bridge;
-use crate::cluster::{Complaint, Host, Pod, Trouble, View};
+use crate::cluster::{Complaint, Pod, Trouble, View};
 use crate::nodes::{Duties, Duty, Reports, exit_of, report_of};
 
-/// The reasons for which a container that waits will not start by itself.
-const HOPELESS: [&str; 6] = [
-    "CrashLoopBackOff",
-    "CreateContainerConfigError",
-    "ErrImageNeverPull",
-    "ImagePullBackOff",
-    "InvalidImageName",
-    "RunContainerError",
-];
 /// After a stop's deadline, for the sidecar's last upload.
 const LAST_WORD: Duration = Duration::from_secs(600);
 
@@ -130,7 +121,12 @@ impl OwnJobs {
             return Ok(Some(ExitStatus::NotRun));
         }
         let (cpus, memory) = (member.spec.cpus, member.spec.memory);
-        let needs = Needs { cpus, memory, devices: devices_of(host, member), ..Needs::default() };
+        let needs = Needs {
+            cpus,
+            memory,
+            devices: host.devices_for(member.portion.as_ref(), member.gpus.len() as u32),
+            ..Needs::default()
+        };
         let room = server.room_on(host).await?;
         if let Some(lack) = room.lack(&needs) {
             let since = self.wanted_since.entry(name.into()).or_insert_with(Instant::now);
@@ -157,18 +153,9 @@ impl OwnJobs {
     }
 }
 
-fn devices_of(host: &Host, member: &Assignment) -> BTreeMap<String, u32> {
-    let resource = match &member.portion {
-        Some(Portion::Mig(slice)) => Host::mig_resource(&slice.profile),
-        _ => host.gpu_resource().into(),
-    };
-    (!member.gpus.is_empty()).then_some((resource, member.gpus.len() as u32)).into_iter().collect()
-}
-
 /// The member's end, if its sidecar will never tell it.
 fn judge(duty: &Duty, member: &Assignment, pod: &Pod) -> Option<ExitStatus> {
-    let mut stuck = pod.waiting.iter().filter(|(_, word, _)| HOPELESS.contains(&word.as_str()));
-    if let Some((container, word, message)) = stuck.next() {
+    if let Some((container, word, message)) = pod.stuck() {
         return Some(match container == JOB_CONTAINER {
             true => ExitStatus::CannotStart(format!("{word}: {message}")),
             false => {
