@@ -7,7 +7,7 @@ import shutil
 from pathlib import Path
 
 from containers import docker, unique
-from rig.processes import REPOSITORY, TOOLS, output
+from rig.processes import TOOLS, output
 
 SUITE = "trixie"
 AUTHORITIES = "/etc/ssl/certs/ca-certificates.crt"
@@ -60,14 +60,19 @@ def of_tool(base, tool, folder):
     return _temporary(_build(unique(tool), folder, steps))
 
 
+@contextlib.contextmanager
 def of_godwit(base, unpacked_release):
-    image = unique("godwit")
-    docker(
-        *("build", "--network=host", "--tag", image, "--file", REPOSITORY / "deploy/Dockerfile"),
-        *(f"--build-arg={name}={base}" for name in ("BASE_IMAGE", "BUILD_IMAGE")),
-        unpacked_release,
-    )
-    return _temporary(image)
+    def build(image, *flags):
+        docker(
+            *("build", "--network=host", "--tag", image, *flags),
+            *(f"--build-arg={name}={base}" for name in ("BASE_IMAGE", "BUILD_IMAGE")),
+            *("--file", unpacked_release / "deploy/Dockerfile", unpacked_release),
+        )
+        return _temporary(image)
+
+    # Without a name, the first stage would be left behind.
+    with build(unique("stage"), "--target=build"), build(unique("godwit")) as image:
+        yield image
 
 
 def _build(image, folder, steps):

@@ -91,7 +91,7 @@ spec:
             - {name: client, containerPort: 4222}
             - {name: route, containerPort: 6222}
             - {name: monitor, containerPort: 8222}
-          # Neither waits for JetStream's quorum, since scheduling does not.
+          # None waits for JetStream's quorum, since scheduling does not.
           startupProbe:
             httpGet: {path: "/healthz?js-enabled-only=true", port: monitor}
             periodSeconds: 2
@@ -102,7 +102,7 @@ spec:
             timeoutSeconds: 5
             failureThreshold: 6
           readinessProbe:
-            httpGet: {path: "/healthz?js-server-only=true", port: monitor}
+            httpGet: {path: "/healthz?js-enabled-only=true", port: monitor}
             periodSeconds: 3
             timeoutSeconds: 3
           resources: {{ toJson $nats.resources }}
