@@ -9,6 +9,7 @@ mod link;
 mod nats;
 mod notices;
 mod planted;
+mod pod;
 mod running;
 mod secrets;
 mod site;
@@ -35,7 +36,8 @@ macro_rules! scenarios {
 pub(crate) use scenarios;
 
 fn main() -> ExitCode {
-    if let Some(code) = godwit_worker_agent::supervise_if_asked().or_else(site::be_agent_if_asked) {
+    let part = godwit_worker_agent::supervise_if_asked().or_else(pod::be_a_container_if_asked);
+    if let Some(code) = part.or_else(site::be_agent_if_asked) {
         return code;
     }
     let mut trials = Vec::new();
@@ -67,6 +69,7 @@ fn main() -> ExitCode {
     add("link", link::ALL, true);
     add("notices", notices::ALL, true);
     add("planted", planted::ALL, true);
+    add("pod", pod::ALL, false);
     add("running", running::ALL, true);
     add("secrets", secrets::ALL, true);
     add("stopping", stopping::ALL, true);

@@ -94,6 +94,14 @@ pub(crate) fn attempt(job: u64) -> AttemptId {
 pub(crate) struct Owned(Child);
 
 impl Owned {
+    pub(crate) fn spawn(command: &mut Process) -> Self {
+        Self(command.spawn().unwrap())
+    }
+
+    pub(crate) fn status(&mut self) -> Option<std::process::ExitStatus> {
+        self.0.try_wait().unwrap()
+    }
+
     pub(crate) fn pid(&self) -> i32 {
         self.0.id().cast_signed()
     }
@@ -217,6 +225,31 @@ impl Site {
 
     pub(crate) async fn welcome(&mut self) -> Join {
         self.answer_join(None).await
+    }
+
+    pub(crate) fn nats_url(&self) -> &str {
+        &self.nats.url
+    }
+
+    /// Names this folder under `$SITE` as the store.
+    pub(crate) async fn answer_probe(&mut self, store: &str) {
+        let request = self.next(subjects::PROBE, Instant::now() + PATIENCE).await;
+        let (leader, store) = ("a".parse().unwrap(), self.path(store).to_str().unwrap().into());
+        let probed = Probed { cluster: self.set.stamp.cluster, leader, store, now: LEADER_TIME };
+        let reply = codec::to_json(&Reply::Ok(probed));
+        self.bus.publish(request.reply.unwrap(), reply.into()).await.unwrap();
+    }
+
+    /// Sends the set again, as a leader does, once a report shows that it has been missed.
+    pub(crate) async fn answer_stale_report(&mut self) {
+        let give_up = Instant::now() + PATIENCE;
+        loop {
+            let payload = self.next(subjects::REPORT, give_up).await.payload.unwrap();
+            let report: Report = codec::from_json(&payload).unwrap();
+            if report.applied != self.set.stamp && report.members.is_empty() {
+                return self.command(&Command::Assign(self.set.clone())).await;
+            }
+        }
     }
 
     pub(crate) async fn command(&self, command: &Command) {
