@@ -11,18 +11,19 @@ PAUSE_S = 0.2
 
 
 class Godwit(contextlib.ExitStack):
-    def __init__(self, binaries, folder, node_timeout):
+    def __init__(self, binaries, folder, node_timeout, host="127.0.0.1"):
         super().__init__()
         self.binaries = binaries
         self.folder = folder
         self.node_timeout = node_timeout
+        self.host = host
         self.files = folder / "cluster"
         self.admin_login = self.files / "admins/admin.toml"
 
     def start(self):
         program, port = self.binaries / "godwit", free_port()
         output(
-            *(program, "init", self.files, f"--nats=127.0.0.1:{port}", "--coordinators=a"),
+            *(program, "init", self.files, f"--nats={self.host}:{port}", "--coordinators=a"),
             *(f"--store={self.folder / 'store'}", f"--data-dir={self.folder / 'data'}"),
         )
         (self.folder / "store").mkdir(exist_ok=True)
@@ -30,7 +31,7 @@ class Godwit(contextlib.ExitStack):
 
         def listens():
             with socket.socket() as probe:
-                return probe.connect_ex(("127.0.0.1", port)) == 0
+                return probe.connect_ex((self.host, port)) == 0
 
         nats = self._start("nats", "nats-server", "--config", self.files / "nats/nats.conf")
         nats.until("NATS listens", listens)
