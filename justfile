@@ -107,6 +107,7 @@ dist:
 
 # Test with a real kubelet, Compose, systemd, elastic Horovod and Airflow, and from each kind of package
 test-slow: (test-kubernetes "-m" "slow") (test-deploy "-m" "slow")
+    scripts/real-kubelet.sh
     scripts/install-env.sh horovod
     cargo test --locked --package godwit --test it -- --ignored live::
     scripts/install-env.sh airflow

@@ -1,6 +1,7 @@
 //! Binding a placed job's pods, all or none, and replacing those that its operator makes again.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use godwit_kubeflow::Gang;
 
@@ -11,6 +12,9 @@ use super::record::Stage;
 use super::seating::{Obstacle, Outlook, Seating, arrange};
 use crate::cluster::{Phase, Pod, Trouble};
 use crate::nodes::Reports;
+
+/// A gang is seldom whole at the first look, and that is no news.
+const TELL_AFTER: Duration = Duration::from_secs(3);
 
 impl<'a> Course<'a> {
     /// For an attempt that is under way.
@@ -43,8 +47,11 @@ impl<'a> Course<'a> {
             pods.iter().copied().filter(|pod| pod.has_ended() && pod.disruption.is_some());
         let stranded =
             self.pods.iter().copied().filter(|pod| pod.is_leaving() && self.is_doomed(pod));
-        self.dismiss(seating.surplus.iter().copied().filter(|pod| !self.is_silent(pod)), None)
-            .await?;
+        // The seats of a node that is silent or gone are missing only until the leader has spoken.
+        let is_heard = |pod: &&Pod| {
+            pod.node.iter().all(|node| self.view.hosts.get(node).is_some_and(|host| host.is_ready))
+        };
+        self.dismiss(seating.surplus.iter().copied().filter(is_heard), None).await?;
         self.delete(evicted.chain(stranded), None).await?;
         if self.record.stage == Stage::Running {
             if let Some(Obstacle { why, .. }) = self.bind(order, &seating).await? {
@@ -90,7 +97,7 @@ impl<'a> Course<'a> {
             Some(Obstacle { why, outlook: Outlook::Hopeless }) if is_late => {
                 return Err(Trouble::Refused(why));
             }
-            Some(Obstacle { why, outlook: Outlook::Hopeless }) => {
+            Some(Obstacle { why, .. }) if self.record.age() > TELL_AFTER => {
                 self.events.say(self.object, Reason::Waiting, why).await
             }
             Some(_) => {}

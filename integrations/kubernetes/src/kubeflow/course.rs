@@ -195,7 +195,7 @@ impl<'a> Course<'a> {
         pod.node.iter().any(|node| self.view.hosts.get(node).is_none_or(|host| is_going(host)))
     }
 
-    pub(super) fn is_silent(&self, pod: &Pod) -> bool {
+    fn is_silent(&self, pod: &Pod) -> bool {
         pod.node.iter().any(|node| self.view.hosts.get(node).is_some_and(|host| !host.is_ready))
     }
 
