@@ -55,4 +55,5 @@ done
 
 [ "$status" = 0 ] || exit "$status"
 note finished
-: >"$control/finished"
+# One member's word ends the whole job, and a rank of a gang cannot know that the others are done.
+[ "$nodes" != 1 ] || : >"$control/finished"

@@ -1,2 +1,3 @@
 mod checker;
+mod job;
 mod scenarios;
