@@ -3,5 +3,7 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-exec cargo run --locked --config chaos-tests/simulation/optimised.toml \
-    --package godwit-chaos-simulation -- "$@"
+# Naming godwit too gives the libraries the features of a release build, so the two share them.
+cargo build --locked --release --config chaos-tests/simulation/optimised.toml \
+    --package godwit --package godwit-chaos-simulation --bin simulate
+exec "$(scripts/target-dir.sh)/release/simulate" "$@"
