@@ -3,7 +3,8 @@
 import json
 
 import pytest
-from rig.job import Job, nodes_of
+from rig.installation import create_namespace
+from rig.job import Job, nodes_of, uids_of
 from rig.manifests import mpi_v1, pod, pytorch, train
 from rig.objects import dig, label, name_of
 
@@ -109,6 +110,25 @@ def test_a_submitted_manifest_cannot_reach_another_tenants_namespace(scene):
 
     scene.until("its status names the namespace", told, pause_s=0.5)
     assert not scene.mirror.all("PyTorchJob")
+
+
+@pytest.mark.slow
+def test_a_submitted_job_keeps_its_object_when_its_tenant_gains_a_namespace(scene):
+    scene.add_nodes("a")
+    labels = {"godwit.io/tenant": "grows"}
+    scene.add_namespace(labels)
+    scene.godwit.ask("submit", "-", "--tenant=grows", stdin=json.dumps(pytorch("train")[0]))
+    (created,) = scene.until("the object is made", lambda: scene.mirror.all("PyTorchJob"))
+    job = Job(scene, created, "grows")
+    pods = job.running(2)
+    job.attempt_runs(1)
+
+    # It sorts first and has the tenant's own name, so a new job would go there.
+    create_namespace(scene.api, "grows", labels)
+    scene.take_a_turn()
+    assert uids_of(job.running(2)) == uids_of(pods)
+    job.exit(0)
+    assert len(job.becomes("succeeded")["attempts"]) == 1
 
 
 @pytest.mark.slow

@@ -1,5 +1,6 @@
 """A rigid job of each kind, from its admission to its end."""
 
+import signal
 from datetime import datetime
 
 import pytest
@@ -174,3 +175,33 @@ def test_progress_lines_reach_godwit(scene):
     status = job.status_when(lambda it: it["progress"] and it["checkpoints"])
     assert status["progress"] == {"step": 10, "total": 500}
     assert [checkpoint["step"] for checkpoint in status["checkpoints"]] == [8]
+
+
+@pytest.mark.slow
+def test_an_object_that_is_deleted_as_soon_as_it_succeeds_is_a_job_that_succeeded(scene):
+    """As `ttlSecondsAfterFinished: 0` does."""
+    scene.add_nodes("a")
+    job = scene.apply(pytorch("train"))
+    job.running(2)
+    job.attempt_runs(1)
+
+    # Both changes reach the bridge at once.
+    scene.bridge.send(signal.SIGSTOP)
+    job.exit(0)
+    scene.until("the operator has seen it", job.has_ended)
+    scene.api.delete(job.created)
+    scene.bridge.send(signal.SIGCONT)
+    job.becomes("succeeded")
+
+
+@pytest.mark.slow
+def test_an_ended_pod_that_a_finalizer_keeps_does_not_hold_up_a_cancel(scene):
+    scene.add_nodes("a")
+    job = scene.apply(pytorch("train"))
+    kept = job.running(2)[0]
+    scene.api.patch(kept, {"metadata": {"finalizers": ["rig.test/keep"]}})
+
+    job.ask("cancel")
+    job.becomes("cancelled")
+    scene.apply(pytorch("next")).running(2)
+    assert scene.mirror.latest(kept)

@@ -3,17 +3,18 @@
 import pytest
 from rig.job import nodes_of, uids_of
 from rig.manifests import CAN_SAVE, pod, pytorch
-from rig.objects import is_deleted
+from rig.objects import is_deleted, label
+from rig.scene import GPU
 
 
 def test_nodes_are_described_and_followed(scene):
     place = {"region": "east", "zone": "east-1", "rack": "r7"}
     labels = {f"topology.kubernetes.io/{key}": value for key, value in place.items()}
     scene.add_node("no-gpus", gpus=0)
-    scene.add_node("gpu.example", 4, labels | {"karpenter.sh/capacity-type": "spot"}, cpu="7500m")
+    scene.add_node("gpu.example", 4, labels | {"karpenter.sh/capacity-type": "spot"}, cpu="12")
     node = scene.node_becomes("ready", "gpu-example")
     assert {key: node[key] for key in place} == place
-    assert (node["spot"], node["address"], node["cpus"]) == (True, "127.0.0.1", 7.5)
+    assert (node["spot"], node["address"], node["cpus"]) == (True, "127.0.0.1", "12")
     assert ["h100" in gpu["model"] for gpu in node["gpus"]] == [True] * 4
     assert [node["name"] for node in scene.godwit.json("nodes")] == ["gpu-example"]
 
@@ -62,25 +63,65 @@ def test_a_notice_cuts_the_grace_short(scene):
 
 @pytest.mark.slow
 @pytest.mark.node_timeout("20s")
-def test_a_node_that_is_not_ready_is_lost_and_its_job_runs_elsewhere(scene):
+def test_a_silent_nodes_job_runs_on_if_it_returns_before_there_is_room_elsewhere(scene):
     scene.add_nodes("a")
-    job = scene.apply(pytorch("train", each=pod(terminationGracePeriodSeconds=1)))
-    job.running(2)
-    scene.add_nodes("b")
+    job = scene.apply(pytorch("train"))
+    pods = job.running(2)
+    job.attempt_runs(1)
 
-    scene.kubelet.dead.add("a")
-    silent = {"status": {"conditions": [{"type": "Ready", "status": "Unknown"}]}}
-    scene.api.patch(scene.nodes["a"], silent, "/status")
+    scene.set_silent("a", True)
     scene.node_becomes("lost", "a")
-    # Only its own kubelet can say that a pod has ended, and until then the name is taken.
-    scene.kubelet.dead.discard("a")
+    scene.take_a_turn()
+    scene.set_silent("a", False)
+    scene.ready("a")
+    job.attempt_runs(1)
+    assert uids_of(job.running(2)) == uids_of(pods)
+
+    scene.set_silent("a", True)
+    scene.add_nodes("b")
+    scene.node_becomes("lost", "a")
     job.running(2, lambda pods: nodes_of(pods) == ["b", "b"])
+    assert job.attempt_runs(2)["failures"] == 0
+
+
+@pytest.mark.slow
+def test_jobs_run_on_while_the_device_plugin_restarts(scene):
+    scene.add_nodes("a", gpus=4)
+    job = scene.apply(pytorch("train"))
+    pods = job.running(2)
+    job.attempt_runs(1)
+
+    def advertise(gpus, product):
+        scene.change_node_status("a", capacity={GPU: gpus}, allocatable={GPU: gpus})
+        scene.api.patch(scene.nodes["a"], {"metadata": {"labels": {f"{GPU}.product": product}}})
+
+    advertise(None, None)
+    scene.take_a_turn()
+    waits = scene.apply(pytorch("waits"))
+    waits.event("Waiting")
+    advertise("4", label(scene.nodes["a"], f"{GPU}.product"))
+    waits.running(2)
+    job.attempt_runs(1)
+    assert uids_of(job.running(2)) == uids_of(pods)
+
+
+@pytest.mark.slow
+def test_a_pod_that_bears_godwits_marks_still_counts_as_another_schedulers(scene):
+    scene.add_nodes("a", gpus=3)
+    job = scene.apply(pytorch("first", 1))
+    (ours,) = job.running(1)
+    copied = {"annotations": ours["metadata"]["annotations"]}
+    assert "godwit.io/bound-for" in copied["annotations"]
+    scene.add_foreign_pod("copy", "a", copied, **{GPU: 1})
+    scene.add_foreign_pod("labelled", "a", {"labels": {"godwit.io/own": "true"}}, **{GPU: 1})
+
+    scene.apply(pytorch("large")).event("Waiting", "2 GPUs are held by other schedulers")
 
 
 @pytest.mark.parametrize(
     "taken",
     [
-        {"nvidia.com/gpu": 1},
+        {GPU: 1},
         pytest.param({"cpu": "14500m"}, marks=pytest.mark.slow),
         pytest.param({"memory": "63Gi"}, marks=pytest.mark.slow),
     ],
@@ -94,8 +135,7 @@ def test_what_other_schedulers_pods_hold_is_not_given_out(scene, taken):
 
     scene.kubelet.saving |= uids_of([foreign])
     scene.api.delete(foreign, gracePeriodSeconds=300)
-    # Its admission shows that the bridge has had a turn since.
-    scene.apply(pytorch("later", 64)).event("Waiting")
+    scene.take_a_turn()
     assert not job.ever_bound()
 
     scene.kubelet.exit(foreign, 0)

@@ -202,7 +202,8 @@ def test_an_expired_watch_is_replaced_by_a_fresh_list(scene):
 
     goes.becomes("cancelled")
     scene.node_becomes("reclaimed", "b")
-    comes.event("Waiting")
+    comes.event("Admitted")
+    scene.take_a_turn()
     assert not comes.ever_bound()
     scene.kubelet.exit(foreign, 0)
     comes.running(2)

@@ -5,7 +5,7 @@ import threading
 import pytest
 from rig.api import path_of
 from rig.job import uids_of
-from rig.manifests import kinds, mpi_v1, mpi_v2, pytorch, tensorflow, train
+from rig.manifests import kinds, mpi_v1, mpi_v2, pod, pytorch, tensorflow, train
 from rig.objects import name_of
 
 
@@ -85,3 +85,37 @@ def test_a_pod_that_is_deleted_as_by_a_drain_restarts_a_rigid_gang(scene, make):
     eviction["metadata"] = {"name": name_of(first[-1])}
     scene.api.call("POST", f"{path_of(first[-1])}/eviction", eviction)
     runs_again(job, 2, without=uids_of(first))
+
+
+@pytest.mark.slow
+@pytest.mark.bridge("--bind-timeout=10s")
+def test_a_job_that_can_never_start_fails_and_frees_its_gpus(scene):
+    scene.add_nodes("a", gpus=4)
+    scene.kubelet.missing_images.add("misspelt")
+    unpullable = pod()
+    unpullable["containers"][0]["image"] = "misspelt"
+    jobs = {
+        "ImagePullBackOff": scene.apply(pytorch("image", each=unpullable)),
+        "nowhere-launcher": scene.apply(
+            mpi_v1("nowhere", launcher=pod(0, nodeSelector={"a": "b"}))
+        ),
+    }
+
+    for cause, job in jobs.items():
+        assert cause in job.becomes("failed")["reason"]
+    assert not jobs["nowhere-launcher"].ever_bound()
+    scene.apply(pytorch("next", 4)).running(4)
+
+
+@pytest.mark.slow
+@pytest.mark.bridge("--bind-timeout=10s")
+def test_a_template_that_is_edited_to_more_gpus_after_admission_is_never_bound(scene):
+    job = scene.apply(pytorch("train"))
+    job.event("Waiting")
+    (larger,) = pytorch("train", each=pod(gpus=2))
+    scene.api.patch(job.created, {"spec": larger["spec"]})
+    scene.until("the first pods have gone", lambda: job.is_suspended() and not job.pods())
+
+    scene.add_node("a", gpus=8)
+    job.becomes("failed")
+    assert not job.ever_bound()

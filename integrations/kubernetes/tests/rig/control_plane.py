@@ -161,6 +161,9 @@ class ControlPlane(contextlib.ExitStack):
             f"--service-account-signing-key-file={self.key}",
             # These count on controllers that do not run here.
             "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
+            # These only slow it down: the second waits on news that this etcd does not send.
+            "--enable-priority-and-fairness=false",
+            "--feature-gates=SizeBasedListCostEstimate=false",
             "--kubelet-preferred-address-types=InternalIP",
             f"--audit-policy-file={self.folder / 'audit.json'}",
             f"--audit-log-path={self.audit_log}",

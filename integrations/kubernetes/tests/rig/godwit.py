@@ -3,6 +3,7 @@
 import contextlib
 import json
 import socket
+import time
 
 from .processes import PATIENCE_S, Daemon, free_port, output
 
@@ -55,7 +56,14 @@ class Godwit(contextlib.ExitStack):
 
     def ask(self, *args, stdin=None):
         settings = {"GODWIT_CONFIG": str(self.admin_login), "GODWIT_PATIENCE": f"{PATIENCE_S}s"}
-        return output(self.binaries / "godwit", *args, stdin=stdin, **settings).strip()
+        give_up = time.monotonic() + PATIENCE_S
+        while True:
+            try:
+                return output(self.binaries / "godwit", *args, stdin=stdin, **settings).strip()
+            except RuntimeError as failure:
+                # On a busy machine a connection can time out, before anything has been asked.
+                if "cannot connect to NATS" not in str(failure) or time.monotonic() > give_up:
+                    raise
 
     def json(self, *args):
         return json.loads(self.ask(*args, "--json"))

@@ -5,6 +5,7 @@ from .objects import (
     JOB_NAME,
     JOBSET_NAME,
     dig,
+    has_ended,
     has_gpus,
     holds,
     is_deleted,
@@ -84,7 +85,7 @@ class Job:
         """Ends the pods that end by themselves, unlike MPI's workers and parameter servers."""
         servers = "worker" if self.created["kind"] == "MPIJob" else "ps"
         for pod in self.pods():
-            if label(pod, ROLE) != servers:
+            if label(pod, ROLE) != servers and not has_ended(pod):
                 self.scene.kubelet.exit(pod, code)
 
     def id(self):

@@ -20,6 +20,8 @@ class Kubelet:
         self.dead = set()
         # The next pod of each of these names is turned away.
         self.rejects = set()
+        # Images that cannot be pulled.
+        self.missing_images = set()
         # The pods, by uid, that take all their grace after TERM.
         self.saving = set()
         self.exit_on_term = TERMINATED
@@ -67,6 +69,7 @@ class Kubelet:
         return "".join(kept).encode()[: int(query.get("limitBytes", 2**40))]
 
     def _advance(self, pod):
+        image = pod["spec"]["containers"][0]["image"]
         if is_deleted(pod):
             self._terminate(pod)
         elif phase_of(pod) == "Pending" and name_of(pod) in self.rejects:
@@ -74,6 +77,10 @@ class Kubelet:
             status = {"phase": "Failed", "reason": "UnexpectedAdmissionError", "message": message}
             self._report(pod, status, is_from_copy=True)
             self.rejects.discard(name_of(pod))
+        elif phase_of(pod) == "Pending" and image in self.missing_images:
+            waiting = {"reason": "ImagePullBackOff", "message": f"Back-off pulling image {image}"}
+            if "containerStatuses" not in pod["status"]:
+                self._report(pod, self._status(pod, {"waiting": waiting}), is_from_copy=True)
         elif phase_of(pod) == "Pending":
             status = self._status(pod, {"running": {"startedAt": timestamp()}})
             self._report(pod, status | {"phase": "Running"}, is_from_copy=True)

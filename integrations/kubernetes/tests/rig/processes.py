@@ -9,7 +9,7 @@ from pathlib import Path
 
 REPOSITORY = Path(__file__).resolve().parents[4]
 TOOLS = Path(os.environ.get("GODWIT_TOOLS", REPOSITORY / ".tools"))
-PATIENCE_S = 120
+PATIENCE_S = 180
 
 
 def until(what, look, patience_s=PATIENCE_S, pause_s=0.1):

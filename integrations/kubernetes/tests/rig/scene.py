@@ -11,6 +11,7 @@ from .godwit import PAUSE_S
 from .installation import JOB_KINDS, NAMESPACE, create_namespace
 from .job import Job
 from .kubelet import Kubelet
+from .manifests import pytorch
 from .mirror import Mirror
 from .objects import dig, is_deleted, name_of, node_of, phase_of
 from .operators import Operators
@@ -123,6 +124,20 @@ class Scene(contextlib.ExitStack):
     def change_node(self, name, **spec):
         self.api.patch(self.nodes[name], {"spec": spec})
 
+    def change_node_status(self, name, **status):
+        self.api.patch(self.nodes[name], {"status": status}, "/status")
+
+    def set_silent(self, name, is_silent):
+        """Its kubelet is cut off, or back."""
+        (self.kubelet.dead.add if is_silent else self.kubelet.dead.discard)(name)
+        ready = {"type": "Ready", "status": "Unknown" if is_silent else "True"}
+        self.change_node_status(name, conditions=[ready])
+
+    def take_a_turn(self):
+        """Returns once the bridge has been through its objects since the call."""
+        (probe,) = pytorch(f"probe-{next(numbers)}", priority="none")
+        self.apply([probe]).event("Refused")
+
     def give_notice(self, name):
         self.change_node(name, taints=[NOTICE])
 
@@ -131,27 +146,30 @@ class Scene(contextlib.ExitStack):
         self.kubelet.dead.add(name)
         self.api.delete(self.nodes[name])
 
-    def add_foreign_pod(self, name, node, **limits):
+    def add_foreign_pod(self, name, node, metadata=None, **limits):
         """As another scheduler would place it."""
         container = {"name": "main", "image": "none", "resources": {"limits": limits}}
         pod = self.api.create(
             {
                 "apiVersion": "v1",
                 "kind": "Pod",
-                "metadata": {"name": name, "namespace": self.namespace},
+                "metadata": {"name": name, "namespace": self.namespace, **(metadata or {})},
                 "spec": {"nodeName": node, "containers": [container]},
             }
         )
         self.until(f"{name} runs", lambda: dig(self.mirror.latest(pod), "status", "startTime"))
         return pod
 
+    def create(self, item, namespace):
+        if not item["kind"].startswith("Cluster"):
+            item["metadata"]["namespace"] = namespace
+        self.made.append(self.api.create(item))
+
     def apply(self, manifests, namespace=None, tenant=None):
         """Creates each, and returns the last, which is the job."""
         namespace = namespace or self.namespace
         for item in manifests:
-            if not item["kind"].startswith("Cluster"):
-                item["metadata"]["namespace"] = namespace
-            self.made.append(self.api.create(item))
+            self.create(item, namespace)
         self.until("the job is seen", lambda: self.mirror.latest(self.made[-1]), pause_s=0.005)
         return Job(self, self.made[-1], tenant or namespace)
 
