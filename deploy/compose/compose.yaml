@@ -54,7 +54,6 @@ services:
   # Writes the passwords and certificates, the first time.
   init:
     <<: *godwit
-    pull_policy: if_not_present
     build:
       context: ../..
       dockerfile: deploy/Dockerfile
