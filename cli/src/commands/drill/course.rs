@@ -7,16 +7,16 @@ use godwit_worker_agent::{MARKED_TOO_SOON, NOT_A_CHECKPOINT, NOT_PROGRESS};
 
 use super::report::{Finding, Report, in_seconds};
 use super::story::Story;
-use super::trial::{Halt, Trial};
+use super::trial::{Halt, Notes, Trial};
 use super::{resuming, saving};
 use crate::show;
 
 pub(super) async fn run(trial: &mut Trial, report: &mut Report) -> Result<()> {
     let steps = async {
         start(trial, report).await?;
-        warn(trial, report).await?;
+        let notes = warn(trial, report).await?;
         resume(trial, 1).await?;
-        let unread = trial.note(&trial.story.runs[0], NOT_PROGRESS).await?;
+        let unread = notes.after(NOT_PROGRESS).map(String::from);
         if let Some(doubt) = resuming::after_warning(&trial.story.runs, unread, report)? {
             report.add(doubt);
         }
@@ -43,7 +43,8 @@ async fn start(trial: &mut Trial, report: &mut Report) -> Result<(), Halt> {
     Ok(())
 }
 
-async fn warn(trial: &mut Trial, report: &mut Report) -> Result<(), Halt> {
+/// Gives the notes of the run that it warned.
+async fn warn(trial: &mut Trial, report: &mut Report) -> Result<Notes, Halt> {
     let grace = trial.terms.checkpoint.grace;
     if trial.story.runs[0].outcome.is_none() {
         show::remark(format!("warning it; it is killed if it still runs in {grace}"));
@@ -51,13 +52,13 @@ async fn warn(trial: &mut Trial, report: &mut Report) -> Result<(), Halt> {
         until_stored(trial, |story| story.runs[0].outcome.is_some()).await?;
     }
     let first = &trial.story.runs[0];
-    if let Some(what) = trial.note(first, MARKED_TOO_SOON).await? {
-        return Err(saving::marked_too_soon(&what, &trial.terms.checkpoint).into());
+    let notes = trial.notes(first).await?;
+    if let Some(what) = notes.after(MARKED_TOO_SOON) {
+        return Err(saving::marked_too_soon(what, &trial.terms.checkpoint).into());
     }
-    let leftover = trial.note(first, NOT_A_CHECKPOINT).await?;
-    saving::judge(first, &trial.terms.checkpoint, leftover.as_deref(), report)?;
+    saving::judge(first, &trial.terms.checkpoint, notes.after(NOT_A_CHECKPOINT), report)?;
     saving::compare_with(trial.notice().await?, trial.may_use_spot, report);
-    Ok(())
+    Ok(notes)
 }
 
 async fn resume(trial: &mut Trial, run: usize) -> Result<(), Halt> {

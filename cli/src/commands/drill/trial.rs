@@ -47,6 +47,16 @@ pub(super) struct Trial {
     seen: Seq,
 }
 
+/// What the nodes wrote into the log of one run.
+pub(super) struct Notes(Vec<String>);
+
+impl Notes {
+    /// The rest of the first one that has these words.
+    pub(super) fn after(&self, words: &str) -> Option<&str> {
+        self.0.iter().find_map(|note| Some(note.split_once(words)?.1.trim()))
+    }
+}
+
 /// What ends a drill early.
 pub(super) enum Halt {
     Found(Finding),
@@ -182,18 +192,15 @@ impl Trial {
         Ok(true)
     }
 
-    /// The rest of the first note from a node that starts with these words.
-    pub(super) async fn note(&self, run: &Run, start: &str) -> Result<Option<String>> {
+    pub(super) async fn notes(&self, run: &Run) -> Result<Notes> {
+        let mut notes = Vec::new();
         for rank in (0..).take(run.members) {
             let (mut frames, mut offset) = (FrameReader::default(), 0);
             loop {
                 let read = ReadLog { attempt: run.id, rank, offset, wait: Span::ZERO };
                 let chunk = self.cluster.call(&read).await?;
                 for frame in frames.push(&chunk.data)?.iter().filter(|f| f.stream == Stream::Note) {
-                    let note = String::from_utf8_lossy(&frame.data);
-                    if let Some((_, what)) = note.split_once(start) {
-                        return Ok(Some(what.trim().into()));
-                    }
+                    notes.push(String::from_utf8_lossy(&frame.data).into());
                 }
                 offset += chunk.data.len() as u64;
                 if chunk.end.is_some() || chunk.data.is_empty() {
@@ -201,7 +208,7 @@ impl Trial {
                 }
             }
         }
-        Ok(None)
+        Ok(Notes(notes))
     }
 
     pub(super) async fn notice(&self) -> Result<Option<Span>> {
