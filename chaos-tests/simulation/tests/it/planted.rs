@@ -71,7 +71,7 @@ fn starting_before_the_last_holder_is_gone_gives_a_device_two_owners() {
 #[test]
 fn not_waiting_out_a_lease_lets_attempts_overlap() {
     // About one seed in eighty shows it, so the search begins at one that has.
-    is_caught_from(76, "ignore-leases", "isolate-node", "never overlap");
+    is_caught_from(107, "ignore-leases", "isolate-node", "never overlap");
 }
 
 #[test]
