@@ -67,9 +67,8 @@ def test_it_shrinks_for_a_higher_priority_and_grows_back(scene, make):
     assert kept < uids_of(job.running(4))
 
 
-@pytest.mark.parametrize(
-    ("restart", "code"), [("OnFailure", 0), pytest.param("Never", 143, marks=pytest.mark.slow)]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize(("restart", "code"), [("OnFailure", 0), ("Never", 143)])
 def test_the_exit_of_a_worker_that_was_told_to_go_does_not_end_the_job(scene, restart, code):
     """The operator takes any worker's 0 for success, and under Never any other for failure."""
     scene.kubelet.exit_on_term = code

@@ -75,6 +75,7 @@ def test_it_fails_when_its_operator_says_so_and_the_next_job_gets_its_gpus(scene
     following.running(2)
 
 
+@pytest.mark.slow
 def test_workers_that_outlive_their_job_are_not_overbooked(scene):
     scene.add_nodes("a")
     job = scene.apply(mpi_v1("done"))

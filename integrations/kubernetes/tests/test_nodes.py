@@ -32,6 +32,7 @@ def test_nodes_are_described_and_followed(scene):
     scene.node_becomes("reclaimed", "gpu-example")
 
 
+@pytest.mark.slow
 def test_a_cordon_moves_the_jobs_that_can_save_and_lets_the_others_finish(scene):
     scene.add_nodes("a")
     stays = scene.apply(pytorch("stays", 1))

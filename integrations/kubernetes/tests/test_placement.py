@@ -37,6 +37,7 @@ def test_selectors_affinity_and_tolerations_are_honoured(scene):
     assert nodes_of(barred.running(1)) == ["d"]
 
 
+@pytest.mark.slow
 def test_a_launcher_goes_by_its_own_rules_and_needs(scene):
     scene.add_nodes("gpu")
     scene.add_node("small", 0, {"pool": "cpu"}, cpu="2")

@@ -53,6 +53,7 @@ def test_a_bridge_that_is_killed_half_way_through_a_gang_finishes_it(scene):
     assert_one_job_each(scene, job, rival)
 
 
+@pytest.mark.slow
 def test_a_bridge_catches_up_with_what_happened_while_it_was_away(scene):
     scene.add_nodes("a", gpus=3)
     stays, ends, goes = (scene.apply(pytorch(name, 1)) for name in ("stays", "ends", "goes"))

@@ -69,7 +69,7 @@ def test_an_evicted_pod_restarts_a_rigid_gang(scene, make):
     runs_again(job, 2, without=uids_of(first))
 
 
-@kinds(pytorch, slow=[tensorflow, train])
+@kinds(slow=[pytorch, tensorflow, train])
 def test_a_pod_that_is_deleted_as_by_a_drain_restarts_a_rigid_gang(scene, make):
     scene.add_nodes("a")
     manifests = make("train")

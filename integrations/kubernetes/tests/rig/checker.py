@@ -2,13 +2,15 @@
 
 import json
 from collections import Counter, defaultdict
+from datetime import datetime
 
 from .objects import amounts, dig, has_ended, name_of, node_of, requests_of, uid_of
 
 
 class Checker:
-    def __init__(self, audit_log):
-        self.audit_log = audit_log
+    def __init__(self, plane):
+        self.audit_log = plane.audit_log
+        self.restarts = plane.restarts
         self.room = {}
         # Each pod that ever had a node, as it was last seen.
         self.bound = {}
@@ -41,7 +43,7 @@ class Checker:
         faults = list(self.overbookings)
         targets = defaultdict(set)
         for request in self.requests():
-            if dig(request, "annotations", "authorization.k8s.io/decision") == "forbid":
+            if self._lacked_a_right(request):
                 faults.append(f"the chart's RBAC forbids {request['verb']} {request['requestURI']}")
             if binding := request.get("requestObject"):
                 uid = binding["metadata"].get("uid")
@@ -54,6 +56,12 @@ class Checker:
         return sorted(set(faults)) + [
             f"{name} was bound to {sorted(nodes)}" for name, nodes in twice
         ]
+
+    def _lacked_a_right(self, request):
+        """A server that is starting forbids everything, until it has read the roles."""
+        at = datetime.fromisoformat(request["requestReceivedTimestamp"])
+        is_forbidden = dig(request, "annotations", "authorization.k8s.io/decision") == "forbid"
+        return is_forbidden and not any(began <= at <= ready for began, ready in self.restarts)
 
     def _weigh(self, node, pods):
         """A pod that is terminating still holds all that it asked for."""

@@ -9,6 +9,7 @@ import json
 import secrets
 import signal
 import sys
+from datetime import UTC, datetime
 from pathlib import Path
 
 from .api import UNREACHABLE, Api, ApiError
@@ -38,6 +39,8 @@ class ControlPlane(contextlib.ExitStack):
         self.key = self.folder / "loopback-key.pem"
         self.authority = self.folder / "ca.pem"
         self.audit_log = self.folder / "audit.log"
+        # From when until when the API server was starting again.
+        self.restarts = []
         self.port = free_port()
         self.etcd_url = f"http://127.0.0.1:{free_port()}"
 
@@ -81,8 +84,10 @@ class ControlPlane(contextlib.ExitStack):
         try:
             yield
         finally:
+            began = datetime.now(UTC)
             self.server.start()
             self.wait_until_ready()
+            self.restarts.append((began, datetime.now(UTC)))
             # A new one need not wait out its backoff.
             self.controllers.stop()
             self.controllers.start()

@@ -66,13 +66,11 @@ class Crds:
         self.api = api
         wanted = [*JOB_KINDS.items(), *RUNTIME_KINDS.items(), ("MPIJob", "kubeflow.org/v2beta1")]
         self.crds = {pair: small_crd(*pair) for pair in wanted}
-        self.real = []
         for file in sorted(folder.glob("**/crds/*.yaml")) if folder else []:
             for crd in documents(file.read_text()):
                 spec = crd["spec"]
                 pair = (spec["names"]["kind"], f"{spec['group']}/{spec['versions'][0]['name']}")
                 self.crds[pair] = crd
-                self.real.append(" ".join(pair))
         self.served = {}
         for kind, api_version in (JOB_KINDS | RUNTIME_KINDS).items():
             self.serve(kind, api_version)

@@ -45,7 +45,7 @@ class Scene(contextlib.ExitStack):
         self.versions |= {kind: self.crds.served[kind] for kind in JOB_KINDS}
         self.callback(self._clear)
         self.namespace = self.add_namespace()
-        self.checker = Checker(self.plane.audit_log)
+        self.checker = Checker(self.plane)
         self.mirror = Mirror(self.api, self.versions, self.checker.observe)
         self.callback(self.mirror.close)
         self.kubelet = Kubelet(self.api, self.mirror)
