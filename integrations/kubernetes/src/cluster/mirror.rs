@@ -132,12 +132,12 @@ impl Mirror {
         let hosts = Feed::of_all("nodes", |view| &mut view.hosts, ResourceExt::name_any, Host::of);
         let namespaces =
             Feed::of_all("namespaces", |view| &mut view.namespaces, ResourceExt::name_any, tenant);
-        let pods = Feed::of_all("pods", |view| &mut view.pods, |pod| uid(pod), Pod::of);
+        let pods = Feed::of_all("pods", |view| &mut view.pods, uid, Pod::of);
         let objects = Kind::ALL.map(|kind| {
             let feed = Feed {
                 name: format!("{} {}", kind.plural(), kind.version()),
                 table: |view| &mut view.objects,
-                key: |object| uid(object),
+                key: uid,
                 convert: Box::new(move |object| Object::of(kind, object)),
                 covers: Box::new(move |object: &Object| object.kind == kind),
                 lingers: Object::has_verdict,

@@ -48,9 +48,7 @@ impl<'a> Course<'a> {
         let stranded =
             self.pods.iter().copied().filter(|pod| pod.is_leaving() && self.is_doomed(pod));
         // The seats of a node that is silent or gone are missing only until the leader has spoken.
-        let is_heard = |pod: &&Pod| {
-            pod.node.iter().all(|node| self.view.hosts.get(node).is_some_and(|host| host.is_ready))
-        };
+        let is_heard = |pod: &&Pod| self.is_heard(pod);
         self.dismiss(seating.surplus.iter().copied().filter(is_heard), None).await?;
         self.delete(evicted.chain(stranded), None).await?;
         if self.record.stage == Stage::Running {

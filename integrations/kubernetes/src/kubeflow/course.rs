@@ -15,7 +15,7 @@ use super::record::{Record, Stage};
 use super::seating::Seating;
 use crate::bridge::Bridge;
 use crate::cluster::{Object, Phase, Pod, Trouble, View};
-use crate::nodes::{Reports, exit_of, is_going};
+use crate::nodes::{Duties, Reports, exit_of, is_going};
 
 /// An operator that sees a pod go before it has seen the suspension counts that as a failure. So it
 /// gets this long to delete the pods, and then the bridge does. Only old MPIJobs know no `suspend`.
@@ -30,6 +30,7 @@ const TERM: i32 = 15;
 pub(super) struct Course<'a> {
     pub(super) bridge: &'a Bridge,
     pub(super) view: &'a View,
+    pub(super) duties: &'a Duties,
     pub(super) events: &'a mut Events,
     pub(super) object: &'a Object,
     pub(super) record: &'a Record,
@@ -195,14 +196,17 @@ impl<'a> Course<'a> {
         pod.node.iter().any(|node| self.view.hosts.get(node).is_none_or(|host| is_going(host)))
     }
 
-    fn is_silent(&self, pod: &Pod) -> bool {
-        pod.node.iter().any(|node| self.view.hosts.get(node).is_some_and(|host| !host.is_ready))
+    /// Whether the bridge has the set of the pod's node. It has none of one that is not ready, or has
+    /// only just returned.
+    pub(super) fn is_heard(&self, pod: &Pod) -> bool {
+        pod.node.iter().all(|node| self.duties.values().any(|duty| duty.host == *node))
     }
 
     fn is_all_silent(&self) -> bool {
+        let exists = |pod: &Pod| pod.node.iter().all(|node| self.view.hosts.contains_key(node));
         let mut workers =
             self.pods.iter().filter(|pod| pod.takes_room() && pod.has_devices()).peekable();
-        workers.peek().is_some() && workers.all(|pod| self.is_silent(pod))
+        workers.peek().is_some() && workers.all(|pod| exists(pod) && !self.is_heard(pod))
     }
 
     fn must_leave(&self, pod: &Pod) -> bool {

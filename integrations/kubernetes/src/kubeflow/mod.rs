@@ -97,7 +97,7 @@ impl Kubeflow {
             let stepped =
                 match objects.iter().position(is_it).map(|index| objects.swap_remove(index)) {
                     Some((object, record)) => {
-                        self.run(view, order, object, record, pods_of(object)).await
+                        self.run(view, duties, order, object, record, pods_of(object)).await
                     }
                     None => self.do_without(view, order).await,
                 };
@@ -127,7 +127,9 @@ impl Kubeflow {
         for (object, record) in objects {
             let may_ask = Instant::now() < until;
             let stepped = match record {
-                Some(record) => self.wait(view, object, &record, pods_of(object), may_ask).await,
+                Some(record) => {
+                    self.wait(view, duties, object, &record, pods_of(object), may_ask).await
+                }
                 None if may_ask && !object.has_verdict() => self.admit(view, object).await,
                 None => Ok(()),
             };
@@ -172,7 +174,8 @@ impl Kubeflow {
         let (job, warnings) = match admission::submit(&self.bridge, view, object).await {
             Ok(submitted) => submitted,
             Err(Trouble::Refused(why)) => {
-                return Ok(self.events.say(object, Reason::Refused, why).await);
+                self.events.say(object, Reason::Refused, why).await;
+                return Ok(());
             }
             Err(trouble) => {
                 self.notes_on(object).asked = None;
@@ -195,6 +198,7 @@ impl Kubeflow {
     async fn run<'a>(
         &mut self,
         view: &'a View,
+        duties: &'a Duties,
         order: &Order<'a>,
         object: &'a Object,
         record: Option<Record>,
@@ -224,8 +228,15 @@ impl Kubeflow {
         {
             notes.listener = Some(Listener::start(bridge, lead));
         }
-        let mut course =
-            Course { bridge, view, events: &mut self.events, object, record: &record, pods };
+        let mut course = Course {
+            bridge,
+            view,
+            duties,
+            events: &mut self.events,
+            object,
+            record: &record,
+            pods,
+        };
         let mut reports = course.follow(order, gang).await?;
         if record.attempt != member.attempt.number {
             notes.listener.take_if(|_| record.is_suspended());
@@ -265,6 +276,7 @@ impl Kubeflow {
     async fn wait<'a>(
         &mut self,
         view: &'a View,
+        duties: &'a Duties,
         object: &'a Object,
         record: &'a Record,
         pods: Vec<&'a Pod>,
@@ -275,8 +287,15 @@ impl Kubeflow {
         }
         let notes = self.notes.entry(object.uid.clone()).or_default();
         notes.listener.take_if(|_| record.is_suspended() || object.has_verdict());
-        let mut course =
-            Course { bridge: &self.bridge, view, events: &mut self.events, object, record, pods };
+        let mut course = Course {
+            bridge: &self.bridge,
+            view,
+            duties,
+            events: &mut self.events,
+            object,
+            record,
+            pods,
+        };
         course.rest(notes.is_moving).await
     }
 
@@ -311,7 +330,8 @@ impl Kubeflow {
         notes.is_moving = is_placed || reason == Some(WaitReason::Moving);
         match state {
             JobState::Pending | JobState::Suspended => {
-                return Ok(self.events.say(object, Reason::Waiting, why).await);
+                self.events.say(object, Reason::Waiting, why).await;
+                return Ok(());
             }
             JobState::Running => return Ok(()),
             JobState::Cancelled if record.is_made => {
