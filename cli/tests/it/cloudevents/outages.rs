@@ -172,9 +172,10 @@ fn after_a_restore_the_feeds_tell_only_of_what_was_kept() {
 }
 
 #[test]
-fn replicated_streams_outlive_a_server() {
-    let mut cluster =
-        Cluster::start("--regions a,b,c --region-delay 0ms --coordinators 3 --nodes 1");
+fn replicated_streams_outlive_the_leaders_region() {
+    let mut cluster = Cluster::start(
+        "--regions a,b,c --region-delay 0ms --leader-region c --coordinators 3 --nodes 1",
+    );
     let admin = Peer::admin(&cluster);
     doctor_says(&cluster, "ok");
     for stream in ["GODWIT_INBOX", "GODWIT_FEED", "GODWIT_FEED_default"] {
@@ -182,7 +183,9 @@ fn replicated_streams_outlive_a_server() {
         watch("it has three replicas", replicas, |replicas| *replicas == Some(3));
     }
     admin.leave(&event("before", "job.submit", waiting_job("kept")));
-    cluster.kill("nats-3");
+    watch("c leads", || cluster.leader(), |leader| leader == "coordinator-3");
+    ["nats-3", "coordinator-3"].iter().for_each(|name| cluster.kill(name));
+    cluster.destroy_store("c");
     admin.leave(&event("after", "job.cancel", json!({"job": "kept"})));
     admin.stream_when("GODWIT_FEED", |feed| outcomes(feed).len() >= 2);
     let feed = admin.level(&cluster, "GODWIT_FEED");

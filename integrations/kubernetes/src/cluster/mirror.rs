@@ -29,7 +29,9 @@ const LOOK_FOR_KIND: Duration = Duration::from_secs(5);
 
 /// An object may be deleted as soon as it ends, by its `ttlSecondsAfterFinished`. Its verdict must still
 /// reach the leader.
-const LINGER: Duration = Duration::from_secs(10);
+const OBJECT_LINGERS: Duration = Duration::from_secs(10);
+/// An evicted pod may go before its operator says that the job has failed, and is the job's excuse.
+const POD_LINGERS: Duration = Duration::from_secs(5);
 
 type Table<T> = OrdMap<String, Arc<T>>;
 
@@ -63,8 +65,8 @@ struct Feed<K, T> {
     convert: Box<dyn Fn(K) -> T + Send + Sync>,
     /// Whether an entry of the table is this watch's.
     covers: Box<dyn Fn(&T) -> bool + Send + Sync>,
-    /// Whether an entry is to be kept for a while after it is deleted.
-    lingers: fn(&T) -> bool,
+    /// What is to be kept of a deleted entry, and for how long, since a pass must not miss how it ended.
+    remains: fn(&T) -> Option<(T, Duration)>,
     /// The cluster need not have this kind.
     is_optional: bool,
 }
@@ -83,7 +85,7 @@ impl<K: 'static, T: 'static> Feed<K, T> {
             key,
             convert,
             covers,
-            lingers: |_| false,
+            remains: |_| None,
             is_optional: false,
         }
     }
@@ -132,7 +134,10 @@ impl Mirror {
         let hosts = Feed::of_all("nodes", |view| &mut view.hosts, ResourceExt::name_any, Host::of);
         let namespaces =
             Feed::of_all("namespaces", |view| &mut view.namespaces, ResourceExt::name_any, tenant);
-        let pods = Feed::of_all("pods", |view| &mut view.pods, uid, Pod::of);
+        let pods = Feed {
+            remains: |pod: &Pod| Some((pod.excuse()?, POD_LINGERS)),
+            ..Feed::of_all("pods", |view| &mut view.pods, uid, Pod::of)
+        };
         let objects = Kind::ALL.map(|kind| {
             let feed = Feed {
                 name: format!("{} {}", kind.plural(), kind.version()),
@@ -140,7 +145,7 @@ impl Mirror {
                 key: uid,
                 convert: Box::new(move |object| Object::of(kind, object)),
                 covers: Box::new(move |object: &Object| object.kind == kind),
-                lingers: Object::has_verdict,
+                remains: |object| object.has_verdict().then(|| (object.clone(), OBJECT_LINGERS)),
                 is_optional: true,
             };
             let api = Api::all_with(client.clone(), &Object::resource(kind));
@@ -181,10 +186,10 @@ impl Mirror {
                 }
                 Ok(Event::Delete(object)) => {
                     let ((key, last), view, table) = (entry(object), self.0.clone(), feed.table);
-                    if (feed.lingers)(&last) {
-                        view.send_modify(|view| drop(table(view).insert(key.clone(), last)));
+                    if let Some((last, time)) = (feed.remains)(&last) {
+                        view.send_modify(|view| drop(table(view).insert(key.clone(), last.into())));
                         tokio::spawn(async move {
-                            tokio::time::sleep(LINGER).await;
+                            tokio::time::sleep(time).await;
                             view.send_modify(|view| drop(table(view).remove(&key)));
                         });
                     } else {

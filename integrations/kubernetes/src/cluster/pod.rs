@@ -156,6 +156,12 @@ impl Pod {
         }
     }
 
+    /// What is worth keeping of a deleted pod: one of Kubeflow's that Kubernetes ended.
+    pub(super) fn excuse(&self) -> Option<Self> {
+        let is_excuse = self.disruption.is_some() && self.bound_for.is_some();
+        is_excuse.then(|| Self { phase: Phase::Failed, ending_within: Some(0), ..self.clone() })
+    }
+
     pub(crate) fn has_ended(&self) -> bool {
         matches!(self.phase, Phase::Succeeded | Phase::Failed)
     }

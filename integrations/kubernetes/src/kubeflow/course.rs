@@ -133,7 +133,7 @@ impl<'a> Course<'a> {
         let mut record = self.record.at(Stage::Starting);
         if runs_on {
             record = record.shaken_for(order.workload.grace.as_duration() + ECHO);
-        } else if self.pods.iter().any(|pod| is_left_over(pod)) || self.object.has_verdict() {
+        } else if self.has_last_pods() || self.object.has_verdict() {
             if self.record.stage == Stage::Resizing {
                 let why = "Too few of its pods could run on, so it starts afresh.";
                 self.events.say(self.object, Reason::Stopping, why.into()).await;
@@ -164,6 +164,13 @@ impl<'a> Course<'a> {
             self.events.say(self.object, Reason::Resized, message).await;
         }
         Ok(Reports::new())
+    }
+
+    /// A resumed operator would hold an ended pod of the last attempt against this one. So even one that
+    /// a finalizer keeps is waited for, for a while.
+    fn has_last_pods(&self) -> bool {
+        let is_patient = self.record.stage != Stage::Waiting || self.record.age() < ECHO;
+        self.pods.iter().any(|pod| is_left_over(pod) || (is_patient && pod.node.is_some()))
     }
 
     /// Whether an elastic job's workers can run on through this stop.
@@ -261,6 +268,22 @@ impl<'a> Course<'a> {
         if self.record.stage != stage || (heeds && self.object.is_resumed()) {
             return self.write(&self.record.at(stage)).await.map(|()| false);
         }
+        // A failed MPIJob ignores `suspend`, and deleting its launcher would spend that Job's retries.
+        let has_launcher =
+            self.pods.first().is_some_and(|lead| lead.takes_room() && !lead.is_leaving());
+        if self.object.kind == Kind::MpiV2
+            && self.object.failure().is_some()
+            && has_launcher
+            && matches!(stage, Stage::Stopping(_))
+            && self.record.age() < OPERATOR_PATIENCE
+        {
+            let ended: Vec<&Pod> =
+                self.pods.iter().copied().filter(|pod| pod.has_ended()).collect();
+            return match ended.is_empty() {
+                true => self.bridge.server.clear_verdict(self.object).await.map(|()| false),
+                false => self.delete(ended, None).await.map(|()| false),
+            };
+        }
         let bound = || self.pods.iter().copied().filter(|pod| is_left_over(pod));
         let is_heard = self.record.age() > LAST_CALL;
         let is_near = deadline.is_some_and(|deadline| deadline - Instant::now() < LAST_CALL);
@@ -300,6 +323,13 @@ impl<'a> Course<'a> {
             self.disruption().or(doomed.map(|pod| format!("pod {} lost its node", pod.name)))
         {
             return self.roll_back(order, why).await;
+        }
+        let has_run = self.record.stage == Stage::Running
+            || self.pods.iter().any(|pod| pod.node.is_some() && !pod.is_leaving());
+        if !has_run && self.record.attempt > 1 {
+            return self
+                .roll_back(order, "its operator ended it over the last attempt's pods".into())
+                .await;
         }
         let Some(message) = self.object.failure().filter(|_| !self.record.is_shaken()) else {
             return self

@@ -110,6 +110,9 @@ class Kubelet:
             {"type": "PodScheduled", "status": "True"},
             {"type": "Ready", "status": str(is_ready), "lastTransitionTime": timestamp()},
         ]
+        # A real one keeps the conditions that are not its own.
+        before = pod["status"].get("conditions", [])
+        conditions += [each for each in before if each["type"] == "DisruptionTarget"]
         started = dig(pod, "status", "startTime", default=timestamp())
         return {"containerStatuses": containers, "conditions": conditions, "startTime": started}
 
