@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use godwit_events::{Exit, ExitStatus, FirstError, Interruption, StopReason};
+use godwit_events::{Exit, ExitStatus, Interruption, StopReason};
 use godwit_kubeflow::{Gang, Kind};
 use tokio::time::Instant;
 
@@ -14,7 +14,7 @@ use super::order::Order;
 use super::record::{Record, Stage};
 use super::seating::Seating;
 use crate::bridge::Bridge;
-use crate::cluster::{Object, Phase, Pod, Trouble, View};
+use crate::cluster::{Object, Pod, Trouble, View};
 use crate::nodes::{Duties, Reports, exit_of, is_going};
 
 /// An operator that sees a pod go before it has seen the suspension counts that as a failure. So it
@@ -38,7 +38,7 @@ pub(super) struct Course<'a> {
     pub(super) pods: Vec<&'a Pod>,
 }
 
-type Step<T = Reports> = Result<T, Trouble>;
+pub(super) type Step<T = Reports> = Result<T, Trouble>;
 
 impl<'a> Course<'a> {
     /// For a job that has no place. `is_moving` is whether the leader has chosen its next.
@@ -92,29 +92,6 @@ impl<'a> Course<'a> {
             (Stage::Starting | Stage::Running, None) if is_begun => self.tend(order, gang).await,
             (_, None) => self.begin(order, gang).await,
         }
-    }
-
-    /// A pod that is told to go may exit 0, and to an elastic PyTorchJob any such exit is success. So
-    /// where pods have been told that, it takes one that ended of its own accord.
-    fn has_succeeded(&self) -> bool {
-        let is_done = |pod: &&Pod| {
-            pod.phase == Phase::Succeeded
-                && !pod.is_leaving()
-                && pod.disruption.is_none()
-                && !pod.role.ends_with("initializer")
-        };
-        let may_be_echo = self.record.is_suspended()
-            || (self.object.kind == Kind::PyTorch && self.record.is_shaken());
-        self.object.has_succeeded() && (!may_be_echo || self.pods.iter().any(is_done))
-    }
-
-    /// Whether its operator has ended it over workers that were told to go, while the others run on.
-    fn has_echo(&self, order: &Order<'a>) -> bool {
-        self.object.has_verdict()
-            && self.record.is_shaken()
-            && !self.record.is_suspended()
-            && self.pods.iter().all(|pod| pod.is_leaving() || !pod.has_ended())
-            && self.carry(&Seating::of(order, &self.pods).seated)
     }
 
     pub(super) async fn write(&self, record: &Record) -> Step<()> {
@@ -191,7 +168,7 @@ impl<'a> Course<'a> {
     }
 
     /// Whether these workers could carry the job on. The pod that leads it holds the rendezvous.
-    fn carry(&self, workers: &[&Pod]) -> bool {
+    pub(super) fn carry(&self, workers: &[&Pod]) -> bool {
         let leads_on = |lead: &&Pod| match lead.has_devices() {
             true => workers.iter().any(|worker| worker.uid == lead.uid),
             false => lead.takes_room() && !lead.is_leaving() && !self.is_doomed(lead),
@@ -242,7 +219,7 @@ impl<'a> Course<'a> {
     }
 
     /// An operator may leave a finished job's workers running, on GPUs that now count as free.
-    async fn clear_up(&self) -> Step<()> {
+    pub(super) async fn clear_up(&self) -> Step<()> {
         self.delete(
             self.pods.iter().copied().filter(|pod| pod.takes_room() && pod.has_devices()),
             None,
@@ -314,40 +291,6 @@ impl<'a> Course<'a> {
         self.bridge.health.rollbacks.add(1, &[]);
         self.events.say(self.object, Reason::RolledBack, why).await;
         Ok(reports)
-    }
-
-    /// Takes the operator's word that the job has ended, unless something outside it could be the cause.
-    pub(super) async fn take_verdict(&mut self, order: &Order<'a>) -> Step {
-        let doomed = self.pods.iter().find(|pod| self.is_doomed(pod));
-        if let Some(why) =
-            self.disruption().or(doomed.map(|pod| format!("pod {} lost its node", pod.name)))
-        {
-            return self.roll_back(order, why).await;
-        }
-        let has_run = self.record.stage == Stage::Running
-            || self.pods.iter().any(|pod| pod.node.is_some() && !pod.is_leaving());
-        if !has_run && self.record.attempt > 1 {
-            return self
-                .roll_back(order, "its operator ended it over the last attempt's pods".into())
-                .await;
-        }
-        let Some(message) = self.object.failure().filter(|_| !self.record.is_shaken()) else {
-            return self
-                .roll_back(order, "its operator ended it as it was being resized".into())
-                .await;
-        };
-        self.clear_up().await?;
-        let end = self.pods.iter().flat_map(|pod| &pod.ended).find(|end| end.code != 0);
-        let (code, tail) = end.map_or((1, String::new()), |end| (end.code, end.last_words.clone()));
-        let error = Some(FirstError { message: message.into(), worker: None, is_echo: false });
-        Ok(order.report(true, Some(Exit { tail, error, ..exit_of(ExitStatus::Code(code)) })))
-    }
-
-    fn disruption(&self) -> Option<String> {
-        let mut pods = self.pods.iter();
-        pods.find_map(|pod| {
-            Some(format!("Kubernetes ended pod {}: {}", pod.name, pod.disruption.as_ref()?))
-        })
     }
 }
 
