@@ -3,6 +3,9 @@
 set shell := ["bash", "-euo", "pipefail", "-c"]
 set positional-arguments
 
+# Most tests spend their time waiting for other processes, so two run on each core.
+export RUST_TEST_THREADS := env("RUST_TEST_THREADS", `echo $((2 * $(nproc)))`)
+
 _list:
     @just --list --unsorted --list-heading $'Usage: ./x TASK\n\n'
 
