@@ -8,9 +8,12 @@ use std::io::{self, ErrorKind};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::path::{Component, Path, PathBuf};
 
-use rustix::fs::{CWD, Mode, OFlags};
+use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
 
 use crate::User;
+
+const HOLD: OFlags =
+    OFlags::PATH.union(OFlags::DIRECTORY).union(OFlags::NOFOLLOW).union(OFlags::CLOEXEC);
 
 /// Everything under one folder, as a job's user may see it. All calls block.
 #[derive(Clone, Debug)]
@@ -62,6 +65,13 @@ impl Fence {
 
     fn hold(&self, folder: &Path) -> io::Result<HeldFolder> {
         let beneath = folder.strip_prefix(&self.base).map_err(|_| outside())?;
+        // The usual path has no link in it anywhere, and one call shows that.
+        let is_plain = beneath.components().all(|step| matches!(step, Component::Normal(_)));
+        if is_plain
+            && let Ok(held) = openat2(CWD, folder, HOLD, Mode::empty(), ResolveFlags::NO_SYMLINKS)
+        {
+            return Ok(HeldFolder(held));
+        }
         // Resolved as text and then walked, since the kernel's own links under /proc would lead
         // past the permissions of the folders on the way.
         let real = self.base.canonicalize()?.join(beneath);
@@ -89,8 +99,7 @@ impl HeldFolder {
     }
 
     fn open_in(parent: impl AsFd, path: &Path) -> io::Result<Self> {
-        let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
-        Ok(Self(rustix::fs::openat(parent, path, flags, Mode::empty())?))
+        Ok(Self(rustix::fs::openat(parent, path, HOLD, Mode::empty())?))
     }
 
     /// Good in this process, for as long as the folder is held.

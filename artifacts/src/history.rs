@@ -6,6 +6,7 @@
 
 mod coordinators;
 mod epochs;
+mod jobs;
 mod ledger;
 mod refill;
 mod search;
@@ -13,8 +14,7 @@ mod search;
 use std::cmp::Reverse;
 
 use bytes::Bytes;
-use futures_util::{StreamExt, TryStreamExt, stream};
-use godwit_events::api::{Allocations, JobView, Moment};
+use godwit_events::api::Moment;
 use godwit_events::{Batch, Checkpoint, JobId, Seq, TenantName, Timestamp, codec};
 
 pub use self::coordinators::Coordinators;
@@ -59,6 +59,17 @@ impl History {
         self.put_newest(EVENTS, first, last, codec::encode(batches)).await
     }
 
+    /// Whether each store that works has the segment of exactly these events.
+    pub async fn has_segment(&self, first: Seq, last: Seq) -> Result<bool> {
+        let name = self.newest_name(EVENTS, first, last).await?;
+        Ok(self.objects.sizes(&name).await?.iter().all(Option::is_some))
+    }
+
+    /// The event of the newest keyframe, which is not read.
+    pub async fn keyframed_through(&self) -> Result<Option<Seq>> {
+        Ok(self.list_lineal(KEYFRAMES).await?.last().map(|(seq, _)| *seq))
+    }
+
     /// Every event up to this one is in the archive. It stops at a hole, so that a replica which
     /// still has those events fills it.
     pub async fn archived_through(&self) -> Result<Seq> {
@@ -97,23 +108,6 @@ impl History {
             }
         }
         Ok(None)
-    }
-
-    /// Keeps the last views and the allocations of jobs that are about to leave live state.
-    pub async fn put_jobs(&self, jobs: impl Iterator<Item = JobView>) -> Result<()> {
-        let put =
-            |job: JobView| async move { self.put_job(&job).await.map(|()| Allocations::of(&job)) };
-        let held: Vec<_> = stream::iter(jobs).map(put).buffered(AT_ONCE).try_collect().await?;
-        self.put_allocations(held.into_iter().flatten().collect()).await
-    }
-
-    pub async fn put_job(&self, job: &JobView) -> Result<()> {
-        self.put(&job_name(&job.tenant, job.id), versioned::to_json(job)).await
-    }
-
-    pub async fn job(&self, tenant: &TenantName, id: JobId) -> Result<Option<JobView>> {
-        let name = job_name(tenant, id);
-        self.get(&name).await?.map(|bytes| versioned::from_json(&bytes, &name)).transpose()
     }
 
     /// Keeps what it takes to restore a job's checkpoints, which its view only describes.
@@ -207,12 +201,8 @@ fn name(prefix: &str, a: u64, b: u64) -> String {
     format!("{prefix}/{a:020}-{b:020}")
 }
 
-fn job_name(tenant: &TenantName, id: JobId) -> String {
-    format!("{JOBS}/{tenant}/{}/{id}", id.0 / GROUP)
-}
-
 fn checkpoints_name(tenant: &TenantName, id: JobId) -> String {
-    format!("{}.checkpoints", job_name(tenant, id))
+    format!("{JOBS}/{tenant}/checkpoints/{}/{id}", id.0 / GROUP)
 }
 
 /// The first and last event of a run, if it has any.

@@ -20,13 +20,17 @@ const CONNECT_PATIENCE: Duration = Duration::from_millis(1500);
 /// Clones share the connection.
 #[derive(Clone)]
 pub(crate) struct Cluster {
+    bus: Bus,
     client: Client,
     target: Arc<Target>,
 }
 
 impl Cluster {
     pub(crate) async fn connect(flags: &ClusterFlags) -> Result<Self> {
-        let target = flags.resolve()?;
+        Self::reach(flags.resolve()?).await
+    }
+
+    pub(crate) async fn reach(target: Target) -> Result<Self> {
         let patience = target.patience.as_duration();
         let started = Instant::now();
         let mut retry = Retry::new(Duration::from_millis(20), Duration::from_millis(250));
@@ -45,11 +49,21 @@ impl Cluster {
                 Err(error) => return Err(unreachable(&target, &error.to_string())),
             }
         };
-        let mut client = Client::new(bus, target.tenant.clone(), patience);
+        Ok(Self::over(bus, target))
+    }
+
+    fn over(bus: Bus, target: Target) -> Self {
+        let mut client =
+            Client::new(bus.clone(), target.tenant.clone(), target.patience.as_duration());
         if let Some(admin) = target.admin.clone() {
             client = client.by_admin(admin);
         }
-        Ok(Self { client, target: target.into() })
+        Self { bus, client, target: target.into() }
+    }
+
+    /// Only an admin's login may.
+    pub(crate) fn acting_as(&self, tenant: TenantName) -> Self {
+        Self::over(self.bus.clone(), Target { tenant, ..Target::clone(&self.target) })
     }
 
     /// The caller, or the tenant that an admin acts as.

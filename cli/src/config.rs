@@ -55,6 +55,7 @@ pub(crate) struct ClusterFlags {
 }
 
 /// A cluster to talk to, and how.
+#[derive(Clone)]
 pub(crate) struct Target {
     pub(crate) servers: Servers,
     /// The flag, variable or file that named the servers.
@@ -129,6 +130,14 @@ impl ClusterFlags {
         })?;
         Ok(Some((format!("{} ({setting})", path.display()), file)))
     }
+}
+
+/// The servers and login that a daemon's file names.
+pub(crate) fn servers_in(path: &Path) -> Result<Servers> {
+    let fault = |why: String| usage(format!("{}: {why}", path.display()));
+    let file = ClientFile::read(path)?.ok_or_else(|| fault("there is no such file".into()))?;
+    let ca = file.ca.map(|ca| ca.parse().map_err(|why| fault(format!("ca: {why}"))));
+    Ok(file.nats.parse::<Servers>().map_err(fault)?.trusting(ca.transpose()?))
 }
 
 /// The tenant to ask as, and the admin who asks.

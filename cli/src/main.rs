@@ -10,9 +10,11 @@
 //! | `show` | tables, colour and progress bars |
 //! | `failure` | errors and exit statuses |
 //! | `access` | logins, certificates and the NATS server's settings |
+//! | `bench` | stand-in nodes and jobs, to measure what a cluster can carry |
 //! | `daemon`, `dev` | the coordinator, the agent, and a whole cluster on one machine |
 
 mod access;
+mod bench;
 mod cluster;
 mod commands;
 mod config;
@@ -29,6 +31,11 @@ mod submission;
 use std::process::ExitCode;
 
 use clap::Parser;
+
+/// A coordinator's state is millions of small records, which this holds closer together, and hands
+/// out faster, than the C library does.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
     if let Some(status) =

@@ -88,6 +88,7 @@ pub async fn run(config: Config, shutdown: impl Future<Output = ()>) -> anyhow::
     let outcome = tokio::select! {
         never = leader::lead_whenever_elected(&coordinator) => match never {},
         never = copier::serve(&coordinator) => match never {},
+        never = coordinator.history.keep_short(&coordinator.member) => match never {},
         failure = coordinator.member.take_part() => Err(failure),
         () = shutdown => Ok(()),
     };

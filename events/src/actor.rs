@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::{AdminName, NodeName, TenantName};
 
 /// A sender that the bus vouched for. What has none was the scheduler's own doing.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Actor {
     Tenant(TenantName),

@@ -209,17 +209,32 @@ pub struct MemberReport {
     /// Its command has started, or it is ready and has none to run.
     pub started: bool,
     /// Set for a part of a GPU, no later than `started`.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub isolation: Option<Isolation>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub load: Option<Load>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub stall: Option<Stall>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub progress: Option<Progress>,
     /// The newest complete entry that is newer than any this member was asked to upload.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub mark: Option<Mark>,
     /// The result of the newest upload.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub part: Option<PartReport>,
     /// Reported only together with a `mark` from a look made after the exit. The leader takes an
     /// exit only once there is no `mark`, so a last checkpoint is never missed.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub exit: Option<Exit>,
+}
+
+impl MemberReport {
+    /// Of a member that has done nothing yet.
+    pub fn new(attempt: AttemptId) -> Self {
+        let (isolation, load, stall, progress, mark, part, exit) = Default::default();
+        Self { attempt, started: false, isolation, load, stall, progress, mark, part, exit }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -196,6 +196,13 @@ pub struct Exit {
     pub error: Option<FirstError>,
 }
 
+/// An end of which nothing else is known.
+impl From<ExitStatus> for Exit {
+    fn from(status: ExitStatus) -> Self {
+        Self { status, stopped: false, finished: false, tail: String::new(), error: None }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct FirstError {
     /// One line, such as `ValueError: loss is NaN`.

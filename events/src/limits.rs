@@ -41,6 +41,8 @@ pub const MAX_MESSAGE_BYTES: usize = 768 * KIB;
 pub const MAX_REQUEST_BYTES: usize = MAX_MESSAGE_BYTES;
 /// An agent's report, which may span messages.
 pub const MAX_REPORT_BYTES: usize = 4 * MIB;
+/// A node's assignment set. Each assignment holds a spec, a gang and a checkpoint.
+pub const MAX_COMMAND_BYTES: usize = MAX_NODE_JOBS * MIB;
 /// One piece of a workdir, or of a log being read.
 pub const MAX_BLOB_BYTES: usize = 512 * KIB;
 /// A packed workdir.

@@ -9,6 +9,8 @@ use std::time::{Duration, Instant};
 /// Long enough for a predecessor that is already exiting to let go.
 const LOCK_PATIENCE: Duration = Duration::from_secs(2);
 const LOCK_POLL: Duration = Duration::from_millis(10);
+/// The log's own syncs queue behind whatever a large file has yet to write.
+const SYNC_EVERY: usize = 4 << 20;
 
 /// Exclusive use of a folder. The kernel releases it if the process dies.
 pub(crate) struct FolderLock(File);
@@ -67,7 +69,10 @@ pub(crate) fn replace_file(path: &Path, parts: &[&[u8]]) -> io::Result<File> {
     // One name for every draft in a folder, so that crashes cannot pile them up.
     let draft = path.with_file_name("draft");
     let mut file = File::create(&draft).at(&draft)?;
-    let written = parts.iter().try_for_each(|part| file.write_all(part));
+    let written = parts.iter().flat_map(|part| part.chunks(SYNC_EVERY)).try_for_each(|chunk| {
+        file.write_all(chunk)?;
+        if chunk.len() == SYNC_EVERY { file.sync_data() } else { Ok(()) }
+    });
     if let Err(error) = written.and_then(|()| file.sync_all()) {
         let _ = fs::remove_file(&draft);
         return Err(error).at(path);

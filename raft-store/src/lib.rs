@@ -57,7 +57,7 @@ pub struct Store<C: RaftTypeConfig, K, A> {
     pub usage: Usage,
 }
 
-impl<C: RaftTypeConfig, K: Codec, A: Application<C>> Store<C, K, A> {
+impl<C: RaftTypeConfig<Entry: Clone>, K: Codec, A: Application<C>> Store<C, K, A> {
     /// Opens or creates the store in `folder`, and restores `application` from the snapshot if
     /// there is one. `Raft::new` then replays the committed entries. Blocks on the disk.
     ///

@@ -37,13 +37,19 @@ impl SnapshotFile {
         if !self.exists()? {
             return Ok(None);
         }
-        let file = fs::read(&self.path).at(&self.path)?;
-        let snapshot = Frame::parse(MAGIC.strip(&self.path, &file)?).and_then(|frame| {
+        let mut data = fs::read(&self.path).at(&self.path)?;
+        let parts = Frame::parse(MAGIC.strip(&self.path, &data)?).and_then(|frame| {
             let mut body = Cursor(frame.body);
             let meta_length = body.u64()?;
-            Some(StoredSnapshot { meta: body.take(meta_length)?.to_vec(), data: body.0.to_vec() })
+            let end = HEADER_BYTES + frame.stored_len();
+            Some((body.take(meta_length)?.to_vec(), end - body.0.len()..end))
         });
-        snapshot.map(Some).ok_or_else(|| damaged(&self.path, HEADER_BYTES, "the checksum fails"))
+        let (meta, within) =
+            parts.ok_or_else(|| damaged(&self.path, HEADER_BYTES, "the checksum fails"))?;
+        // In place, since it may be hundreds of megabytes.
+        data.truncate(within.end);
+        data.drain(..within.start);
+        Ok(Some(StoredSnapshot { meta, data }))
     }
 
     pub(crate) fn replace(&self, meta: &[u8], data: &[u8]) -> io::Result<()> {

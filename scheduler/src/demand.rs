@@ -58,6 +58,10 @@ impl Demand {
         self.gpus.max > 0
     }
 
+    pub(crate) fn least_on_a_node(&self) -> u32 {
+        self.per_node.or(self.per_pod).unwrap_or(1).min(self.gpus.max)
+    }
+
     /// The least that this size could count for. What a part counts for depends on the card.
     pub(crate) fn least_amount(&self, gpus: u32) -> GpuAmount {
         match self.part {

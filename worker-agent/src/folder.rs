@@ -42,7 +42,9 @@ impl Folder {
 
     /// Nobody else can enter it until [`Self::open_to_the_job`].
     pub(crate) fn create(&self) -> io::Result<()> {
-        [self.agent(), self.control(), self.checkpoints()].iter().try_for_each(|f| make_private(f))
+        [self.0.clone(), self.agent(), self.control(), self.checkpoints()]
+            .iter()
+            .try_for_each(|f| make_private(f))
     }
 
     pub(crate) fn open_to_the_job(&self) -> io::Result<()> {
@@ -122,6 +124,9 @@ fn empty(folder: &HeldFolder, top: &HeldFolder, depth: usize) -> io::Result<bool
         let item = item?;
         if !item.file_type()?.is_dir() {
             fs::remove_file(item.path())?;
+            continue;
+        }
+        if fs::remove_dir(item.path()).is_ok() {
             continue;
         }
         let inner = unlock(&item.path())?;

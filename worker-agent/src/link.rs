@@ -9,7 +9,7 @@ use godwit_artifacts::{ClusterStore, Store, StoreError};
 use godwit_bus::{Bus, Incoming, Listener, Retry};
 use godwit_events::agent::{AssignmentSet, Command, Join, ReadOutput, Report, Stamp, Welcome};
 use godwit_events::api::{ApiError, ErrorCode, Reply};
-use godwit_events::limits::{MAX_NODE_JOBS, MAX_REQUEST_BYTES};
+use godwit_events::limits::{MAX_COMMAND_BYTES, MAX_REQUEST_BYTES};
 use godwit_events::planted::Bug;
 use godwit_events::{NodeInfo, codec, subjects};
 use serde::de::DeserializeOwned;
@@ -25,11 +25,12 @@ use crate::runner::Runner;
 use crate::telemetry::Telemetry;
 use crate::{Config, devices};
 
-/// Each assignment holds a spec, a gang and a checkpoint.
-pub(crate) const MAX_COMMAND_BYTES: usize = MAX_NODE_JOBS << 20;
 pub(crate) const JOIN_PATIENCE: Duration = Duration::from_secs(2);
 /// Between reports that hold something which the leader has yet to act on.
 pub(crate) const REMINDER: Duration = Duration::from_millis(250);
+/// How long a report that nothing waits for is held back. A job that ends within it has its start
+/// and its exit in one commit.
+const LINGER: Duration = Duration::from_millis(20);
 /// A new cluster's leader may welcome a node just before it marks the store.
 const MARK_PATIENCE: Duration = Duration::from_secs(5);
 pub(crate) const CLOSED: &str = "the connection to NATS is closed";
@@ -178,11 +179,8 @@ impl Link<'_> {
         let mut answers = JoinSet::new();
         loop {
             self.report(applied).await;
-            let has_news = self.roster.awaits_leader()
-                || !self.node.gpus.faults().is_empty()
-                || self.node.notices.is_urgent();
-            let pause = if has_news { REMINDER } else { heartbeat };
-            let due = Instant::now() + pause.min(heartbeat);
+            let pause = if self.has_news() { REMINDER } else { heartbeat };
+            let mut due = Instant::now() + pause.min(heartbeat);
             loop {
                 tokio::select! {
                     command = commands.next() => match decode(command.context(CLOSED)?) {
@@ -197,7 +195,7 @@ impl Link<'_> {
                             if set.stamp.supersedes(&applied) || Bug::AcceptStaleSets.is_planted() =>
                         {
                             applied = self.apply(set).await?;
-                            break;
+                            due = due.min(self.next_report());
                         }
                         Ok(Command::Assign(set)) if set.stamp == applied => break,
                         // Unanswered, or a leader that resends on a mismatch would never rest.
@@ -207,14 +205,28 @@ impl Link<'_> {
                     request = readers.next() => self.answer(request.context(CLOSED)?, &mut answers),
                     Some(_) = answers.join_next() => {}
                     ended = self.roster.forget_next() => ended?,
-                    () = self.node.changed.notified() => break,
+                    () = self.node.changed.notified() => due = due.min(self.next_report()),
                     () = self.node.gpus.faulted.notified() => break,
                     Ok(()) = outlook.changed() => break,
                     Ok(()) = link.changed() => break,
                     () = tokio::time::sleep_until(due) => break,
                 }
+                if due <= Instant::now() {
+                    break;
+                }
             }
         }
+    }
+
+    /// Whether it has anything to say that the leader has yet to act on.
+    fn has_news(&self) -> bool {
+        self.roster.awaits_leader()
+            || !self.node.gpus.faults().is_empty()
+            || self.node.notices.is_urgent()
+    }
+
+    fn next_report(&self) -> Instant {
+        Instant::now() + if self.has_news() { Duration::ZERO } else { LINGER }
     }
 
     async fn apply(&mut self, set: AssignmentSet) -> anyhow::Result<Stamp> {

@@ -75,8 +75,11 @@ impl History {
         b: u64,
         bytes: Vec<u8>,
     ) -> Result<()> {
-        let newest = self.lineage().await?[0].0;
-        self.put(&name(&of_epoch(kind, newest), a, b), bytes).await
+        self.put(&self.newest_name(kind, a, b).await?, bytes).await
+    }
+
+    pub(super) async fn newest_name(&self, kind: &str, a: u64, b: u64) -> Result<String> {
+        Ok(name(&of_epoch(kind, self.lineage().await?[0].0), a, b))
     }
 
     /// As [`Self::list`], for the segments or keyframes that are history.

@@ -133,23 +133,44 @@ async fn the_newest_sound_keyframe_at_or_before_a_moment_is_found() {
     assert_eq!(history.keyframe(Moment::Seq(u64::MAX)).await.unwrap(), Some(frame(20)));
 }
 
+fn finished(id: u64, state: &str, at: &str) -> JobView {
+    serde_json::from_value(json!({
+        "id": id, "name": "../train", "tenant": "ml", "state": state, "version": 8,
+        "priority": 0, "labels": {}, "submitted_at": "2030-01-31T14:20:00Z", "running_s": 1.5,
+        "failures": 0, "interruptions": 1, "attempts": [], "checkpoints": [],
+        "spec": {"run": "true"}, "finished_at": at,
+    }))
+    .unwrap()
+}
+
 #[tokio::test]
 async fn a_forgotten_job_is_found_by_its_tenant_alone() {
     let fixture = Fixture::new().await;
     let (history, id) = (fixture.store.history(), JobId(1234));
-    let job: JobView = serde_json::from_value(json!({
-        "id": id, "name": "../train", "tenant": "ml", "state": "succeeded", "version": 8,
-        "priority": 0, "labels": {}, "submitted_at": "2030-01-31T14:20:00Z", "running_s": 1.5,
-        "failures": 0, "interruptions": 1, "attempts": [], "checkpoints": [],
-        "spec": {"run": "true"},
-    }))
-    .unwrap();
-    history.put_job(&job).await.unwrap();
+    let job = finished(id.0, "succeeded", "2030-01-31T15:00:00Z");
+    history.put_jobs([job.clone()].into_iter()).await.unwrap();
 
     assert_eq!(history.job(&fixture.tenant, id).await.unwrap(), Some(job));
     assert_eq!(history.job(&fixture.tenant, JobId(1235)).await.unwrap(), None);
     assert_eq!(history.job(&"other".parse().unwrap(), id).await.unwrap(), None);
 
-    truncate(&fixture.object("jobs/ml/1/1234"));
+    let mut sheets = std::fs::read_dir(fixture.object("jobs/ml/views/9")).unwrap();
+    truncate(&sheets.next().unwrap().unwrap().path());
     assert_fails!(history.job(&fixture.tenant, id).await, Damaged, "fails its checksum");
+}
+
+#[tokio::test]
+async fn jobs_that_leave_together_share_objects_and_a_later_end_replaces_an_earlier() {
+    let fixture = Fixture::new().await;
+    let history = fixture.store.history();
+    let failed = |id| finished(id, "failed", "2030-01-31T15:00:00Z");
+    history.put_jobs((0..1_100).map(failed)).await.unwrap();
+    assert_eq!(std::fs::read_dir(fixture.object("jobs/ml/views/1")).unwrap().count(), 1);
+
+    let again = finished(128, "succeeded", "2030-02-01T09:00:00Z");
+    history.put_jobs([again.clone()].into_iter()).await.unwrap();
+    assert_eq!(history.job(&fixture.tenant, again.id).await.unwrap(), Some(again));
+    for id in [0, 127, 129, 1_024, 1_099] {
+        assert_eq!(history.job(&fixture.tenant, JobId(id)).await.unwrap(), Some(failed(id)));
+    }
 }

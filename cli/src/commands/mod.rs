@@ -1,6 +1,7 @@
 //! The command line. Each client command is a file with its `Args` and an `execute`.
 
 mod access;
+mod bench;
 mod chaos;
 mod checkpoints;
 mod cluster;
@@ -133,6 +134,9 @@ enum Command {
     /// Break a cluster on purpose, and check that it keeps its promises
     #[command(subcommand)]
     Chaos(chaos::Command),
+    /// Measure what a cluster can carry
+    #[command(subcommand)]
+    Bench(bench::Command),
     /// Start a whole cluster on this machine
     Dev(dev::DevArgs),
     /// Write the configuration of a production cluster
@@ -200,6 +204,7 @@ impl Cli {
             Command::Replay(args) => online(replay::execute(args)),
             Command::Sim(command) => sim::execute(command),
             Command::Chaos(command) => online(chaos::execute(command)),
+            Command::Bench(command) => online(bench::execute(command)),
             Command::Dev(args) => dev::run(args).map(Termination::report),
             Command::Coordinator(args) => daemon::coordinator(args).map(Termination::report),
             Command::Agent(args) => daemon::agent(args).map(Termination::report),

@@ -8,6 +8,7 @@ use godwit_bus::StreamSettings;
 use godwit_coordinator::{Config, Network};
 use godwit_events::units::{ByteSize, Span};
 use godwit_events::{CoordinatorName, InvalidName};
+use tokio::runtime::Builder;
 
 use super::common::{Common, DEFAULT_NATS};
 use super::hooks::{self, Hooks};
@@ -101,7 +102,7 @@ fn member(text: &str) -> Result<CoordinatorName, InvalidName> {
 }
 
 /// The library's defaults, so that `--help` cannot drift from them.
-fn defaults() -> Config {
+pub(crate) fn defaults() -> Config {
     let name = "unnamed".parse().expect("a valid name");
     let servers = DEFAULT_NATS.parse().expect("a valid address");
     Config::new(name, servers, PathBuf::new(), String::new())
@@ -138,11 +139,17 @@ fn config_of(settings: CoordinatorSettings) -> Result<Config> {
     config.checked().map_err(usage)
 }
 
+/// With only as many as a small machine has cores, a long step could keep Raft from its heartbeats.
+const LEAST_THREADS: usize = 4;
+
 pub(crate) fn coordinator(args: CoordinatorArgs) -> Result<()> {
     let settings = args.resolve()?;
     let mut config = config_of(settings.clone())?;
     let log = settings.common.log("coordinator", config.name.as_str());
     let hooks =
         settings.common.allow_chaos.then(|| Hooks::of_coordinator(&mut config)).transpose()?;
-    super::serve(log, |shutdown| hooks::around(hooks, godwit_coordinator::run(config, shutdown)))
+    let threads = std::thread::available_parallelism().map_or(0, usize::from).max(LEAST_THREADS);
+    super::serve_on(Builder::new_multi_thread().worker_threads(threads), log, |shutdown| {
+        hooks::around(hooks, godwit_coordinator::run(config, shutdown))
+    })
 }

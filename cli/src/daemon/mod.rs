@@ -19,9 +19,12 @@ use std::pin::Pin;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use tokio::runtime::Builder;
 
 pub(crate) use agent::{AgentArgs, DEFAULT_GPU_MODEL, agent, agent_config, gpu_model, place_name};
-pub(crate) use coordinator::{CoordinatorArgs, coordinator, coordinator_config};
+pub(crate) use coordinator::{
+    CoordinatorArgs, coordinator, coordinator_config, defaults as coordinator_defaults,
+};
 pub(crate) use hooks::sit_out_if_asked;
 pub(crate) use pod::{PodArgs, pod};
 pub(crate) use signals::StopSignals;
@@ -37,8 +40,19 @@ fn serve<F>(log: logging::Log, run: impl FnOnce(Shutdown) -> F) -> Result<()>
 where
     F: Future<Output = Result<()>>,
 {
+    serve_on(&mut Builder::new_multi_thread(), log, run)
+}
+
+fn serve_on<F>(
+    threads: &mut Builder,
+    log: logging::Log,
+    run: impl FnOnce(Shutdown) -> F,
+) -> Result<()>
+where
+    F: Future<Output = Result<()>>,
+{
     logging::start(log);
-    let runtime = tokio::runtime::Runtime::new().context("cannot start threads")?;
+    let runtime = threads.enable_all().build().context("cannot start threads")?;
     let result = runtime.block_on(async {
         let mut signals = StopSignals::listen()?;
         run(Box::pin(async move {

@@ -60,15 +60,17 @@ struct Running {
 }
 
 /// The children that are not yet reaped, so their ids cannot have passed to other processes.
-pub(super) struct Children<'a> {
-    folder: &'a Folder,
+pub(super) struct Children {
+    root: PathBuf,
+    logs: PathBuf,
     running: Vec<Running>,
     exits: unix::Signal,
 }
 
-impl<'a> Children<'a> {
-    pub(super) fn new(folder: &'a Folder) -> Result<Self> {
-        Ok(Self { folder, running: Vec::new(), exits: unix::signal(SignalKind::child())? })
+impl Children {
+    pub(super) fn new(folder: &Folder) -> Result<Self> {
+        let (root, logs) = (folder.root().into(), folder.logs());
+        Ok(Self { root, logs, running: Vec::new(), exits: unix::signal(SignalKind::child())? })
     }
 
     pub(super) fn start(
@@ -79,13 +81,13 @@ impl<'a> Children<'a> {
         program: &Path,
         args: &[&str],
     ) -> Result<u32> {
-        let log = self.folder.logs().join(format!("{name}.log"));
+        let log = self.logs.join(format!("{name}.log"));
         let output = File::options().append(true).create(true).open(&log);
         let output = output.with_context(|| format!("cannot open {}", log.display()))?;
         let log_start = output.metadata()?.len();
 
         let mut command = Command::new(program);
-        command.args(args).current_dir(self.folder.root());
+        command.args(args).current_dir(&self.root);
         command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output);
         // Ctrl-C then reaches only this process, which stops the others in order.
         command.process_group(0);
@@ -121,6 +123,11 @@ impl<'a> Children<'a> {
             .collect()
     }
 
+    pub(super) fn pids_of(&self, role: Role) -> Vec<(String, u32)> {
+        let children = self.running.iter().filter(|child| child.role == role);
+        children.map(|child| (child.name.clone(), child.process.id())).collect()
+    }
+
     /// Waits for a child to end, and reaps it. Safe to cancel.
     pub(super) async fn next_death(&mut self) -> Death {
         loop {
@@ -137,6 +144,15 @@ impl<'a> Children<'a> {
     /// Asks the children of these roles to stop, and kills those that outstay `grace`.
     pub(super) async fn stop(&mut self, roles: &[Role], grace: Duration) {
         self.stop_if(|child| roles.contains(&child.role), grace).await;
+    }
+
+    /// With no chance to wind up.
+    pub(super) async fn kill_all(&mut self, roles: &[Role]) {
+        let is_meant = |child: &Running| roles.contains(&child.role);
+        self.running.iter_mut().filter(|it| is_meant(it)).for_each(|it| drop(it.process.kill()));
+        while self.running.iter().any(is_meant) {
+            self.next_death().await;
+        }
     }
 
     pub(super) async fn kill(&mut self, name: &str) {

@@ -13,6 +13,7 @@ mod prometheus;
 mod ready;
 mod regions;
 mod relay;
+mod scratch;
 
 use std::fmt::Display;
 use std::io::{self, Write};
@@ -29,6 +30,7 @@ use self::children::{Children, Role};
 use self::folder::Folder;
 use self::http::Entrance;
 use self::plan::{Plan, Shape};
+pub(crate) use self::scratch::Scratch;
 use crate::config::default_dev_dir;
 use crate::daemon::StopSignals;
 
@@ -92,7 +94,7 @@ async fn start(
     program: &Path,
     folder: &Folder,
     plan: &Plan,
-    children: &mut Children<'_>,
+    children: &mut Children,
 ) -> Result<Entrance> {
     let mut registry = logins::prepare(folder, plan)?;
     let servers = match &plan.spread {
@@ -110,13 +112,12 @@ async fn start(
     };
     logins::move_to(&mut registry, folder, servers)?;
     let mut cluster = ready::Watch::open(&registry).await?;
-    let godwit = std::env::current_exe().context("cannot find the godwit executable")?;
     prometheus::prepare(folder)?;
     for (role, name, mut settings) in plan.daemons(folder, &registry) {
         settings.extend(prometheus::settings_of(&name, folder));
-        let file = folder.write(&format!("{name}.toml"), &settings.to_string())?;
+        folder.write(&format!("{name}.toml"), &settings.to_string())?;
         let region = settings.get("region").and_then(toml::Value::as_str);
-        children.start(role, &name, region, &godwit, &[role.as_str(), "--config", &file])?;
+        start_daemon(children, folder, role, &name, region)?;
     }
     tokio::select! {
         ready = cluster.until_ready(plan) => {
@@ -130,8 +131,20 @@ async fn start(
     Ok(entrance)
 }
 
+fn start_daemon(
+    children: &mut Children,
+    folder: &Folder,
+    role: Role,
+    name: &str,
+    region: Option<&str>,
+) -> Result<()> {
+    let godwit = std::env::current_exe().context("cannot find the godwit executable")?;
+    let file = format!("{}/{name}.toml", folder.root());
+    children.start(role, name, region, &godwit, &[role.as_str(), "--config", &file]).map(drop)
+}
+
 /// Agents go before their jobs, which they would otherwise start again.
-async fn stop(folder: &Folder, children: &mut Children<'_>) -> Result<()> {
+async fn stop(folder: &Folder, children: &mut Children) -> Result<()> {
     let withdrawn = folder.withdraw();
     children.stop(&[Role::Coordinator, Role::Agent], DAEMON_GRACE).await;
     children.stop(&[Role::Nats], NATS_GRACE).await;

@@ -83,7 +83,7 @@ struct Ports {
 impl Launch<'_> {
     /// Also gives its port for routes, if it has one. The clients' port of the last run is tried
     /// first, so that those who were given that address find the cluster again.
-    pub(super) async fn start(&self, children: &mut Children<'_>) -> Result<(Server, Option<u16>)> {
+    pub(super) async fn start(&self, children: &mut Children) -> Result<(Server, Option<u16>)> {
         let settings = self.folder.read(&self.file())?.unwrap_or_default();
         let last_port = settings.lines().find_map(|line| line.strip_prefix("port: ")?.parse().ok());
         let ports = match self.start_on(last_port.unwrap_or(ANY_PORT), children).await {
@@ -99,7 +99,7 @@ impl Launch<'_> {
         Ok((Server { url, region, config: self.file() }, ports.routes))
     }
 
-    async fn start_on(&self, port: i32, children: &mut Children<'_>) -> Result<Ports> {
+    async fn start_on(&self, port: i32, children: &mut Children) -> Result<Ports> {
         let settings = self.write_settings(port, ANY_PORT)?;
         let args = ["--config", &settings, "--ports_file_dir", "."];
         let pid = children.start(Role::Nats, self.name, self.region, self.program, &args)?;

@@ -108,7 +108,15 @@ struct Saved {
     shape: Shape,
 }
 
+pub(super) fn coordinator_name(number: u32) -> String {
+    format!("coordinator-{number}")
+}
+
 impl Shape {
+    pub(super) fn without_nodes(coordinators: u32) -> Self {
+        Self { coordinators: Some(coordinators), nodes: Some(0), ..Self::default() }
+    }
+
     fn saved_in(folder: &Folder) -> Result<Self> {
         let Some(text) = folder.read(SAVED_FILE)? else { return Ok(Self::default()) };
         let path = || format!("cannot read {}/{SAVED_FILE}", folder.root());
@@ -228,7 +236,7 @@ impl Plan {
             daemons.push((role, name.to_owned(), settings));
         };
 
-        let members: Vec<_> = (1..=self.coordinators).map(|n| format!("coordinator-{n}")).collect();
+        let members: Vec<_> = (1..=self.coordinators).map(coordinator_name).collect();
         let mut shared = registry.connection(&Identity::Coordinator);
         shared.extend(self.tuning.clone());
         shared.insert("http_listen".into(), "127.0.0.1:0".into());

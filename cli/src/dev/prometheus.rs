@@ -34,3 +34,9 @@ pub(super) fn settings_of(daemon: &str, folder: &Folder) -> Table {
     let file = format!("{}/{TARGETS}/{daemon}.json", folder.root());
     toml::toml! { metrics_listen = "127.0.0.1:0"  metrics_target_file = file }
 }
+
+pub(super) fn address_of(daemon: &str, folder: &Folder) -> Result<Option<String>> {
+    let Some(file) = folder.read(&format!("{TARGETS}/{daemon}.json"))? else { return Ok(None) };
+    let groups: serde_json::Value = serde_json::from_str(&file)?;
+    Ok(groups[0]["targets"][0].as_str().map(String::from))
+}

@@ -72,7 +72,7 @@ impl Spread {
         &self,
         program: &Path,
         folder: &Folder,
-        children: &mut Children<'_>,
+        children: &mut Children,
     ) -> Result<Vec<Server>> {
         let (mut relays, mut addresses) = (Vec::new(), Vec::new());
         for _ in &self.regions {

@@ -3,6 +3,7 @@
 mod cluster;
 
 mod bad_input;
+mod bench;
 mod chaos;
 mod checkpoints;
 mod cloudevents;

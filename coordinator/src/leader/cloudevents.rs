@@ -9,6 +9,7 @@ use godwit_scheduler::{Action, Answer, Input, Requested};
 use tokio::sync::oneshot;
 use tokio::sync::oneshot::error::TryRecvError;
 
+use super::fairness::too_busy;
 use super::front::control;
 use super::release::Asker;
 use super::submission::{needs_store, submission};
@@ -67,7 +68,7 @@ impl Office {
         self.queue.push(self.vet(input).await?, bytes, Asker::Relay(sender, by)).await;
         match answer.try_recv() {
             Ok(answer) => Ok(Pending::Answered(answer?)),
-            Err(TryRecvError::Closed) => Err(unavailable("too many requests are waiting")),
+            Err(TryRecvError::Closed) => Err(too_busy()),
             Err(TryRecvError::Empty) if may_be_put_off => {
                 Ok(Pending::Answered(committed(answer).await?))
             }

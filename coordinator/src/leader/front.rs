@@ -4,6 +4,7 @@ use std::convert::Infallible;
 use std::sync::Arc;
 
 use anyhow::Context;
+use futures_util::FutureExt;
 use godwit_bus::Incoming;
 use godwit_events::agent::exec::Exec;
 use godwit_events::api::{
@@ -23,47 +24,86 @@ use godwit_scheduler::{Action, Input};
 
 use super::caller::parse;
 use super::cloudevents::understand;
+use super::fairness::{FairQueue, too_busy};
 use super::release::Asker;
 use super::submission::{needs_store, submission};
 use super::{Caller, Office, Origin};
 use crate::now;
 use crate::reads::{Read, Reads};
 
+/// Requests that may wait to be read.
+const UNREAD: usize = 32_768;
+/// Taking a message costs far less than reading it, so a flood is met where senders are told apart.
+const TAKEN_FOR_EACH_READ: usize = 256;
+
+#[derive(Clone, Copy)]
+enum Door {
+    Tenants,
+    Admins,
+    Launchers,
+}
+
 pub(super) async fn listen(office: Arc<Office>) -> anyhow::Result<Infallible> {
-    const CLOSED: &str = "the bus is closed";
     let bus = &office.coordinator.bus;
     let mut tenants = bus.listen(subjects::all_api(), MAX_REQUEST_BYTES).await?;
     let mut admins = bus.listen(subjects::all_admin(), MAX_REQUEST_BYTES).await?;
     let mut launchers = bus.listen(subjects::all_from_launchers(), MAX_REQUEST_BYTES).await?;
-    let mut reads = Reads::new(office.clone());
+    let (mut reads, mut unread) = (Reads::new(office.clone()), FairQueue::new(UNREAD));
     loop {
-        let (incoming, is_admin) = tokio::select! {
-            incoming = tenants.next() => (incoming.context(CLOSED)?, false),
-            incoming = admins.next() => (incoming.context(CLOSED)?, true),
-            incoming = launchers.next() => {
-                hear_launcher(&office, &mut reads, incoming.context(CLOSED)?).await;
-                continue;
+        for _ in 0..TAKEN_FOR_EACH_READ {
+            let next = async {
+                tokio::select! {
+                    incoming = tenants.next() => (incoming, Door::Tenants),
+                    incoming = admins.next() => (incoming, Door::Admins),
+                    incoming = launchers.next() => (incoming, Door::Launchers),
+                }
+            };
+            let next = if unread.places() == 0 { Some(next.await) } else { next.now_or_never() };
+            let Some((incoming, door)) = next else { break };
+            let incoming = incoming.context("the bus is closed")?;
+            let sender = incoming.subject.rsplit_once('.').unwrap_or_default().0.to_owned();
+            let bytes = incoming.payload.as_ref().map_or(0, |payload| payload.len());
+            let caller = Caller::new(bus, incoming.reply.clone());
+            if let Some((.., caller)) = unread.push(sender, bytes, (incoming, door, caller)) {
+                caller.refuse(too_busy()).await;
             }
-        };
-        // JetStream sends empty answers to any subject that a tenant names, and those read as `{}`.
-        if incoming.reply.is_none() && incoming.payload.as_ref().is_ok_and(|it| it.is_empty()) {
-            continue;
         }
-        let caller = Caller::new(bus, incoming.reply.clone());
-        let identify = if is_admin { Origin::of_admin } else { Origin::of_tenant };
-        match identify(&incoming.subject) {
-            Ok((origin, operation)) => {
-                let request = Request { origin, incoming: &incoming };
-                let caller = caller.timed(office.coordinator.telemetry.timings.request(operation));
-                route(&office, &mut reads, operation, request, caller).await;
+        match unread.pop() {
+            Some((incoming, Door::Launchers, caller)) => {
+                hear_launcher(&mut reads, incoming, caller).await
             }
-            Err(error) => caller.refuse(error).await,
+            Some((incoming, door, caller)) => {
+                hear(&office, &mut reads, incoming, door, caller).await
+            }
+            None => {}
         }
+        tokio::task::consume_budget().await;
     }
 }
 
-async fn hear_launcher(office: &Office, reads: &mut Reads, incoming: Incoming) {
-    let caller = Caller::new(&office.coordinator.bus, incoming.reply);
+async fn hear(
+    office: &Arc<Office>,
+    reads: &mut Reads,
+    incoming: Incoming,
+    door: Door,
+    caller: Caller,
+) {
+    // JetStream sends empty answers to any subject that a tenant names, and those read as `{}`.
+    if incoming.reply.is_none() && incoming.payload.as_ref().is_ok_and(|it| it.is_empty()) {
+        return;
+    }
+    let identify = if matches!(door, Door::Admins) { Origin::of_admin } else { Origin::of_tenant };
+    match identify(&incoming.subject) {
+        Ok((origin, operation)) => {
+            let request = Request { origin, incoming: &incoming };
+            let caller = caller.timed(office.coordinator.telemetry.timings.request(operation));
+            route(office, reads, operation, request, caller).await;
+        }
+        Err(error) => caller.refuse(error).await,
+    }
+}
+
+async fn hear_launcher(reads: &mut Reads, incoming: Incoming, caller: Caller) {
     let node = subjects::parse_from_node(&incoming.subject)
         .map_err(|error| ApiError::invalid("node", error.to_string()));
     match node.and_then(|(node, _)| Ok((node, parse(&incoming.payload)?))) {
@@ -179,12 +219,12 @@ async fn route(
         return office.queue.push(input, bytes, Asker::Client(caller, by)).await;
     }
     // Looking in the store takes time, which other requests should not spend waiting.
-    let office = office.clone();
+    let (office, sender) = (office.clone(), by.clone());
     let check_then_queue = async move |caller: Caller| match office.vet(input).await {
         Ok(input) => office.queue.push(input, bytes, Asker::Client(caller, by)).await,
         Err(error) => caller.refuse(error).await,
     };
-    reads.run_beside(caller, check_then_queue).await;
+    reads.run_beside(sender, caller, check_then_queue).await;
 }
 
 pub(super) fn control(

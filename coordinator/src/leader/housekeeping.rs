@@ -18,7 +18,7 @@ use super::release::Asker;
 use crate::now;
 
 const FORGET_EVERY: Duration = Duration::from_secs(2);
-const FORGET_AT_ONCE: usize = 256;
+const FORGET_AT_ONCE: usize = 1_024;
 
 pub(super) async fn keep_house(
     office: Arc<Office>,

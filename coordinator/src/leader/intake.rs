@@ -6,118 +6,35 @@
 //! there is to group commit. Anything that wants to change the state sends an [`Input`] here.
 
 use std::convert::Infallible;
-use std::future::pending;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
 use godwit_events::{Actor, Timestamp};
 use godwit_scheduler::{Decided, Draft, Input, Settings, State};
-use tokio::sync::mpsc::{self, Receiver, Sender};
-use tokio::time::Instant;
+use tokio::sync::mpsc::Sender;
+use tokio::time::{Instant, timeout};
 
+use super::Office;
+use super::queue::Request;
 use super::release::{Answers, Asker, Round};
 use super::submission::recheck_seed;
-use super::{Office, unavailable};
-
-/// Inputs that may wait in each lane. Beyond that, callers are turned away at once.
-const LANE_LENGTH: usize = 16_384;
-/// What one round takes from each lane, so that it stays short and its batch small.
-const ROUND_INPUTS: usize = 512;
-const ROUND_BYTES: usize = 512 << 10;
-
-struct Request {
-    input: Input,
-    /// Of the message that it came in: a rough measure of the events that it can cause.
-    bytes: usize,
-    asker: Asker,
-}
-
-/// Two lanes, so that a flood of submissions cannot delay a notice or crowd out a report.
-pub(super) struct Queue {
-    nodes: Sender<Request>,
-    jobs: Sender<Request>,
-}
-
-pub(super) struct Inputs {
-    nodes: Receiver<Request>,
-    jobs: Receiver<Request>,
-}
-
-pub(super) fn queue() -> (Queue, Inputs) {
-    let (nodes, jobs) = (mpsc::channel(LANE_LENGTH), mpsc::channel(LANE_LENGTH));
-    (Queue { nodes: nodes.0, jobs: jobs.0 }, Inputs { nodes: nodes.1, jobs: jobs.1 })
-}
-
-impl Queue {
-    pub(super) fn lengths(&self) -> [(&'static str, usize); 2] {
-        let lanes = [("nodes", &self.nodes), ("jobs", &self.jobs)];
-        lanes.map(|(name, lane)| (name, LANE_LENGTH - lane.capacity()))
-    }
-
-    /// Never waits for room.
-    pub(super) async fn push(&self, input: Input, bytes: usize, asker: Asker) {
-        let lane = match &input {
-            Input::Requested(it) if matches!(it.input, Ok(Input::Reclaim { .. })) => &self.nodes,
-            Input::Submit { .. }
-            | Input::SubmitWith(_)
-            | Input::Requested(_)
-            | Input::Control { .. }
-            | Input::Migrate { .. }
-            | Input::Forget(_) => &self.jobs,
-            _ => &self.nodes,
-        };
-        if let Err(refused) = lane.try_send(Request { input, bytes, asker }) {
-            refused.into_inner().asker.refuse(unavailable("too many requests are waiting")).await;
-        }
-    }
-}
-
-impl Inputs {
-    /// Waits for an input, or for `patience` to run out.
-    async fn first(&mut self, patience: Option<Duration>) -> Option<Request> {
-        let timer = async {
-            match patience {
-                Some(patience) => tokio::time::sleep(patience).await,
-                None => pending().await,
-            }
-        };
-        tokio::select! {
-            biased;
-            request = self.nodes.recv() => request,
-            request = self.jobs.recv() => request,
-            () = timer => None,
-        }
-    }
-
-    fn take_waiting(&mut self, requests: &mut Vec<Request>) {
-        for lane in [&mut self.nodes, &mut self.jobs] {
-            let mut bytes = 0;
-            for _ in 0..ROUND_INPUTS {
-                let Ok(request) = lane.try_recv() else { break };
-                bytes += request.bytes;
-                requests.push(request);
-                if bytes >= ROUND_BYTES {
-                    break;
-                }
-            }
-        }
-    }
-}
 
 pub(super) async fn decide(
     office: Arc<Office>,
     mut tip: State,
     author: u64,
-    mut inputs: Inputs,
     rounds: Sender<Round>,
 ) -> anyhow::Result<Infallible> {
     // The last leader may have died with planning still to do.
     let mut patience = Some(Duration::ZERO);
     loop {
-        let mut requests = Vec::from_iter(inputs.first(patience).await);
+        match patience {
+            Some(patience) => drop(timeout(patience, office.queue.wait_for_input()).await),
+            None => office.queue.wait_for_input().await,
+        }
         let slot = rounds.reserve().await.context("nothing releases decisions")?;
-        inputs.take_waiting(&mut requests);
+        let requests = office.queue.take();
 
         // A long plan must not hold up the threads that carry Raft's heartbeats.
         let (coordinator, began) = (office.coordinator.clone(), Instant::now());
@@ -132,7 +49,9 @@ pub(super) async fn decide(
         tip = state.clone();
         patience = tip.next_deadline().map(|at| at.since(office.clock.now()).as_duration());
         let proposed = match batch.map(Arc::new) {
-            Some(batch) => Some((office.coordinator.member.propose(batch.clone()).await?, batch)),
+            Some(batch) => {
+                Some((office.coordinator.member.propose(batch.clone(), &state).await?, batch))
+            }
             None if answers.is_empty() => continue,
             None => None,
         };

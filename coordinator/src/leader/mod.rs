@@ -8,6 +8,7 @@
 mod caller;
 mod cloudevents;
 mod collection;
+pub(crate) mod fairness;
 pub(crate) mod feed;
 mod front;
 mod housekeeping;
@@ -17,6 +18,7 @@ mod nodes;
 mod office;
 mod origin;
 mod progress;
+mod queue;
 mod release;
 mod renewals;
 mod replanning;
@@ -74,13 +76,12 @@ async fn serve(
     let state = coordinator.member.settled_state().await?;
     let state = form_cluster(coordinator, state, author).await?;
     let cluster = state.cluster().context("the cluster did not form")?;
-    let (queue, inputs) = intake::queue();
-    let office = Arc::new(Office::new(coordinator.clone(), term, cluster, state.clone(), queue));
+    let office = Arc::new(Office::new(coordinator.clone(), term, cluster, state.clone()));
 
     let (rounds, decided) = mpsc::channel(ROUNDS_IN_FLIGHT - 1);
     let (settled, to_collect) = mpsc::unbounded_channel();
     let mut tasks = JoinSet::new();
-    tasks.spawn(intake::decide(office.clone(), state, author, inputs, rounds));
+    tasks.spawn(intake::decide(office.clone(), state, author, rounds));
     tasks.spawn(release::release(office.clone(), decided, settled));
     tasks.spawn(housekeeping::keep_house(office.clone(), to_collect));
     tasks.spawn(replanning::keep_replanning(office.clone()));
@@ -110,7 +111,7 @@ async fn form_cluster(
     draft.decide(Input::FormCluster(coordinator.member.cluster().context("it has no group")?))?;
     let decided = draft.finish(author);
     if let Some(batch) = decided.batch {
-        coordinator.member.propose(batch.into()).await?.applied().await?;
+        coordinator.member.propose(batch.into(), &decided.state).await?.applied().await?;
     }
     Ok(decided.state)
 }

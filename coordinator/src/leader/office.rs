@@ -9,8 +9,8 @@ use godwit_events::{ClusterId, NodeName, codec, subjects};
 use godwit_scheduler::State;
 use tokio::sync::watch;
 
-use super::intake::Queue;
 use super::progress::LiveProgress;
+use super::queue::Queue;
 use super::unavailable;
 use crate::Coordinator;
 use crate::clock::LeaderClock;
@@ -37,7 +37,6 @@ impl Office {
         term: Term,
         cluster: ClusterId,
         state: State,
-        queue: Queue,
     ) -> Self {
         Self {
             store: coordinator.store.cluster(cluster),
@@ -48,7 +47,7 @@ impl Office {
             streams: Default::default(),
             clock: LeaderClock::after(state.time()),
             committed: watch::Sender::new(state),
-            queue,
+            queue: Queue::new(),
             store_marked: watch::Sender::new(false),
         }
     }
@@ -78,6 +77,11 @@ impl Office {
     /// How many inputs wait in each lane.
     pub(crate) fn waiting(&self) -> [(&'static str, usize); 2] {
         self.queue.lengths()
+    }
+
+    /// Whether inputs come so fast that work which can wait should.
+    pub(crate) fn is_crowded(&self) -> bool {
+        self.queue.is_crowded()
     }
 
     /// Sends a node its whole set, taken from a state that is committed.

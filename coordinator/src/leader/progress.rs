@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use godwit_events::agent::{Load, Report};
+use godwit_events::agent::{Load, MemberReport, Report};
 use godwit_events::api::{JobView, MemberView};
 use godwit_events::{AttemptId, NodeName, Progress};
 
@@ -12,33 +12,33 @@ use crate::lock;
 
 /// Kept by node, so that no node can speak for an attempt that runs elsewhere.
 #[derive(Default)]
-pub(crate) struct LiveProgress {
-    progress: Reported<Progress>,
-    loads: Reported<Option<Load>>,
-}
+pub(crate) struct LiveProgress(Mutex<HashMap<NodeName, (Instant, Vec<Member>)>>);
 
-type Reported<T> = Mutex<HashMap<(AttemptId, NodeName), (T, Instant)>>;
+#[derive(Clone, Copy)]
+struct Member {
+    attempt: AttemptId,
+    progress: Option<Progress>,
+    load: Option<Load>,
+}
 
 impl LiveProgress {
     pub(super) fn note(&self, node: &NodeName, report: &Report, now: Instant) {
-        let reported = report
-            .members
-            .iter()
-            .filter_map(|member| Some(((member.attempt, node.clone()), (member.progress?, now))));
-        lock(&self.progress).extend(reported);
-        let loads = report.members.iter().map(|m| ((m.attempt, node.clone()), (m.load, now)));
-        lock(&self.loads).extend(loads);
+        let member =
+            |&MemberReport { attempt, progress, load, .. }| Member { attempt, progress, load };
+        lock(&self.0).insert(node.clone(), (now, report.members.iter().map(member).collect()));
     }
 
-    /// Every heartbeat repeats the progress, so what is old belongs to an attempt that has ended.
     pub(super) fn forget_older_than(&self, age: Duration, now: Instant) {
-        lock(&self.progress).retain(|_, (_, heard)| now - *heard < age);
-        lock(&self.loads).retain(|_, (_, heard)| now - *heard < age);
+        lock(&self.0).retain(|_, (heard, _)| now - *heard < age);
     }
 
     /// What `node` last said of its member of this attempt.
+    fn member(&self, attempt: AttemptId, node: &NodeName) -> Option<Member> {
+        lock(&self.0).get(node)?.1.iter().find(|member| member.attempt == attempt).copied()
+    }
+
     pub(crate) fn load(&self, attempt: AttemptId, node: &NodeName) -> Option<Load> {
-        lock(&self.loads).get(&(attempt, node.clone()))?.0
+        self.member(attempt, node)?.load
     }
 
     /// Shows the progress of the lowest rank that reports any.
@@ -46,9 +46,8 @@ impl LiveProgress {
         let Some(attempt) = job.attempts.last().filter(|last| last.ended_at.is_none()) else {
             return;
         };
-        let (id, reported) =
-            (AttemptId { job: job.id, number: attempt.number }, lock(&self.progress));
-        let of = |member: &MemberView| Some(reported.get(&(id, member.node.clone()))?.0);
+        let id = AttemptId { job: job.id, number: attempt.number };
+        let of = |member: &MemberView| self.member(id, &member.node)?.progress;
         job.progress = attempt.members.iter().find_map(of).or(job.progress);
     }
 }

@@ -21,6 +21,7 @@ use tokio::time::timeout;
 
 use super::admission::Admission;
 use super::circle::Circle;
+use super::foresight::Foresight;
 use super::peer::Peers;
 use super::roster::{Roster, election_time};
 use super::seat::Seat;
@@ -38,6 +39,7 @@ pub(crate) struct Member {
     pub(super) raft: Raft,
     pub(super) steward: Steward,
     admission: Admission,
+    foresight: Foresight,
     _tasks: JoinSet<()>,
 }
 
@@ -78,6 +80,7 @@ impl Member {
         let calls = bus.listen(subjects::raft(&config.name), MAX_CALL_BYTES).await?;
         let circle = Arc::new(Circle::new(config.clone(), bus, owner));
         let (seat, tuning) = (circle.seat.clone(), Arc::new(tuning(config).validate()?));
+        let foresight = disk.machine.application().foresight.clone();
         let raft = Raft::new(seat, tuning, Peers(circle.clone()), disk.log, disk.machine).await;
         let raft =
             raft.with_context(|| format!("cannot use the log in {}", config.data_dir.display()))?;
@@ -90,12 +93,17 @@ impl Member {
         tasks.spawn(steward.clone().keep_group());
         tasks.spawn(compaction::keep_log_short(raft.clone(), disk.usage, config.snapshot_bytes));
         tasks.spawn(log_elections(raft.clone()));
-        Ok(Self { raft, steward, admission, _tasks: tasks })
+        Ok(Self { raft, steward, admission, foresight, _tasks: tasks })
     }
 
     /// The cluster that its group carries, once it has a group.
     pub(crate) fn cluster(&self) -> Option<ClusterId> {
         self.steward.circle.group().map(|group| group.cluster)
+    }
+
+    /// As far as it knows.
+    pub(crate) fn leads(&self) -> bool {
+        self.raft.is_leader()
     }
 
     /// Waits until this member leads.
@@ -144,8 +152,9 @@ impl Member {
         self.applied_state().await
     }
 
-    /// Queues a batch behind those proposed before it, without waiting for any of them.
-    pub(crate) async fn propose(&self, batch: Arc<Batch>) -> anyhow::Result<Commit> {
+    /// Queues a batch behind those proposed before it, without waiting for any of them. `after` is the
+    /// state that it leads to.
+    pub(crate) async fn propose(&self, batch: Arc<Batch>, after: &State) -> anyhow::Result<Commit> {
         let (responder, commit) = ProgressResponder::complete_only();
         if let Some(unseen) =
             self.steward.circle.config.witness.as_ref().and_then(|it| it.refusal())
@@ -159,6 +168,7 @@ impl Member {
         // Raft refuses a write while the lease has lapsed, however briefly. If it is not renewed,
         // the refusal says so.
         let _ = self.raft.get_read_linearizer(within_lease()).await;
+        self.foresight.expect(after.clone());
         self.raft.write(Proposal(batch)).responder(responder).await?;
         Ok(Commit(commit))
     }

@@ -10,6 +10,7 @@ mod digests;
 mod disk;
 mod extent;
 mod folder;
+mod foresight;
 mod founding;
 mod homing;
 mod member;

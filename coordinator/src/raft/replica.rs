@@ -9,6 +9,7 @@ use godwit_raft_store::{Application, Frozen};
 use godwit_scheduler::State;
 use tokio::time::Instant;
 
+use super::foresight::Foresight;
 use super::{Proposal, Types};
 use crate::Witness;
 use crate::history::History;
@@ -21,13 +22,20 @@ pub(super) struct Replica {
     state: State,
     /// The state as of each recent entry of Raft's own, at which the replicas can be compared.
     marks: VecDeque<(u64, Instant, State)>,
+    pub(super) foresight: Foresight,
     history: History,
     witness: Option<Arc<dyn Witness>>,
 }
 
 impl Replica {
     pub(super) fn new(history: History, witness: Option<Arc<dyn Witness>>) -> Self {
-        Self { state: State::default(), marks: VecDeque::new(), history, witness }
+        Self {
+            state: State::default(),
+            marks: VecDeque::new(),
+            foresight: Foresight::default(),
+            history,
+            witness,
+        }
     }
 
     pub(super) fn state(&self) -> &State {
@@ -44,7 +52,14 @@ impl Application<Types> for Replica {
 
     fn apply(&mut self, index: u64, Proposal(batch): Proposal) -> bool {
         self.marks.retain(|(_, made, _)| made.elapsed() < MARK_LIFE);
-        let applied = self.state.apply(&batch);
+        let applied = match self.foresight.take(&batch).filter(|_| batch.after == self.state.head())
+        {
+            Some(state) => {
+                self.state = state;
+                true
+            }
+            None => self.state.apply(&batch),
+        };
         self.witness.iter().for_each(|it| it.applied(index, &batch, applied, &self.state));
         // An orphan never happened, so it is not history.
         if applied {
@@ -66,8 +81,7 @@ impl Application<Types> for Replica {
     fn restore(&mut self, bytes: &[u8]) -> io::Result<()> {
         self.state = State::from_snapshot(bytes).map_err(io::Error::other)?;
         self.witness.iter().for_each(|witness| witness.restored(&self.state));
-        // Whoever made the snapshot archived all that it covers.
-        self.history.mark_archived(self.state.head().seq);
+        self.history.mark_snapshotted(self.state.head().seq);
         Ok(())
     }
 }

@@ -15,6 +15,7 @@ mod jobs;
 mod logs;
 mod overview;
 mod planning;
+mod pool;
 mod replay;
 mod tenants;
 mod tokens;
@@ -31,17 +32,17 @@ use godwit_events::limits::MAX_POLL;
 use godwit_events::units::Span;
 use godwit_events::{Actor, NodeName, TenantName};
 use tokio::sync::Semaphore;
-use tokio::task::JoinSet;
 use tokio::time::Instant;
 
 use self::errands::Errands;
 pub(crate) use self::events::kin_of;
+use self::pool::Pool;
 use self::replay::Replays;
-use crate::leader::{Caller, Office, Origin, unavailable};
+use crate::leader::{Caller, Office, Origin};
 
 /// Requests that wait for news have places of their own, so they cannot crowd out the rest.
-const MAX_WAITING: usize = 16_384;
-const MAX_PROMPT: usize = 1_024;
+const MAX_WAITING: usize = 32_768;
+const MAX_PROMPT: usize = 2_048;
 /// Threads that may be building large answers.
 const MAX_COMPUTING: usize = 4;
 /// A page ends early at about this size. NATS drops a reader that falls 64 MiB behind, which a
@@ -66,6 +67,8 @@ pub(crate) struct Asked {
     by: Actor,
     /// When to stop waiting for news.
     deadline: Instant,
+    /// The caller's part of the threads that compute.
+    turns: Arc<Semaphore>,
 }
 
 struct Shared {
@@ -96,6 +99,7 @@ impl Asked {
         &self,
         work: impl FnOnce() -> T + Send + 'static,
     ) -> Result<T, ApiError> {
+        let _own_turn = self.turns.acquire().await;
         let _turn = self.shared.computing.acquire().await;
         tokio::task::spawn_blocking(work).await.map_err(internal)
     }
@@ -104,8 +108,8 @@ impl Asked {
 /// The reads in progress. Dropping it ends them, and their callers are told to ask again.
 pub(crate) struct Reads {
     shared: Arc<Shared>,
-    waiting: JoinSet<()>,
-    prompt: JoinSet<()>,
+    waiting: Pool,
+    prompt: Pool,
 }
 
 impl Reads {
@@ -119,7 +123,7 @@ impl Reads {
             audits: Errands::default(),
             backups: Errands::default(),
         });
-        Self { shared, waiting: JoinSet::new(), prompt: JoinSet::new() }
+        Self { shared, waiting: Pool::new(MAX_WAITING), prompt: Pool::new(MAX_PROMPT) }
     }
 
     /// Starts on a request, or refuses it. It does not wait for the answer.
@@ -130,52 +134,37 @@ impl Reads {
         caller: Caller,
     ) {
         let wait = request.wait().min(MAX_POLL);
-        let deadline = Instant::now() + wait.as_duration();
-        let asked = Asked { shared: self.shared.clone(), tenant, by, deadline };
-        let work = |caller: Caller| async move {
+        let (shared, deadline) = (self.shared.clone(), Instant::now() + wait.as_duration());
+        let pool = if wait == Span::ZERO { &mut self.prompt } else { &mut self.waiting };
+        let sender = by.clone();
+        let work = |caller: Caller, turns| async move {
+            let asked = Asked { shared, tenant, by, deadline, turns };
             match asked.confirm().await {
                 Ok(()) => caller.answer(request.answer(&asked).await).await,
                 Err(doubt) => caller.refuse(doubt).await,
             }
         };
-        if wait == Span::ZERO {
-            self.run_beside(caller, work).await;
-        } else {
-            start(&mut self.waiting, MAX_WAITING, caller, work).await;
-        }
+        pool.start(sender, caller, work).await;
     }
 
     /// Starts on a launcher's step. The member's agent knows whether it still runs, so no majority
     /// need confirm the leader.
     pub(crate) async fn relay(&mut self, node: NodeName, step: Exec, caller: Caller) {
-        let office = self.shared.office.clone();
-        let work = |caller: Caller| async move {
+        let (office, sender) = (self.shared.office.clone(), Actor::Node(node.clone()));
+        let work = |caller: Caller, _| async move {
             caller.answer(exec::from_launcher(&office, &node, step).await).await;
         };
-        start(&mut self.waiting, MAX_WAITING, caller, work).await;
+        self.waiting.start(sender, caller, work).await;
     }
 
     /// Starts work that waits for nothing but the store, if there is room for it.
     pub(crate) async fn run_beside<F: Future<Output = ()> + Send + 'static>(
         &mut self,
+        sender: Actor,
         caller: Caller,
         work: impl FnOnce(Caller) -> F,
     ) {
-        start(&mut self.prompt, MAX_PROMPT, caller, work).await;
-    }
-}
-
-async fn start<F: Future<Output = ()> + Send + 'static>(
-    tasks: &mut JoinSet<()>,
-    limit: usize,
-    caller: Caller,
-    work: impl FnOnce(Caller) -> F,
-) {
-    while tasks.try_join_next().is_some() {}
-    if tasks.len() < limit {
-        tasks.spawn(work(caller));
-    } else {
-        caller.refuse(unavailable("too many requests are being answered")).await;
+        self.prompt.start(sender, caller, |caller, _| work(caller)).await;
     }
 }
 

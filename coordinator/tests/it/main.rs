@@ -7,6 +7,7 @@ mod feed;
 mod group;
 mod history;
 mod jobs;
+mod load;
 mod log_editor;
 #[path = "../../../bus/tests/it/nats.rs"]
 mod nats;

@@ -40,7 +40,8 @@ impl Submit {
             spec,
             key: None,
             rerun_failed: false,
-            request: Some(Uuid::new_v4()),
+            // In order of time, these land side by side in the leader's index.
+            request: Some(Uuid::now_v7()),
             workdir: None,
             resume_from: None,
             traceparent: None,

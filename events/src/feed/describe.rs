@@ -3,11 +3,12 @@
 //! The result rests only on the event and on what never changes about its job. So a feed that is
 //! built again, by any leader, has the same events.
 
+use std::collections::BTreeMap;
+
 use serde_json::{Value, json};
 
 use super::{ArrayTask, Fact, FeedData, FeedEvent, Place, Timeline};
 use crate::api::ApiError;
-use crate::codec::Json;
 use crate::inbox::Acceptance;
 use crate::spec::{ArraySpec, JobSpec};
 use crate::{
@@ -19,8 +20,15 @@ use crate::{
 #[derive(Clone, Debug, PartialEq)]
 pub struct JobTag {
     pub tenant: TenantName,
-    pub spec: Json<JobSpec>,
+    pub name: String,
+    pub labels: BTreeMap<String, String>,
     pub task: Option<ArrayTask>,
+}
+
+impl JobTag {
+    pub fn new(tenant: TenantName, spec: &JobSpec, task: Option<ArrayTask>) -> Self {
+        Self { tenant, name: spec.display_name().into(), labels: spec.labels.clone(), task }
+    }
 }
 
 impl FeedEvent {
@@ -32,9 +40,9 @@ impl FeedEvent {
             seq,
             tenant: tag.map(|tag| &tag.tenant).or(event.tenant()).cloned(),
             job: event.job(),
-            name: tag.map(|tag| tag.spec.display_name().into()),
+            name: tag.map(|tag| tag.name.clone()),
             task: tag.and_then(|tag| tag.task),
-            labels: tag.map(|tag| tag.spec.labels.clone()).unwrap_or_default(),
+            labels: tag.map(|tag| tag.labels.clone()).unwrap_or_default(),
             attempt: event.attempt().map(|attempt| attempt.number),
             node: event.node().cloned(),
             cause: cause.map(Into::into),

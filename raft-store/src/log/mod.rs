@@ -6,6 +6,7 @@
 
 mod committed;
 mod contents;
+mod newest;
 mod record;
 mod recovery;
 mod segments;
@@ -26,7 +27,8 @@ use tokio::sync::oneshot;
 
 use self::committed::CommittedHint;
 pub(crate) use self::contents::SharedContents;
-use self::record::Record;
+use self::newest::Newest;
+use self::record::{Encoded, Record};
 use self::writer::{Done, Writer};
 use crate::folder::FolderLock;
 use crate::{Codec, Options};
@@ -39,13 +41,14 @@ pub struct LogStore<C: RaftTypeConfig, K> {
 }
 
 /// Reads the log from memory.
-pub struct LogReader<C, K> {
+pub struct LogReader<C: RaftTypeConfig, K> {
     contents: SharedContents,
+    newest: Newest<C::Entry>,
     replication_bytes: usize,
     types: PhantomData<(C, K)>,
 }
 
-impl<C: RaftTypeConfig, K: Codec> LogStore<C, K> {
+impl<C: RaftTypeConfig<Entry: Clone>, K: Codec> LogStore<C, K> {
     pub(crate) fn open(
         folder: &Path,
         options: Options,
@@ -56,6 +59,7 @@ impl<C: RaftTypeConfig, K: Codec> LogStore<C, K> {
         let (hint, hinted) = CommittedHint::open(folder)?;
         let reader = LogReader::<C, K> {
             contents: SharedContents::new(contents),
+            newest: Newest::default(),
             replication_bytes: options.replication_bytes,
             types: PhantomData,
         };
@@ -86,7 +90,7 @@ impl<C: RaftTypeConfig, K: Codec> LogStore<C, K> {
     }
 }
 
-impl<C: RaftTypeConfig, K: Codec> RaftLogStorage<C> for LogStore<C, K> {
+impl<C: RaftTypeConfig<Entry: Clone>, K: Codec> RaftLogStorage<C> for LogStore<C, K> {
     type LogReader = LogReader<C, K>;
 
     async fn get_log_state(&mut self) -> io::Result<LogState<C>> {
@@ -98,7 +102,7 @@ impl<C: RaftTypeConfig, K: Codec> RaftLogStorage<C> for LogStore<C, K> {
     }
 
     async fn get_log_reader(&mut self) -> LogReader<C, K> {
-        LogReader { contents: self.contents(), ..self.reader }
+        LogReader { contents: self.contents(), newest: self.reader.newest.clone(), ..self.reader }
     }
 
     async fn save_vote(&mut self, vote: &VoteOf<C>) -> io::Result<()> {
@@ -123,7 +127,9 @@ impl<C: RaftTypeConfig, K: Codec> RaftLogStorage<C> for LogStore<C, K> {
         let records = entries
             .into_iter()
             .map(|entry| {
-                Ok(Record::Entry { index: entry.index(), entry: K::encode(&entry)?.into() })
+                let (index, encoded) = (entry.index(), Encoded::from(K::encode(&entry)?));
+                self.reader.newest.keep(&encoded, entry);
+                Ok(Record::Entry { index, entry: encoded })
             })
             .collect::<io::Result<_>>()?;
         self.submit(records, Box::new(|result| flushed.io_completed(result)))
@@ -138,15 +144,15 @@ impl<C: RaftTypeConfig, K: Codec> RaftLogStorage<C> for LogStore<C, K> {
     }
 }
 
-impl<C: RaftTypeConfig, K: Codec> LogReader<C, K> {
+impl<C: RaftTypeConfig<Entry: Clone>, K: Codec> LogReader<C, K> {
     fn read(&self, range: impl RangeBounds<u64>, max_bytes: usize) -> io::Result<Vec<C::Entry>> {
         // Decoding happens after the lock is released, so that it never delays an append.
         let encoded = self.contents.lock().entries(range, max_bytes);
-        encoded.iter().map(|entry| K::decode(entry)).collect()
+        encoded.iter().map(|it| self.newest.find(it).map_or_else(|| K::decode(it), Ok)).collect()
     }
 }
 
-impl<C: RaftTypeConfig, K: Codec> RaftLogReader<C> for LogReader<C, K> {
+impl<C: RaftTypeConfig<Entry: Clone>, K: Codec> RaftLogReader<C> for LogReader<C, K> {
     async fn try_get_log_entries<R>(&mut self, range: R) -> io::Result<Vec<C::Entry>>
     where
         R: RangeBounds<u64> + Clone + Debug + Send,

@@ -10,9 +10,12 @@ use godwit_events::limits::MAX_TAIL_BYTES;
 use godwit_events::planted::Bug;
 use godwit_events::spec::RunOn;
 use godwit_events::units::Span;
-use godwit_events::{AttemptId, Event, Exit, ExitStatus, NodeName, Progress, Rank, StopReason};
+use godwit_events::{
+    AttemptId, Event, Exit, ExitStatus, NodeName, Progress, Rank, StopReason, Timestamp,
+};
 
-use crate::Draft;
+use crate::state::Attempt;
+use crate::{Draft, State};
 
 /// Progress enters the log often while an attempt is young and its speed unknown, then rarely.
 const FINEST_GRAIN: Span = Span::from_secs(5);
@@ -22,6 +25,46 @@ const COARSEST_GRAIN: Span = Span::from_secs(60);
 const HEAVY_PERCENT: u8 = 60;
 const LIGHT_PERCENT: u8 = 30;
 const SHORTEST_WATCH: Span = Span::from_secs(30);
+
+impl State {
+    /// True only if the report would make no event. Most heartbeats are so, and need not queue.
+    pub fn is_routine(&self, name: &NodeName, report: &Report, now: Timestamp) -> bool {
+        let Report { members, faults, warning, incarnation: _, applied: _ } = report;
+        let Some(node) = self.nodes.get(name).filter(|node| node.lost.is_none()) else {
+            return false;
+        };
+        let is_as_known = |report: &MemberReport| {
+            let MemberReport {
+                attempt,
+                started,
+                load,
+                stall,
+                progress,
+                mark,
+                part,
+                exit,
+                isolation: _,
+            } = report;
+            let (attempt, rank) = (self.current(*attempt)?, node.usage.members.get(&attempt.job)?);
+            let member = attempt.member(*rank);
+            let has_news = (*started && !member.started)
+                || (load.is_some() && member.seat.portion.is_some())
+                || progress.is_some_and(|progress| attempt.has_progressed(progress, false, now));
+            let is_plain = mark.is_none() && part.is_none() && exit.is_none();
+            (is_plain && !has_news && stall.or(member.stall).is_none()).then_some(())
+        };
+        warning.is_none() && faults.is_empty() && members.iter().all(|it| is_as_known(it).is_some())
+    }
+}
+
+impl Attempt {
+    fn has_progressed(&self, progress: Progress, is_last: bool, now: Timestamp) -> bool {
+        let grain = (now.since(self.placed_at) / 4).clamp(FINEST_GRAIN, COARSEST_GRAIN);
+        self.progress.is_none_or(|(at, before)| {
+            progress.step > before.step && (is_last || now.since(at) >= grain)
+        })
+    }
+}
 
 impl Draft<'_> {
     pub(crate) fn report(&mut self, name: &NodeName, report: Report) {
@@ -86,12 +129,8 @@ impl Draft<'_> {
     }
 
     fn take_progress(&mut self, id: AttemptId, progress: Progress, is_last: bool) {
-        let Some(attempt) = self.state.current(id) else { return };
-        let grain = (self.now.since(attempt.placed_at) / 4).clamp(FINEST_GRAIN, COARSEST_GRAIN);
-        let is_news = attempt.progress.is_none_or(|(at, before)| {
-            progress.step > before.step && (is_last || self.now.since(at) >= grain)
-        });
-        if is_news {
+        let is_news = |attempt: &Arc<Attempt>| attempt.has_progressed(progress, is_last, self.now);
+        if self.state.current(id).is_some_and(is_news) {
             self.emit(Event::ProgressReported { attempt: id, progress });
         }
     }

@@ -111,7 +111,7 @@ impl Draft<'_> {
     /// Gives up a copy that cannot go on, and starts one if the job's resume point needs it.
     pub(crate) fn review_copy(&mut self, id: JobId) {
         let job = Arc::clone(self.state.job(id));
-        if let Some(copy) = &job.copies.under_way {
+        if let Some(copy) = job.copy_under_way() {
             let source = job.checkpoints.iter().find(|kept| kept.id == copy.checkpoint);
             let why = match source {
                 None => "it is damaged",
@@ -148,12 +148,7 @@ impl Draft<'_> {
         outcome: CopyOutcome,
     ) {
         let Some(job) = self.state.jobs.get(&id).map(Arc::clone) else { return };
-        if job
-            .copies
-            .under_way
-            .as_ref()
-            .is_none_or(|it| (it.checkpoint, &it.to) != (checkpoint, &to))
-        {
+        if job.copy_under_way().is_none_or(|it| (it.checkpoint, &it.to) != (checkpoint, &to)) {
             return;
         }
         match outcome {

@@ -48,7 +48,7 @@ impl State {
             return Span::ZERO;
         }
         let bytes = kept.parts.iter().map(|part| part.bytes.0).fold(0, u64::saturating_add);
-        job.copies.took.unwrap_or(Span(bytes / ASSUMED_BYTES_PER_MS)).max(Span(1))
+        job.last_copy_took().unwrap_or(Span(bytes / ASSUMED_BYTES_PER_MS)).max(Span(1))
     }
 
     /// Until when its running attempt is left alone, so that it does more than restart.

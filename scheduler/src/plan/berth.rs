@@ -138,6 +138,15 @@ fn least_share(profile: &MigProfile) -> u32 {
 }
 
 impl Node {
+    /// Bookings do not count, since the job that looks may be the one that has booked.
+    pub(crate) fn has_room_for_a_slice(&self, gpu: u8) -> bool {
+        self.is_in_mig_mode(gpu) && {
+            let present = self.lodgers(gpu).filter(|(at, _)| !at.is_booking);
+            let lodgers = present.map(|(_, lodger)| lodger).collect();
+            Card { lodgers, ..Card::empty(self, gpu) }.best_slice(|_| true).is_some()
+        }
+    }
+
     /// `None` if a job has it whole. The booking of `guest` is not in its own way.
     pub(crate) fn card(&self, gpu: u8, guest: Option<JobId>) -> Option<Card<'_>> {
         let others = self.lodgers(gpu).filter(|(at, _)| !at.is_booking || Some(at.job) != guest);

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use godwit_events::units::Span;
-use godwit_events::{Event, HoldKind, JobId, Timestamp};
+use godwit_events::{Event, HoldKind, JobId, Seat, Timestamp};
 
 use super::domain::Layout;
 use super::room::Room;
@@ -54,10 +54,24 @@ impl Draft<'_> {
     /// It keeps the nodes that it has left, and shrinks if it must and can. With nowhere to go it
     /// reserves at once, or the ranks that exit first would hand their GPUs to later jobs.
     pub(super) fn rehome_displaced(&mut self) {
+        // A mass reclaim displaces thousands of like jobs, and room only gets scarcer among them.
+        let mut homeless = BTreeSet::new();
         for id in std::mem::take(&mut self.just_displaced) {
             let Some(job) = self.state.jobs.get(&id).map(Arc::clone) else { continue };
             let Some(attempt) = job.running() else { continue };
             if job.destination().is_some() || !job.will_requeue() {
+                continue;
+            }
+            let is_closed = |seat: &Seat| !self.state.node(&seat.node).is_ready();
+            let keeps_nothing = attempt.crew().all(|member| is_closed(&member.seat));
+            let likeness = (Arc::clone(job.demand()), job.spec.priority, attempt.gpus());
+            // An earlier job may take what is reserved for a later one.
+            if keeps_nothing
+                && homeless
+                    .range((likeness.clone(), JobId(0))..(likeness.clone(), id))
+                    .next()
+                    .is_some()
+            {
                 continue;
             }
             let mut board = Board::new(&self.state, self.now);
@@ -66,7 +80,10 @@ impl Draft<'_> {
             let room = Room::for_job(&board, board.job(id), self.now).preferring(attempt.nodes());
             match room.find_largest(job.demand(), attempt.gpus(), board.floor(&job)) {
                 Some(layout) => self.hold_destination(id, layout),
-                None => self.reserve(&job, &mut BTreeSet::new()),
+                None => {
+                    homeless.extend(keeps_nothing.then_some((likeness, id)));
+                    self.reserve(&job, &mut BTreeSet::new());
+                }
             }
         }
     }

@@ -111,6 +111,9 @@ impl Layout {
     }
 }
 
+/// Up to this many nodes, a search compares them all.
+const LARGE: usize = 256;
+
 pub(crate) struct Domain<'a> {
     /// Domains of a lower tier are tried first.
     pub tier: u8,
@@ -154,6 +157,23 @@ impl<'a> Domain<'a> {
 
     pub(crate) fn line(&self) -> Line {
         (self.model.into(), self.region.into())
+    }
+
+    pub(crate) fn is_large(&self) -> bool {
+        let by_size = self.classes.iter().flat_map(|(_, class)| class.by_size.values());
+        by_size.map(|nodes| nodes.len()).sum::<usize>() > LARGE
+    }
+
+    pub(super) fn largest_node(&self) -> u32 {
+        let largest = self.classes.iter().filter_map(|(_, class)| class.by_size.get_max());
+        largest.map(|(gpus, _)| *gpus).max().unwrap_or(0)
+    }
+
+    /// Of each class, as many of the nodes that have most GPUs free.
+    pub(super) fn freest(&self, each: usize) -> impl Iterator<Item = &'a NodeName> {
+        self.classes.iter().flat_map(move |(_, class)| {
+            class.by_free.iter().rev().flat_map(|(_, nodes)| nodes).take(each)
+        })
     }
 
     pub(crate) fn free(&self) -> u32 {

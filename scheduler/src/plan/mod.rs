@@ -17,6 +17,7 @@ mod pods;
 mod reserve;
 pub(crate) mod room;
 mod search;
+mod search_gang;
 mod search_part;
 
 use std::collections::BTreeSet;

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use godwit_events::policy::PolicyName;
 use godwit_events::units::Span;
-use godwit_events::{Event, Hold, HoldKind, JobId, Timestamp};
+use godwit_events::{Event, Hold, HoldKind, JobId, NodeName, Timestamp};
 
 use super::domain::{Domain, Layout};
 use super::lines::Line;
@@ -19,6 +19,10 @@ use crate::state::Job;
 
 /// After this a reservation is made afresh, since other nodes may by then be closer to free.
 const RESERVATION_LIFE: Span = Span::from_secs(300);
+const SHORTLIST: usize = 32;
+
+/// How many of the jobs in the way have no time limit, and when the others will have gone.
+type Wait = (u32, Timestamp);
 
 impl Draft<'_> {
     /// `claimed` has the domains in which an earlier job already waits.
@@ -31,11 +35,9 @@ impl Draft<'_> {
             claimed.insert(self.line_of(hold));
             return;
         }
-        let holders = self.state.index.holders.iter().map(|id| self.state.job(*id));
+        let holders = self.state.index.reservers.iter().map(|id| self.state.job(*id));
         let ahead = holders.filter(|other| !self.state.passes(job, other));
-        let reservations = ahead.flat_map(|other| &other.hold);
-        let reservations = reservations.filter(|hold| hold.kind == HoldKind::Reservation);
-        claimed.extend(reservations.map(|hold| self.line_of(hold)));
+        claimed.extend(ahead.filter_map(|other| other.reservation()).map(|it| self.line_of(it)));
 
         let demand = job.demand();
 
@@ -49,19 +51,15 @@ impl Draft<'_> {
         if is_easy && demand.part.is_none() && !open.iter().any(Domain::has_shared_cards) {
             return claimed.extend(open.iter().map(Domain::line));
         }
-        let holds = open.iter().filter_map(|domain| match demand.part {
-            Some(_) => self.soonest_berth(job, domain),
-            None => self.soonest(job, domain),
-        });
+        let holds = open.iter().filter_map(|domain| self.soonest_in(job, domain));
         let Some((_, hold)) = holds.min_by_key(|(wait, _)| *wait) else { return };
 
         let line = self.line_of(&hold);
         let is_overtaken = |id: &JobId| {
-            let other = self.state.job(*id).hold.as_ref();
-            other.is_some_and(|h| h.kind == HoldKind::Reservation && self.line_of(h) == line)
+            self.state.job(*id).reservation().is_some_and(|other| self.line_of(other) == line)
         };
         let overtaken: Vec<_> =
-            self.state.index.holders.iter().copied().filter(is_overtaken).collect();
+            self.state.index.reservers.iter().copied().filter(is_overtaken).collect();
         overtaken.into_iter().for_each(|other| self.release_hold(other));
         self.emit(Event::HoldPlaced { job: job.id, hold });
         claimed.insert(line);
@@ -82,8 +80,19 @@ impl Draft<'_> {
         (hold.model.clone(), self.state.node(&hold.shares[0].node).info.region.clone())
     }
 
-    /// The nodes of a domain on which the job could start soonest, and a measure of that wait.
-    fn soonest(&self, job: &Job, domain: &Domain) -> Option<((u32, Timestamp), Hold)> {
+    /// Where in a domain the job could start soonest. Foretelling is costly, so of a large one only
+    /// the freest nodes are compared, unless the job does not fit those.
+    fn soonest_in(&self, job: &Job, domain: &Domain) -> Option<(Wait, Hold)> {
+        let among = |nodes: Vec<&NodeName>| match job.demand().part {
+            Some(_) => self.soonest_berth(job, domain, nodes),
+            None => self.soonest(job, domain, nodes),
+        };
+        let count = domain.node_count(job.demand(), job.demand().gpus.min)? as usize;
+        let shortlist = domain.is_large().then(|| domain.freest(SHORTLIST + 2 * count).collect());
+        shortlist.and_then(among).or_else(|| among(domain.with_size(0).flatten().collect()))
+    }
+
+    fn soonest(&self, job: &Job, domain: &Domain, nodes: Vec<&NodeName>) -> Option<(Wait, Hold)> {
         let (demand, gpus) = (job.demand(), job.demand().gpus.min);
         let count = domain.node_count(demand, gpus)?;
         let wait = |offer: &Offer| {
@@ -92,7 +101,7 @@ impl Draft<'_> {
             let outlook = self.state.outlook(node, node.cards(domain.model), need, self.now);
             (outlook.unlimited + self.state.arrivals(node).count() as u32, outlook.not_before)
         };
-        let mut offers = Room::if_empty(&self.state).offers(domain, demand);
+        let mut offers = Room::if_empty(&self.state).offers_among(nodes, domain, demand);
         offers.sort_by_cached_key(wait);
 
         // More nodes never make a fit harder, so the shortest prefix that fits can be bisected.
@@ -107,9 +116,14 @@ impl Draft<'_> {
     }
 
     /// The same for part of a card: the card that should be empty soonest.
-    fn soonest_berth(&self, job: &Job, domain: &Domain) -> Option<((u32, Timestamp), Hold)> {
+    fn soonest_berth(
+        &self,
+        job: &Job,
+        domain: &Domain,
+        nodes: Vec<&NodeName>,
+    ) -> Option<(Wait, Hold)> {
         let room = Room::if_empty(&self.state);
-        let berths = domain.with_size(0).flatten().flat_map(|name| {
+        let berths = nodes.into_iter().flat_map(|name| {
             let node = self.state.node(name);
             let rest = self.state.outlook(
                 node,

@@ -103,9 +103,18 @@ impl<'a> Room<'a> {
 
     /// Every node of the domain that could take a member.
     pub(crate) fn offers(&self, domain: &Domain<'a>, demand: &Demand) -> Vec<Offer<'a>> {
-        let least = demand.per_node.or(demand.per_pod).unwrap_or(1).min(demand.gpus.max);
-        let offer = |name| self.offer(name, domain.model, demand, least);
-        self.candidates(domain, least).into_iter().flatten().filter_map(offer).collect()
+        let nodes = self.candidates(domain, demand.least_on_a_node()).into_iter().flatten();
+        self.offers_among(nodes, domain, demand)
+    }
+
+    pub(super) fn offers_among(
+        &self,
+        nodes: impl IntoIterator<Item = &'a NodeName>,
+        domain: &Domain<'a>,
+        demand: &Demand,
+    ) -> Vec<Offer<'a>> {
+        let offer = |name| self.offer(name, domain.model, demand, demand.least_on_a_node());
+        nodes.into_iter().filter_map(offer).collect()
     }
 
     pub(super) fn candidates<'d>(
@@ -229,7 +238,7 @@ impl<'a> Room<'a> {
         let holds = node.usage.holds.iter().filter(|(holder, _)| **holder != job.id);
         let holds = holds.filter_map(|(holder, gpus)| {
             let holder = &**self.state.job(*holder);
-            Some((holder, holder.hold.as_ref()?, *gpus))
+            Some((holder, holder.hold.as_deref()?, *gpus))
         });
         let binds = |(holder, hold, _): &(&Job, &Hold, u32)| match hold.kind {
             HoldKind::Destination => true,

@@ -61,7 +61,7 @@ impl<'a> Room<'a> {
             let (merit, shares) = match domain.node_count(demand, gpus)? {
                 _ if demand.per_pod.is_some() => self.find_pods(&domain, demand, gpus)?,
                 1 => self.find_node(&domain, demand, gpus)?,
-                count => pack(&self.offers(&domain, demand), demand, gpus, count).map(rated)?,
+                count => self.find_gang(&domain, demand, gpus, count).map(rated)?,
             };
             let count = shares.len();
             let fetch = self.job().map(|job| self.state.fetch_time(job, domain.region));
@@ -136,11 +136,12 @@ impl<'a> Room<'a> {
         for &(class, nodes) in &domain.classes {
             let Some(ask) = ask(class) else { continue };
             let mut rule = None;
-            for (shape, names) in &nodes.by_shape {
+            for ((is_spoken_for, shape), names) in &nodes.by_shape {
                 for hole in shape.ways(&ask) {
                     let rule = rule.get_or_insert_with(|| packing::rule(self.state, class));
                     ways.push(Reverse((
-                        rule.cost(shape, &ask, hole),
+                        // These seldom have room, and after a mass reclaim there are thousands.
+                        (*is_spoken_for && self.job().is_some(), rule.cost(shape, &ask, hole)),
                         names.get_min()?,
                         hole,
                         groups.len(),
@@ -152,7 +153,7 @@ impl<'a> Room<'a> {
         let mut ways = BinaryHeap::from(ways);
         while let Some(Reverse((cost, name, hole, group))) = ways.pop() {
             if let Some(admitted) = admit(name, hole) {
-                return Some((cost, name, admitted));
+                return Some((cost.1, name, admitted));
             }
             let next = groups[group].range(name.clone()..).nth(1);
             ways.extend(next.map(|name| Reverse((cost, name, hole, group))));

@@ -92,11 +92,18 @@ impl<'a> Search<'_, 'a> {
     /// Only a job that names a profile has a card switched to MIG for it.
     fn slice(&self) -> Option<Found<'a>> {
         let may_switch = matches!(self.part, GpuPart::Mig(_));
-        let classes = self.domain.classes.iter();
-        let nodes = classes
-            .flat_map(|(_, nodes)| if may_switch { &nodes.with_mig } else { &nodes.in_mig_mode });
         let is_cuttable = |node: &Node, gpu| may_switch || node.is_in_mig_mode(gpu);
-        nodes.flat_map(|name| self.on_node(name, is_cuttable)).min_by_key(|found| found.cost)
+        let on_node = |name| self.on_node(name, is_cuttable);
+        let classes = self.domain.classes.iter().map(|(_, nodes)| *nodes);
+        if !self.domain.is_large() {
+            let nodes =
+                classes.flat_map(|it| if may_switch { &it.with_mig } else { &it.in_mig_mode });
+            return nodes.flat_map(on_node).min_by_key(|found| found.cost);
+        }
+        // Among many nodes, the first with room on a card that is cut, or else the fullest.
+        let uncut = self.domain.with_free(1).flatten().take_while(|_| may_switch);
+        let mut nodes = classes.flat_map(|it| &it.with_room_for_slices).chain(uncut);
+        nodes.find_map(|name| on_node(name).min_by_key(|found| found.cost))
     }
 
     fn on_node(

@@ -32,23 +32,14 @@ impl Round<'_> {
             |board: &Board, other: &Job| self.weights.ground(board, job, model, amount, other);
         // A priority shrinks others in order to grow, and stops them only in order to run at all.
         let must_survive = |ground| ground == Ground::Priority && !must_have;
-        let candidates = self.undisturbed().filter_map(|other| {
+        let mut candidates = self.suspects(line, gpus, |other| {
             let ground = ground(&self.board, other)
                 .filter(|g| !must_survive(*g) || self.surplus(other) > 0)?;
             let loses_work = ground == Ground::Guarantee && !other.can_save();
             let lead = Reverse(self.weights.lead_over(&self.board, job, other));
-            Some((
-                (
-                    loses_work,
-                    other.spec.priority,
-                    lead,
-                    self.surplus(other) == 0,
-                    self.price(other),
-                ),
-                other,
-            ))
+            let is_at_floor = self.surplus(other) == 0;
+            Some((loses_work, other.spec.priority, lead, is_at_floor, self.price(other)))
         });
-        let mut candidates: Vec<_> = candidates.collect();
         candidates.sort_by_key(|(order, other)| (*order, Reverse(other.id)));
         let mut candidates: Vec<_> = candidates.into_iter().map(|(_, other)| other).collect();
 
@@ -101,10 +92,10 @@ impl Round<'_> {
         }
         let length = self.before.contender(job, &line?.0, self.now).curve.remaining(gpus);
         let gain = length.min(seconds(WAIT_AVOIDED)) * need.as_f64();
-        let may_move =
-            |other: &&Arc<Job>| other.can_save() && other.spec.priority <= job.spec.priority;
-        let mut movers: Vec<_> = self.undisturbed().filter(may_move).collect();
-        movers.sort_by_cached_key(|other| self.price(other));
+        let may_move = |other: &Job| other.can_save() && other.spec.priority <= job.spec.priority;
+        let mut movers = self.suspects(line, gpus, |it| may_move(it).then(|| self.price(it)));
+        movers.sort_by_key(|(price, _)| *price);
+        let mut movers: Vec<_> = movers.into_iter().map(|(_, other)| other).collect();
 
         for _ in 0..TRIES {
             let (mut board, moved) = self.clear_way(job, line, gpus, &movers)?;
@@ -142,12 +133,7 @@ impl Round<'_> {
         gpus: u32,
         candidates: &[&'j Arc<Job>],
     ) -> Option<(Board, Vec<&'j Arc<Job>>)> {
-        let is_in_line = |other: &&Arc<Job>| {
-            let theirs = other.running().map(|attempt| self.before.line_of(attempt));
-            line.zip(theirs).is_none_or(|(line, theirs)| {
-                theirs == *line || (theirs.0.is_empty() && theirs.1 == line.1)
-            })
-        };
+        let is_in_line = |other: &&Arc<Job>| self.is_in_line(other, line);
         let without = |jobs: &[&Arc<Job>]| {
             let mut board = self.board.clone();
             jobs.iter().for_each(|other| board.vacate(other.id));
@@ -179,7 +165,15 @@ impl Round<'_> {
         Some((board, removed))
     }
 
-    fn price(&self, job: &Job) -> Span {
+    /// A job without GPUs may be in the way of any in its region.
+    pub(super) fn is_in_line(&self, job: &Job, line: Option<&Line>) -> bool {
+        let theirs = job.running().map(|attempt| self.before.line_of(attempt));
+        line.zip(theirs).is_none_or(|(line, theirs)| {
+            theirs == *line || (theirs.0.is_empty() && theirs.1 == line.1)
+        })
+    }
+
+    pub(super) fn price(&self, job: &Job) -> Span {
         self.before.price_of_stopping(job, self.now)
     }
 }

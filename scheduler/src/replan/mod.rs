@@ -13,9 +13,11 @@ mod forecast;
 mod proposal;
 mod relocate;
 mod separate;
+mod suspects;
 mod tier;
 mod yielding;
 
+use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
@@ -51,8 +53,8 @@ pub fn replan(state: &State, now: Timestamp) -> Proposal {
         tiers.entry(job.spec.priority).or_default().push(Arc::clone(job));
     }
     let (board, weights) = (Board::once_settled(state, now), Weights::between_rivals(state, now));
-    let hopeless = BTreeSet::new();
-    let mut round = Round { before: state, board, weights, movable, hopeless, now };
+    let (groups, hopeless) = Default::default();
+    let mut round = Round { before: state, board, weights, movable, groups, hopeless, now };
     for mut tier in tiers.into_values().rev() {
         tier.sort_by_key(|job| job.id);
         round.plan_tier(&tier);
@@ -66,8 +68,10 @@ struct Round<'a> {
     before: &'a State,
     board: Board,
     weights: Weights,
-    /// The running jobs that may be disturbed, as they are in `before`.
+    /// The running jobs that may be disturbed, as they are in `before`. By id.
     movable: Vec<Arc<Job>>,
+    /// The same, as [`suspects`] groups them.
+    groups: OnceCell<Vec<Vec<Arc<Job>>>>,
     /// The demands, each with a priority, line and size, that no eviction or move made room for.
     hopeless: BTreeSet<(Arc<Demand>, i32, Option<Line>, u32)>,
     now: Timestamp,
@@ -76,7 +80,7 @@ struct Round<'a> {
 impl Round<'_> {
     /// The movable jobs that the board still has where they were.
     fn undisturbed(&self) -> impl Iterator<Item = &Arc<Job>> {
-        self.movable.iter().filter(|job| self.is_undisturbed(job.id))
+        self.movable.iter().filter(|job| !self.board.has_moved(job.id))
     }
 
     fn is_undisturbed(&self, id: JobId) -> bool {

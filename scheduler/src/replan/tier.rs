@@ -233,7 +233,7 @@ impl Round<'_> {
             let may_defragment = must_have && self.before.policy().defragment;
             may_defragment.then(|| self.defragment_for(job, line, gpus))?
         });
-        if board.is_none() && !self.weights.is_empty() {
+        if board.is_none() && (!self.weights.is_empty() || self.has_many_jobs()) {
             self.hopeless.insert(wish);
         }
         board.map(|board| self.board = board).is_some()

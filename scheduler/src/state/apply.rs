@@ -7,7 +7,7 @@ use std::sync::Arc;
 use godwit_events::agent::Task;
 use godwit_events::codec::Json;
 use godwit_events::{
-    Berth, Event, Hold, HoldKind, Incarnation, JobId, NodeInfo, NodeName, Timestamp,
+    Berth, Event, Hold, HoldKind, Incarnation, JobId, Key, NodeInfo, NodeName, Timestamp,
 };
 
 use super::cards::{Lodger, Lodging};
@@ -103,17 +103,20 @@ impl State {
             }
 
             Event::JobSubmitted { job, tenant, spec, workdir, after, key, traceparent } => {
+                let held = self.index.specs.acquire(tenant, spec);
+                // One copy of the name serves all of a tenant's jobs.
+                let tenant = held.demand().tenant.clone();
                 if let Some(key) = key {
                     let claim = Some((*job, fingerprint(spec)));
                     self.keys.claim((tenant.clone(), key.clone()), claim, now);
                 }
                 let job = Job {
                     id: *job,
-                    tenant: tenant.clone(),
-                    spec: self.index.specs.acquire(tenant, spec),
+                    tenant,
+                    spec: held,
                     role: Role::Single,
                     workdir: *workdir,
-                    key: key.clone(),
+                    key: key.clone().filter(|key| matches!(key, Key::User(_))).map(Box::new),
                     traceparent: *traceparent,
                     submitted_at: now,
                     eligible_at: now,
@@ -127,7 +130,7 @@ impl State {
                     attempts: Vec::new(),
                     attempts_after: 0,
                     checkpoints: Vec::new(),
-                    copies: Default::default(),
+                    copies: None,
                     abandoned_save: None,
                     finished: None,
                 };
@@ -241,22 +244,22 @@ impl State {
             let template = Job { key: None, gate: gated.then_some(Gate::Array), ..job.clone() };
             for (id, index) in (job.id.0 + 1..).map(JobId).zip(array.indexes()) {
                 let role = Role::Task(Task { array: job.id, index });
-                self.insert_job(Job { id, role, ..template.clone() });
+                self.insert_job(Job { id, role, ..template.clone() }.into());
             }
             let mut tasks =
                 Tasks { gated: if gated { array.len() } else { 0 }, ..Tasks::default() };
             tasks.counts.pending = array.len();
-            job.role = Role::Array(tasks);
+            job.role = Role::Array(tasks.into());
         }
-        self.insert_job(job);
+        self.insert_job(job.into());
     }
 
-    pub(super) fn insert_job(&mut self, job: Job) {
+    pub(super) fn insert_job(&mut self, job: Arc<Job>) {
         self.last_job = self.last_job.max(job.id.0);
         self.index.name(Change::Add, &job);
         self.index.job(Change::Add, &job);
         self.index.ledger.enter(Change::Add, &self.tenants, &job.tenant, &job.stake());
-        self.jobs.insert(job.id, Arc::new(job));
+        self.jobs.insert(job.id, job);
     }
 
     fn forget(&mut self, id: JobId) {
@@ -269,7 +272,7 @@ impl State {
                 self.index.specs.release(&job.spec);
             }
             if let Some(key) = &job.key {
-                self.keys.orphan((job.tenant.clone(), key.clone()), &job, self.time);
+                self.keys.orphan((job.tenant.clone(), Key::clone(key)), &job, self.time);
             }
         }
     }
@@ -277,17 +280,19 @@ impl State {
     pub(super) fn set_hold(&mut self, id: JobId, hold: Option<Hold>) {
         let is_change = |job: &&Arc<Job>| job.hold.is_some() || hold.is_some();
         let Some(job) = self.jobs.get(&id).filter(is_change).cloned() else { return };
-        self.mark_hold(Change::Remove, &job, job.hold.as_ref());
+        self.mark_hold(Change::Remove, &job, job.hold.as_deref());
         self.mark_hold(Change::Add, &job, hold.as_ref());
-        self.edit_job(id, |job| job.hold = hold);
+        self.edit_job(id, |job| job.hold = hold.map(Box::new));
     }
 
     pub(super) fn mark_hold(&mut self, change: Change, job: &Job, hold: Option<&Hold>) {
         let Some(hold) = hold else { return };
         for share in &hold.shares {
-            // No index reads a node's holds, so none needs to be told.
-            let Some(node) = self.nodes.get_mut(&share.node) else { continue };
-            change.entry(&mut Arc::make_mut(node).usage.holds, job.id, share.gpus);
+            let is_promise = hold.kind == HoldKind::Destination && hold.berth.is_none();
+            self.edit_node(&share.node, |node| {
+                change.entry(&mut node.usage.holds, job.id, share.gpus);
+                change.count(&mut node.usage.promised, if is_promise { share.gpus } else { 0 });
+            });
             if let (HoldKind::Destination, Some(Berth { gpu, portion })) = (hold.kind, &hold.berth)
             {
                 let at = Lodging { gpu: *gpu, job: job.id, is_booking: true };

@@ -99,7 +99,7 @@ impl State {
                 });
             }
             Event::CheckpointAbandoned { reason, .. } => {
-                self.edit_job(id.job, |job| job.abandoned_save = Some(reason.clone()));
+                self.edit_job(id.job, |job| job.abandoned_save = Some(reason.as_str().into()));
                 self.edit_attempt(id, |attempt| attempt.upload = None);
             }
             _ => self.edit_attempt(id, |attempt| match event {

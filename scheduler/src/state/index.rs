@@ -30,6 +30,8 @@ pub(crate) struct Index {
     pub running: OrdSet<JobId>,
     /// The jobs that have a hold.
     pub holders: OrdSet<JobId>,
+    /// Those of them whose hold is a reservation.
+    pub reservers: OrdSet<JobId>,
     pub cut_off: OrdSet<CutOff>,
     /// Jobs and tasks, but not arrays.
     pub unfinished: OrdSet<JobId>,
@@ -50,7 +52,7 @@ pub(crate) struct Index {
     pub ledger: Ledger,
     /// By tenant and model: the thousandths left free on the cards that it has to itself in fractions.
     pub slack: OrdMap<(TenantName, String), u32>,
-    pub(super) specs: Specs,
+    pub specs: Specs,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -77,13 +79,15 @@ pub(crate) struct ClassIndex {
     pub by_free: OrdMap<u32, OrdSet<NodeName>>,
     /// Nodes by how many of these GPUs they have.
     pub by_size: OrdMap<u32, OrdSet<NodeName>>,
-    /// Nodes by all that they have free.
-    pub by_shape: OrdMap<Shape, OrdSet<NodeName>>,
+    /// Nodes by whether what they have free is spoken for, and then by all that they have free.
+    pub by_shape: OrdMap<(bool, Shape), OrdSet<NodeName>>,
     /// The thousandths free on all of these GPUs.
     pub free_milli: u32,
     /// The nodes on which one of these GPUs could be cut into slices, or already is in MIG mode.
     pub with_mig: OrdSet<NodeName>,
     pub in_mig_mode: OrdSet<NodeName>,
+    /// Those of the latter on which the smallest slice still fits.
+    pub with_room_for_slices: OrdSet<NodeName>,
 }
 
 impl ClassIndex {
@@ -148,7 +152,7 @@ impl Index {
     /// The entries that last as long as the job does.
     pub(super) fn name(&mut self, change: Change, job: &Job) {
         if job.task().is_none() {
-            let name = job.spec.display_name().into();
+            let name = job.spec.shared_name();
             change.set(&mut self.names, (job.tenant.clone(), name, job.id));
         }
     }
@@ -182,11 +186,14 @@ impl Index {
         if job.checkpoints.last().is_some_and(|kept| !kept.stores.is_empty()) {
             change.set(&mut self.in_stores, job.id);
         }
-        if job.copies.under_way.is_some() {
+        if job.copy_under_way().is_some() {
             change.set(&mut self.copying, job.id);
         }
         if job.hold.is_some() {
             change.set(&mut self.holders, job.id);
+        }
+        if job.reservation().is_some() {
+            change.set(&mut self.reservers, job.id);
         }
         for dependency in job.dependencies() {
             change.set(&mut self.dependents, (dependency.job, job.id));
@@ -224,13 +231,16 @@ impl Index {
             change.group(&mut nodes.by_size, cards.len(), name.clone());
             let shape = node.shape(cards);
             change.count(&mut nodes.free_milli, shape.free_milli());
-            change.group(&mut nodes.by_shape, shape, name.clone());
+            change.group(&mut nodes.by_shape, (node.is_spoken_for(cards), shape), name.clone());
             let healthy = node.healthy(&class.model);
             if healthy.iter().any(|gpu| node.gpu(gpu).mig.is_some()) {
                 change.set(&mut nodes.with_mig, name.clone());
             }
             if healthy.iter().any(|gpu| node.is_in_mig_mode(gpu)) {
                 change.set(&mut nodes.in_mig_mode, name.clone());
+            }
+            if healthy.iter().any(|gpu| node.has_room_for_a_slice(gpu)) {
+                change.set(&mut nodes.with_room_for_slices, name.clone());
             }
             if nodes.by_size.is_empty() {
                 self.classes.remove(&class);

@@ -18,16 +18,18 @@ use super::stores::Copies;
 use super::{Attempt, Turn};
 use crate::demand::Demand;
 
+/// There may be millions, so what few of them have is boxed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Job {
     pub id: JobId,
-    pub tenant: TenantName,
-    /// A snapshot lists each distinct spec once, apart from the jobs.
+    /// A snapshot has it with the spec's shared part.
     #[serde(skip)]
+    pub tenant: TenantName,
     pub spec: Spec,
     pub role: Role,
     pub workdir: Option<Digest>,
-    pub key: Option<Key>,
+    /// Only one that its user chose, since any other expires by itself.
+    pub key: Option<Box<Key>>,
     /// Its submitter's. It is kept out of the spec, which a repeated key must match.
     pub traceparent: Option<TraceParent>,
     pub submitted_at: Timestamp,
@@ -41,16 +43,16 @@ pub(crate) struct Job {
     pub cancelling: bool,
     /// The last event by which a member was cut off whose lease may not be over.
     pub cut_off: Option<Seq>,
-    pub hold: Option<Hold>,
+    pub hold: Option<Box<Hold>>,
     /// Oldest first. Only the last can be live.
     pub attempts: Vec<Arc<Attempt>>,
     /// No new attempt has a number up to this, which a past epoch may have used.
     pub attempts_after: u32,
     /// Oldest first.
     pub checkpoints: Vec<Checkpoint>,
-    pub copies: Copies,
+    pub copies: Option<Box<Copies>>,
     /// Why its newest save was abandoned, until a later one commits.
-    pub abandoned_save: Option<String>,
+    pub abandoned_save: Option<Box<str>>,
     pub finished: Option<(Timestamp, JobOutcome)>,
 }
 
@@ -59,7 +61,7 @@ pub(crate) enum Role {
     Single,
     Task(Task),
     /// Never runs itself. It finishes with its last task.
-    Array(Tasks),
+    Array(Box<Tasks>),
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -152,7 +154,11 @@ impl Job {
     }
 
     pub(crate) fn destination(&self) -> Option<&Hold> {
-        self.hold.as_ref().filter(|hold| hold.kind == HoldKind::Destination)
+        self.hold.as_deref().filter(|hold| hold.kind == HoldKind::Destination)
+    }
+
+    pub(crate) fn reservation(&self) -> Option<&Hold> {
+        self.hold.as_deref().filter(|hold| hold.kind == HoldKind::Reservation)
     }
 
     pub(crate) fn is_stopping(&self) -> bool {

@@ -1,5 +1,9 @@
 //! Idempotency keys. They outlive their jobs, so that a late repeat never runs a job twice.
 
+use std::borrow::Borrow;
+use std::cmp::Ordering;
+use std::sync::Arc;
+
 use godwit_events::api::JobState;
 use godwit_events::spec::JobSpec;
 use godwit_events::units::Span;
@@ -18,7 +22,7 @@ const EXPIRY_GRAIN: Span = Span::from_secs(600);
 
 type Scoped = (TenantName, Key);
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Claim {
     /// The job, and the fingerprint of its spec. Absent if a cancel came first.
     pub job: Option<(JobId, Digest)>,
@@ -30,8 +34,30 @@ pub(crate) struct Claim {
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Keys {
-    claims: OrdMap<Scoped, Claim>,
-    expiries: OrdSet<(Timestamp, Scoped)>,
+    claims: OrdSet<Entry>,
+    expiries: OrdMap<Timestamp, OrdSet<Entry>>,
+}
+
+/// Both indexes point to one copy, which is ordered by its key alone.
+#[derive(Clone, Debug, PartialEq, Eq)]
+struct Entry(Arc<(Scoped, Claim)>);
+
+impl Borrow<Scoped> for Entry {
+    fn borrow(&self) -> &Scoped {
+        &self.0.0
+    }
+}
+
+impl Ord for Entry {
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.0.0.cmp(&other.0.0)
+    }
+}
+
+impl PartialOrd for Entry {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
 }
 
 pub(crate) fn fingerprint(spec: &JobSpec) -> Digest {
@@ -40,7 +66,7 @@ pub(crate) fn fingerprint(spec: &JobSpec) -> Digest {
 
 impl Keys {
     pub(crate) fn get(&self, tenant: &TenantName, key: &Key) -> Option<&Claim> {
-        self.claims.get(&(tenant.clone(), key.clone()))
+        self.claims.get(&(tenant.clone(), key.clone())).map(|entry| &entry.0.1)
     }
 
     pub(crate) fn next_expiry(&self) -> Option<Timestamp> {
@@ -48,7 +74,7 @@ impl Keys {
     }
 
     pub(crate) fn expired(&self, now: Timestamp) -> impl Iterator<Item = &Scoped> {
-        self.expiries.iter().take_while(move |(at, _)| *at <= now).map(|(_, key)| key)
+        self.expiries.range(..=now).flat_map(|(_, due)| due).map(Borrow::borrow)
     }
 
     pub(super) fn claim(&mut self, key: Scoped, job: Option<(JobId, Digest)>, now: Timestamp) {
@@ -59,7 +85,7 @@ impl Keys {
 
     /// A job has left live state. Its key may have passed to a later job.
     pub(super) fn orphan(&mut self, key: Scoped, gone: &Job, now: Timestamp) {
-        if let Some(Claim { job, idle_since: None, .. }) = self.claims.get(&key).cloned()
+        if let Some(Claim { job, idle_since: None, .. }) = self.get(&key.0, &key.1).cloned()
             && job.is_some_and(|(id, _)| id == gone.id)
         {
             let came_to_nothing = gone.state() != JobState::Succeeded;
@@ -68,27 +94,39 @@ impl Keys {
     }
 
     pub(super) fn insert(&mut self, key: Scoped, claim: Claim) {
-        self.remove(&key);
-        self.expiries.extend(expiry(&key, &claim));
-        self.claims.insert(key, claim);
-    }
-
-    pub(super) fn remove(&mut self, key: &Scoped) {
-        if let Some(expiry) = self.claims.remove(key).and_then(|claim| expiry(key, &claim)) {
-            self.expiries.remove(&expiry);
+        let entry = Entry(Arc::new((key, claim)));
+        if let Some(replaced) = self.claims.insert(entry.clone()) {
+            self.cancel_expiry(&replaced);
+        }
+        if let Some(at) = expiry(&entry) {
+            self.expiries.entry(at).or_default().insert(entry);
         }
     }
 
-    pub(super) fn iter(&self) -> impl Iterator<Item = (&Scoped, &Claim)> {
-        self.claims.iter()
+    pub(super) fn remove(&mut self, key: &Scoped) {
+        self.claims.remove(key).inspect(|entry| self.cancel_expiry(entry));
+    }
+
+    fn cancel_expiry(&mut self, entry: &Entry) {
+        let Some(at) = expiry(entry) else { return };
+        let due = self.expiries.entry(at).or_default();
+        due.remove(entry);
+        if due.is_empty() {
+            self.expiries.remove(&at);
+        }
+    }
+
+    pub(super) fn iter(&self) -> impl Iterator<Item = &(Scoped, Claim)> {
+        self.claims.iter().map(|entry| &*entry.0)
     }
 }
 
-fn expiry(key: &Scoped, claim: &Claim) -> Option<(Timestamp, Scoped)> {
+fn expiry(Entry(entry): &Entry) -> Option<Timestamp> {
+    let (key, claim) = &**entry;
     let life = match key.1 {
         Key::User(_) | Key::Successor { .. } => USER_KEY_LIFE,
         Key::Request(_) => REQUEST_KEY_LIFE,
     };
     let at = claim.idle_since? + life;
-    Some((Timestamp(at.0.next_multiple_of(EXPIRY_GRAIN.0)), key.clone()))
+    Some(Timestamp(at.0.next_multiple_of(EXPIRY_GRAIN.0)))
 }

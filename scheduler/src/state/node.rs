@@ -81,6 +81,8 @@ pub(crate) struct Usage {
     pub taken: Resources,
     /// How many GPUs are held here for each job.
     pub holds: BTreeMap<JobId, u32>,
+    /// How many of those are whole GPUs for jobs that are on their way here.
+    pub promised: u32,
 }
 
 impl Node {
@@ -103,6 +105,10 @@ impl Node {
 
     pub(crate) fn is_up(&self) -> bool {
         self.lost.is_none() && !self.reclaimed
+    }
+
+    pub(crate) fn is_spoken_for(&self, cards: GpuSet) -> bool {
+        self.usage.promised > 0 && self.usage.promised >= self.idle(cards).len()
     }
 
     pub(crate) fn pool(&self) -> String {

@@ -18,6 +18,7 @@ use super::keys::Claim;
 use super::kinds::{Kind, KindKey};
 use super::pools::Pool;
 use super::receipts::Filed;
+use super::specs::Shared;
 use super::stores::Reach;
 use super::tokens::Tokens;
 use super::{Job, Node, State};
@@ -37,10 +38,10 @@ struct Records<'a> {
     epoch: u32,
     last_job: u64,
     nodes: Vec<(NodeName, Cow<'a, Node>)>,
-    specs: Vec<Json<JobSpec>>,
-    /// Each with the position of its spec. An array comes just before its tasks.
-    jobs: Vec<(usize, Cow<'a, Job>)>,
-    keys: Vec<((TenantName, Key), Claim)>,
+    /// The parts that jobs share.
+    specs: Vec<(TenantName, Json<JobSpec>)>,
+    jobs: Vec<StoredJob>,
+    keys: Vec<(TenantName, Vec<(Cow<'a, Key>, Claim)>)>,
     receipts: Vec<(Digest, Filed)>,
     policy: Json<PolicySettings>,
     tenants: Json<Tenants>,
@@ -52,20 +53,33 @@ struct Records<'a> {
     tokens: Tokens,
 }
 
+/// With the position of its spec's shared part. An array comes just before its tasks, which take
+/// their own part from it too.
+type StoredJob = (usize, Arc<Job>);
+
 impl State {
     pub fn to_snapshot(&self) -> Vec<u8> {
         let mut specs = Vec::new();
         // Equal specs share one allocation, so its address tells them apart.
         let mut positions = HashMap::new();
         let jobs = self.jobs.values().map(|job| {
-            let position = positions.entry(Arc::as_ptr(&job.spec.json().0)).or_insert_with(|| {
-                specs.push(job.spec.json().clone());
+            let position = positions.entry(Arc::as_ptr(&job.spec.shared)).or_insert_with(|| {
+                specs.push((job.tenant.clone(), job.spec.shared.spec.clone()));
                 specs.len() - 1
             });
-            (*position, Cow::Borrowed(&**job))
+            let own = |_| Job { spec: job.spec.without_own_part(), ..Job::clone(job) }.into();
+            (*position, job.task().map_or_else(|| Arc::clone(job), own))
         });
         let jobs = jobs.collect();
-        let keys = self.keys.iter().filter(|_| !Bug::ForgetKeysInSnapshots.is_planted());
+        let mut keys: Vec<(TenantName, Vec<_>)> = Vec::new();
+        for ((tenant, key), claim) in self.keys.iter() {
+            let entry = (Cow::Borrowed(key), claim.clone());
+            match keys.last_mut() {
+                _ if Bug::ForgetKeysInSnapshots.is_planted() => {}
+                Some((last, own)) if last == tenant => own.push(entry),
+                _ => keys.push((tenant.clone(), vec![entry])),
+            }
+        }
         codec::encode(&Snapshot::V1(Records {
             head: self.head,
             time: self.time,
@@ -75,7 +89,7 @@ impl State {
             nodes: self.nodes.iter().map(|(name, n)| (name.clone(), Cow::Borrowed(&**n))).collect(),
             specs,
             jobs,
-            keys: keys.map(|(key, claim)| (key.clone(), claim.clone())).collect(),
+            keys,
             receipts: self.receipts.to_vec(),
             policy: Json(Arc::clone(&self.policy)),
             tenants: Json(Arc::clone(&self.tenants)),
@@ -107,23 +121,42 @@ impl State {
             state.index.node(Change::Add, &name, &node);
             state.nodes.insert(name, Arc::new(node.into_owned()));
         }
-        for (position, job) in jobs {
-            let mut job = job.into_owned();
-            let spec = match job.task() {
-                Some(task) => state.jobs.get(&task.array).map(|array| array.spec.clone()),
-                None => {
-                    specs.get(position).map(|spec| state.index.specs.acquire(&job.tenant, spec))
-                }
-            };
-            job.spec = spec.ok_or_else(|| damaged(format!("job {} has no spec", job.id)))?;
-            state.mark_hold(Change::Add, &job, job.hold.as_ref());
-            let current = job.current().map(|attempt| attempt.id);
-            state.insert_job(job);
-            current.into_iter().for_each(|attempt| state.mark_members(Change::Add, attempt));
+        state.restore_jobs(specs, jobs).map_err(damaged)?;
+        for (tenant, own) in keys {
+            for (key, claim) in own {
+                state.keys.insert((tenant.clone(), key.into_owned()), claim);
+            }
         }
-        keys.into_iter().for_each(|(key, claim)| state.keys.insert(key, claim));
         records.receipts.into_iter().for_each(|(claim, it)| state.receipts.insert(claim, it));
         state.check_ownership().map_err(damaged)?;
         Ok(state)
+    }
+
+    fn restore_jobs(
+        &mut self,
+        specs: Vec<(TenantName, Json<JobSpec>)>,
+        jobs: Vec<StoredJob>,
+    ) -> Result<(), String> {
+        let unused = |(tenant, spec)| (Shared::new(tenant, spec), 0);
+        let mut specs: Vec<_> = specs.into_iter().map(unused).collect();
+        for (position, mut stored) in jobs {
+            let job = Arc::make_mut(&mut stored);
+            let id = job.id;
+            let missing = || format!("job {id} has no spec");
+            if let Some(task) = job.task() {
+                job.spec = self.jobs.get(&task.array).ok_or_else(missing)?.spec.clone();
+            } else {
+                let (shared, users) = specs.get_mut(position).ok_or_else(missing)?;
+                job.spec.shared = Arc::clone(shared);
+                *users += 1;
+            }
+            job.tenant = job.demand().tenant.clone();
+            self.mark_hold(Change::Add, job, job.hold.as_deref());
+            let current = job.current().map(|attempt| attempt.id);
+            self.insert_job(stored);
+            current.into_iter().for_each(|attempt| self.mark_members(Change::Add, attempt));
+        }
+        specs.into_iter().for_each(|(shared, users)| self.index.specs.restore(shared, users));
+        Ok(())
     }
 }

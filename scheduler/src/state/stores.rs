@@ -89,7 +89,7 @@ impl State {
     pub fn copy_orders(&self) -> impl Iterator<Item = CopyOrder> {
         self.index.copying.iter().filter_map(|id| {
             let job = self.job(*id);
-            let Copying { checkpoint, to, .. } = job.copies.under_way.as_ref()?;
+            let Copying { checkpoint, to, .. } = job.copy_under_way()?;
             let checkpoint =
                 self.within_reach(job.checkpoints.iter().find(|kept| kept.id == *checkpoint)?);
             Some(CopyOrder { tenant: job.tenant.clone(), job: *id, checkpoint, to: to.clone() })
@@ -145,10 +145,13 @@ impl State {
             Event::JobStranded { job } => self.edit_job(*job, |job| job.gate = Some(Gate::Stores)),
             Event::CopyStarted { job, checkpoint, to } => {
                 let copying = Copying { checkpoint: *checkpoint, to: to.clone(), since: now };
-                self.edit_job(*job, |job| job.copies.under_way = Some(copying));
+                self.edit_job(*job, |job| {
+                    job.copies.get_or_insert_default().under_way = Some(copying)
+                });
             }
             Event::CopyAbandoned { job, reason } => self.edit_job(*job, |job| {
-                (job.copies.under_way, job.copies.trouble) = (None, Some(reason.clone()));
+                let copies = job.copies.get_or_insert_default();
+                (copies.under_way, copies.trouble) = (None, Some(reason.clone()));
             }),
             Event::CopiesDamaged { job, checkpoint, regions, .. } => self.edit_job(*job, |job| {
                 let damaged = job.checkpoints.iter_mut().filter(|kept| kept.id == *checkpoint);
@@ -156,8 +159,8 @@ impl State {
             }),
             Event::CheckpointCopied { job, checkpoint, to, keep } => {
                 self.edit_job(*job, |job| {
-                    let took = job.copies.under_way.as_ref().map(|copy| now.since(copy.since));
-                    job.copies = Copies { took, ..Copies::default() };
+                    let took = job.copy_under_way().map(|copy| now.since(copy.since));
+                    job.copies = Some(Copies { took, ..Copies::default() }.into());
                     let copied = job.checkpoints.iter_mut().find(|kept| kept.id == *checkpoint);
                     copied.into_iter().for_each(|kept| kept.stores.push(to.clone()));
                     job.keep_newest(*keep);
@@ -172,6 +175,14 @@ impl State {
 }
 
 impl Job {
+    pub(crate) fn copy_under_way(&self) -> Option<&Copying> {
+        self.copies.as_ref()?.under_way.as_ref()
+    }
+
+    pub(crate) fn last_copy_took(&self) -> Option<Span> {
+        self.copies.as_ref()?.took
+    }
+
     /// Also keeps the newest that has a second copy, the one that is getting one, and one that is
     /// being restored.
     pub(super) fn keep_newest(&mut self, keep: u32) {
@@ -179,7 +190,7 @@ impl Job {
             self.current().filter(|it| it.started_at.is_none() && it.saved_at.is_none());
         let spared = [
             self.checkpoints.iter().rfind(|kept| kept.stores.len() > 1).map(|kept| kept.id),
-            self.copies.under_way.as_ref().map(|copy| copy.checkpoint),
+            self.copy_under_way().map(|copy| copy.checkpoint),
             restoring.and_then(|attempt| Some(attempt.resume.as_ref()?.id)),
         ];
         let surplus = self.checkpoints.len().saturating_sub(keep.max(1) as usize);

@@ -45,7 +45,7 @@ impl State {
             attempt: attempt.id,
             tenant: job.tenant.clone(),
             user: attempt.user.clone(),
-            spec: job.spec.json().clone(),
+            spec: job.spec.whole(),
             task: job.task(),
             workdir: job.workdir,
             rank,

@@ -93,11 +93,11 @@ pub(super) fn describe_job(
             .into_iter()
             .chain(state.slow_save_warning(job))
             .chain(fallbacks(job))
-            .chain(job.copies.trouble.clone())
+            .chain(job.copies.as_ref().and_then(|copies| copies.trouble.clone()))
             .collect(),
         task: job.task(),
         tasks: job.tasks().map(|tasks| tasks.counts),
-        spec: job.spec.json().clone(),
+        spec: job.spec.whole(),
     }
 }
 

@@ -41,7 +41,7 @@ impl State {
         let matches = |job: &&Job| {
             (query.all_tenants || job.tenant == *tenant)
                 && query.selector.as_ref().is_none_or(|wanted| wanted.matches(&job.spec.labels))
-                && (by_id.is_some_and(|it| it.id == job.id) || mentions(&job.spec, &text))
+                && (by_id.is_some_and(|it| it.id == job.id) || mentions(job, &text))
         };
 
         let (mut counts, mut page) = (TaskCounts::default(), Vec::new());
@@ -113,7 +113,7 @@ fn counts_of(job: &Job) -> TaskCounts {
 }
 
 /// `text` is in lower case.
-fn mentions(spec: &JobSpec, text: &str) -> bool {
+fn mentions(Job { spec, .. }: &Job, text: &str) -> bool {
     let holds = |whole: &str| whole.to_lowercase().contains(text);
     text.is_empty()
         || holds(spec.display_name())

@@ -12,16 +12,15 @@ impl State {
         let job = self.jobs.get(&id)?;
         Some(JobTag {
             tenant: job.tenant.clone(),
-            spec: job.spec.json().clone(),
+            name: job.spec.display_name().into(),
+            labels: job.spec.labels.clone(),
             task: job.task().map(|task| ArrayTask { array: task.array, index: task.index }),
         })
     }
 
     /// The tenants that have a job in live state.
     pub fn owners(&self) -> BTreeSet<TenantName> {
-        let mut owners = BTreeSet::new();
-        owners.extend(self.jobs.values().map(|job| &job.tenant));
-        owners.into_iter().cloned().collect()
+        self.index.specs.tenants().cloned().collect()
     }
 
     pub fn timeline(&self) -> Timeline {

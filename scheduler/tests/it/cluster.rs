@@ -52,7 +52,13 @@ impl Cluster {
     /// Decides and commits one batch, and checks all that must hold afterwards.
     pub(crate) fn step(&mut self, input: Option<Input>) -> Result<Answer, ApiError> {
         let mut draft = Draft::new(self.state.clone(), &self.settings, self.now);
+        let is_routine = matches!(&input, Some(Input::Report { node, report })
+            if self.state.is_routine(node, report, self.now));
         let answer = input.map_or(Ok(Answer::Done), |input| draft.decide(input));
+        assert!(
+            !is_routine || draft.event_count() == 0,
+            "a report that had news passed as routine"
+        );
         assert!(answer.is_ok() || draft.event_count() == 0, "a refusal left an event");
         draft.plan();
         let decided = draft.finish(self.author);

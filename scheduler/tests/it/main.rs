@@ -7,6 +7,7 @@ mod cluster;
 mod commands;
 mod elastic;
 mod kubernetes;
+mod large;
 mod moves;
 mod policies;
 mod queueing;

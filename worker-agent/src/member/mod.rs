@@ -120,6 +120,13 @@ pub(crate) struct Duty {
 }
 
 impl Duty {
+    /// An order to stop is always news, since its deadline is worked out anew.
+    fn repeats(&self, old: &Self) -> bool {
+        self.stop_by.is_none()
+            && self.stamp.epoch == old.stamp.epoch
+            && self.assignment == old.assignment
+    }
+
     /// With `run_on: first`, the other members only wait for the launcher's workers.
     pub(crate) fn is_idle(&self) -> bool {
         self.assignment.spec.run_on == RunOn::First && self.assignment.rank > 0
@@ -157,17 +164,7 @@ pub(crate) struct Member {
 
 impl Member {
     pub(crate) fn new(node: Arc<Node>, intent: Intent, folder: Folder) -> Arc<Self> {
-        let report = watch::Sender::new(MemberReport {
-            attempt: intent.attempt,
-            started: false,
-            progress: None,
-            mark: None,
-            part: None,
-            exit: None,
-            isolation: None,
-            load: None,
-            stall: None,
-        });
+        let report = watch::Sender::new(MemberReport::new(intent.attempt));
         let wish = watch::Sender::new(Wish::Unknown);
         let (life, printed) = Default::default();
         Arc::new(Self { node, intent, folder, wish, life, printed, report })
@@ -187,7 +184,12 @@ impl Member {
     }
 
     pub(crate) fn assign(&self, duty: Duty) {
-        self.wish.send_replace(Wish::Assigned(Arc::new(duty)));
+        // Most sets are sent for another member's sake, and need wake nothing here.
+        self.wish.send_if_modified(|wish| {
+            let is_same = matches!(wish, Wish::Assigned(old) if duty.repeats(old));
+            *wish = Wish::Assigned(Arc::new(duty));
+            !is_same
+        });
     }
 
     async fn first_duty(&self) -> Arc<Duty> {

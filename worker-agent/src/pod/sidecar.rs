@@ -12,6 +12,7 @@ use godwit_events::agent::{
     Assignment, AssignmentSet, Command, MemberReport, Probed, ReadOutput, Report, Stamp,
 };
 use godwit_events::api::{ApiError, ErrorCode, Reply};
+use godwit_events::limits::MAX_COMMAND_BYTES;
 use godwit_events::limits::MAX_REQUEST_BYTES;
 use godwit_events::spec::JobSpec;
 use godwit_events::units::GpuAmount;
@@ -24,11 +25,11 @@ use super::handover::{Handover, LOOK_AGAIN};
 use super::{folder_in, programs};
 use crate::data_dir::{DataDir, Membership};
 use crate::devices::Gpus;
-use crate::link::{CLOSED, JOIN_PATIENCE, MAX_COMMAND_BYTES, REMINDER, decode, open_store};
+use crate::link::{CLOSED, JOIN_PATIENCE, REMINDER, decode, open_store};
 use crate::member::{Intent, Member, Node};
 use crate::roster::Roster;
 use crate::runner::{Runner, SUPERVISOR_KILLED};
-use crate::supervisor::protocol::{SHUT_DOWN, bare_exit};
+use crate::supervisor::protocol::SHUT_DOWN;
 use crate::telemetry::Telemetry;
 use crate::text::clip;
 use crate::{Config, ContainerSettings, Simulated, records};
@@ -278,17 +279,8 @@ impl Sidecar {
 
     fn member_report(&self) -> Option<MemberReport> {
         if let Some(why) = &self.refusal {
-            return Some(MemberReport {
-                attempt: self.berth.attempt,
-                started: false,
-                isolation: None,
-                load: None,
-                stall: None,
-                progress: None,
-                mark: None,
-                part: None,
-                exit: Some(bare_exit(ExitStatus::CannotStart(why.clone()))),
-            });
+            let exit = Some(ExitStatus::CannotStart(why.clone()).into());
+            return Some(MemberReport { exit, ..MemberReport::new(self.berth.attempt) });
         }
         let report = self.roster.reports(&[]).pop()?;
         Some(if self.handover.was_offered() { believed(report) } else { report })

@@ -122,16 +122,15 @@ impl Fate {
 
     /// A torn read counts as nothing yet. News follows every write, so the reader looks again.
     pub(crate) fn read(path: &Path) -> Self {
-        let mut bytes = Vec::new();
+        let mut bytes = Vec::with_capacity(Self::FILE_BYTES + 1);
         // In a pod, the job can make the file as long as it likes.
         let file = File::open(path).map(|file| file.take(2 * Self::FILE_BYTES as u64));
         let read = file.and_then(|mut file| file.read_to_end(&mut bytes));
-        read.and_then(|_| records::decode(&bytes)).unwrap_or_default()
+        read.and_then(|_| records::decode(bytes.trim_ascii_end())).unwrap_or_default()
     }
 }
 
 /// The end of a member that has no exit status of its own.
 pub(crate) fn bare_exit(status: ExitStatus) -> Exit {
-    let stopped = status == ExitStatus::NotRun;
-    Exit { status, stopped, finished: false, tail: String::new(), error: None }
+    Exit { stopped: status == ExitStatus::NotRun, ..status.into() }
 }

@@ -18,8 +18,11 @@ use crate::leader::Office;
 
 /// How soon a stream that is wiped while nothing happens is noticed.
 const CHECK_EVERY: Duration = Duration::from_secs(3);
-/// Lets a busy cluster's events gather, so that they are written together.
-const BREATH: Duration = Duration::from_millis(5);
+/// Lets a job start first, and events gather so that they are written together.
+const BREATH: Duration = Duration::from_millis(20);
+/// Writing an event to its feeds costs more than deciding it. So while inputs crowd in, each step
+/// is followed by a rest of up to this many times its length.
+const REST_FACTOR: u32 = 9;
 /// One step reads this many events of history, or stops once it has this many to write.
 const STEP: usize = 4096;
 /// A stream that is further behind than this does not hold back those that are nearer.
@@ -55,7 +58,7 @@ pub(super) async fn keep_publishing(
         office.state().tenants().tenants.keys().for_each(|name| it.enrol(name));
         it.open_those_due().await;
 
-        let state = office.state();
+        let (state, began) = (office.state(), Instant::now());
         let head = state.head().seq;
         let (near, far) = (it.furthest_behind(head.saturating_sub(NEAR)), it.furthest_behind(0));
         for after in near.into_iter().chain(far.filter(|_| far != near)).filter(|at| *at < head) {
@@ -63,6 +66,11 @@ pub(super) async fn keep_publishing(
         }
         let slowest = it.furthest_behind(0);
         office.streams.published_through(slowest);
+        drop(state);
+        let rested = Instant::now() + began.elapsed() * REST_FACTOR;
+        while office.is_crowded() && Instant::now() < rested {
+            sleep(BREATH).await;
+        }
         if slowest.is_none_or(|slowest| slowest >= head) {
             it.tags = Tags::default();
             let wake = it.closed.values().copied().fold(next_check, Instant::min);

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use godwit_artifacts::{ClusterStore, StoreError};
 use godwit_events::api::JobView;
 use godwit_events::feed::{ArrayTask, JobTag};
+use godwit_events::spec::JobSpec;
 use godwit_events::{Event, JobId, TenantName};
 use godwit_scheduler::State;
 
@@ -43,7 +44,7 @@ impl Tags {
             return Ok(Some(tag));
         }
         if let Event::JobSubmitted { tenant, spec, .. } = event {
-            self.learn(job, JobTag { tenant: tenant.clone(), spec: spec.clone(), task: None });
+            self.learn(job, tenant, spec);
         }
         if let Some(known) = self.departed.get(&job) {
             return Ok(known.clone());
@@ -56,25 +57,28 @@ impl Tags {
         Ok(self.departed.entry(job).or_insert(view.map(tag_of)).clone())
     }
 
-    fn learn(&mut self, job: JobId, tag: JobTag) {
-        let indexes = tag.spec.array.iter().flat_map(|array| array.indexes());
+    fn learn(&mut self, job: JobId, tenant: &TenantName, spec: &JobSpec) {
+        let indexes = spec.array.iter().flat_map(|array| array.indexes());
         for (id, index) in (job.0 + 1..).map(JobId).zip(indexes) {
             let task = Some(ArrayTask { array: job, index });
-            self.departed.insert(id, Some(JobTag { task, ..tag.clone() }));
+            self.departed.insert(id, Some(JobTag::new(tenant.clone(), spec, task)));
         }
-        self.departed.insert(job, Some(tag));
+        self.departed.insert(job, Some(JobTag::new(tenant.clone(), spec, None)));
     }
 
     fn forget(&mut self, job: JobId) {
-        let tag = self.departed.remove(&job).flatten();
-        let tasks = tag.and_then(|tag| Some(tag.spec.array.as_ref()?.len())).unwrap_or(0);
-        for task in 1..=u64::from(tasks) {
-            self.departed.remove(&JobId(job.0 + task));
+        self.departed.remove(&job);
+        for id in (job.0 + 1..).map(JobId) {
+            let task = self.departed.get(&id).and_then(|tag| tag.as_ref()?.task);
+            if task.is_none_or(|task| task.array != job) {
+                return;
+            }
+            self.departed.remove(&id);
         }
     }
 }
 
 fn tag_of(view: JobView) -> JobTag {
     let task = view.task.map(|task| ArrayTask { array: task.array, index: task.index });
-    JobTag { tenant: view.tenant, spec: view.spec, task }
+    JobTag::new(view.tenant, &view.spec, task)
 }
