@@ -36,4 +36,4 @@ def check(site: Site) -> None:
     driver = next(finding for finding in findings if finding["name"] == "driver")
     print(f"godwit doctor: {driver['message']}")
     named = f"NVIDIA {site.card.driver}, with {len(cards)} GPU"
-    expect(driver["status"] == "ok" and named in driver["message"], f"it should say {named}")
+    expect(driver["verdict"] == "ok" and named in driver["message"], f"it should say {named}")

@@ -47,14 +47,14 @@ struct Check {
 
 #[derive(Clone, Serialize)]
 struct Finding {
-    status: Status,
+    verdict: Verdict,
     message: String,
     remedy: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
-enum Status {
+enum Verdict {
     Ok,
     /// It does not apply here, or depends on a check that failed.
     Skipped,
@@ -62,9 +62,9 @@ enum Status {
     Fault,
 }
 
-impl Status {
+impl Verdict {
     fn because(self, message: impl ToString) -> Finding {
-        Finding { status: self, message: message.to_string(), remedy: None }
+        Finding { verdict: self, message: message.to_string(), remedy: None }
     }
 }
 
@@ -117,19 +117,19 @@ pub(super) async fn execute(args: Args) -> Result<ExitCode> {
     ];
     let checks = checks.map(|(name, finding)| Check { name, finding });
     show::even_if_unread(args.format.print(&checks[..], |all| all.iter().map(describe).collect()))?;
-    let has_fault = checks.iter().any(|check| check.finding.status == Status::Fault);
+    let has_fault = checks.iter().any(|check| check.finding.verdict == Verdict::Fault);
     Ok(if has_fault { FAILED.into() } else { ExitCode::SUCCESS })
 }
 
 fn describe(Check { name, finding }: &Check) -> String {
-    let status = match finding.status {
-        Status::Ok => style("ok").green(),
-        Status::Skipped => style("skipped").dim(),
-        Status::Warning => style("warning").yellow(),
-        Status::Fault => style("fault").red().bold(),
+    let verdict = match finding.verdict {
+        Verdict::Ok => style("ok").green(),
+        Verdict::Skipped => style("skipped").dim(),
+        Verdict::Warning => style("warning").yellow(),
+        Verdict::Fault => style("fault").red().bold(),
     };
     let remedy = finding.remedy.iter().map(|remedy| format!("fix: {remedy}"));
     let lines = finding.message.lines().map(|line| line.trim().to_owned()).chain(remedy);
     let lines: Vec<_> = lines.map(|line| text::printable(&line)).collect();
-    format!("{name:12}{status:9}{}\n", lines.join(&format!("\n{:21}", "")))
+    format!("{name:12}{verdict:9}{}\n", lines.join(&format!("\n{:21}", "")))
 }

@@ -55,7 +55,7 @@ fn describe(forecast: &Forecast, spec: &JobSpec, now: Timestamp) -> String {
         }
         _ => "It would wait.\n".into(),
     };
-    let reasons = forecast.waiting.iter().flat_map(|why| &why.lines);
+    let reasons = forecast.why.iter().flat_map(|why| &why.lines);
     verdict + &reasons.map(|line| text::printable(line) + "\n").collect::<String>()
 }
 

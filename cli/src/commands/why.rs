@@ -11,7 +11,7 @@ use crate::show::text;
 #[command(after_help = "\
 Examples:
   godwit why 12
-  godwit why ft-8b --json | jq -r .reason")]
+  godwit why ft-8b --json | jq -r .waiting")]
 pub(super) struct Args {
     /// An id, a task such as 12_3, or a name
     job: JobRef,

@@ -136,9 +136,9 @@ async fn explain_waits(cluster: &Cluster, mut job: JobView) -> Result<()> {
         } else if said != Some(job.waiting) {
             tokio::time::sleep(NOTABLE_WAIT).await;
             let why = cluster.call(&Why { job: job.id.into() }).await?;
-            if why.reason.is_some() && said != Some(why.reason) {
+            if why.waiting.is_some() && said != Some(why.waiting) {
                 show::remark(format!("job {}: {}", jobs::reference(&job), why.lines.join(" ")));
-                said = Some(why.reason);
+                said = Some(why.waiting);
             }
         }
         job = cluster.news_of(&job).await?;

@@ -177,7 +177,7 @@ fn nodes_are_shown_as_simulated_and_leave_and_return() {
     assert!(cluster.ok(&["node", "drain", "node-1", "--in", "10m"]).starts_with("node-1 is drain"));
     assert!(cluster.ok(&["node", "preempt", "node-2", "--in", "90m"]).contains("deadline in 1h"));
     let job = cluster.submit(json!({"run": "true"}));
-    assert!(cluster.json::<Value>(&["why", &job])["reason"].is_string());
+    assert!(cluster.json::<Value>(&["why", &job])["waiting"].is_string());
     assert_eq!(
         cluster.ok(&["node", "uncordon", "node-1"]).split(',').next().unwrap().trim(),
         "node-1 is ready"

@@ -24,23 +24,23 @@ impl Checks {
         let all: Vec<Value> =
             serde_json::from_str(&ran.stdout).unwrap_or_else(|_| panic!("{ran:#?}"));
         for check in &all {
-            let is_amiss = check["status"] == "fault" || check["status"] == "warning";
+            let is_amiss = check["verdict"] == "fault" || check["verdict"] == "warning";
             assert_eq!(check["remedy"].is_string(), is_amiss, "{check}");
         }
-        let has_fault = all.iter().any(|check| check["status"] == "fault");
+        let has_fault = all.iter().any(|check| check["verdict"] == "fault");
         assert_eq!(ran.code, Some(has_fault.into()), "{ran:#?}");
         Self(all.into_iter().map(|check| (check["name"].as_str().unwrap().into(), check)).collect())
     }
 
     #[track_caller]
-    fn says(&self, name: &str, status: &str, words: &str) -> &Self {
+    fn says(&self, name: &str, verdict: &str, words: &str) -> &Self {
         let check = &self.0[name];
-        assert!(check["status"] == status && check.to_string().contains(words), "{check:#}");
+        assert!(check["verdict"] == verdict && check.to_string().contains(words), "{check:#}");
         self
     }
 
     fn faults(&self) -> Vec<&str> {
-        let faults = self.0.iter().filter(|(_, check)| check["status"] == "fault");
+        let faults = self.0.iter().filter(|(_, check)| check["verdict"] == "fault");
         faults.map(|(name, _)| name.as_str()).collect()
     }
 }

@@ -108,7 +108,7 @@ pub struct Explanation {
     pub id: JobId,
     pub state: JobState,
     /// Absent unless the job waits.
-    pub reason: Option<WaitReason>,
+    pub waiting: Option<WaitReason>,
     /// Whole sentences, the most important first.
     pub lines: Vec<String>,
     /// When it starts at the latest, if the time limits of the jobs in its way tell.

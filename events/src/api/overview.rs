@@ -77,7 +77,7 @@ pub struct Claim {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub part: Option<GpuAmount>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub slice: Option<MigSlice>,
+    pub mig: Option<MigSlice>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

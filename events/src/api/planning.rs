@@ -67,7 +67,7 @@ pub struct Forecast {
     pub shares: Vec<Share>,
     pub displaces: Vec<Displaced>,
     /// Why it would wait, unless it starts now.
-    pub waiting: Option<Explanation>,
+    pub why: Option<Explanation>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -30,7 +30,7 @@ impl State {
                 expected_at: Some(now),
                 shares: attempt.shares(),
                 displaces: Vec::new(),
-                waiting: None,
+                why: None,
             });
         }
 
@@ -39,14 +39,8 @@ impl State {
         let held = job.hold.iter().flat_map(|hold| hold.shares.clone()).collect();
         let Some(WayIn { at, shares, displaces }) = way else {
             let (expected_at, displaces) = (waiting.expected_at, Vec::new());
-            let waiting = Some(waiting);
-            return Ok(Forecast {
-                starts_now: false,
-                expected_at,
-                shares: held,
-                displaces,
-                waiting,
-            });
+            let why = Some(waiting);
+            return Ok(Forecast { starts_now: false, expected_at, shares: held, displaces, why });
         };
         let time_to_stop = |displaced: &Displaced| {
             let other = state.job(displaced.id);
@@ -58,7 +52,7 @@ impl State {
         // The rest is about changing it to start now, and it need not be changed.
         waiting.lines.truncate(1);
         waiting.expected_at = expected_at;
-        Ok(Forecast { starts_now: false, expected_at, shares, displaces, waiting: Some(waiting) })
+        Ok(Forecast { starts_now: false, expected_at, shares, displaces, why: Some(waiting) })
     }
 
     /// How a re-optimisation would make room for a waiting job: now, or else once the running

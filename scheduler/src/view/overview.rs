@@ -47,7 +47,7 @@ impl State {
                 owner: is_shown.then(|| owners.position_of(job)),
                 gpus: seat.gpus.clone(),
                 part: seat.portion.as_ref().map(|portion| GpuAmount(portion.milli().into())),
-                slice: match &seat.portion {
+                mig: match &seat.portion {
                     Some(Portion::Mig(slice)) => Some(slice.clone()),
                     _ => None,
                 },

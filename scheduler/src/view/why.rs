@@ -62,7 +62,7 @@ impl State {
             }
         }
         let reason = wait.map(|wait| wait.reason);
-        Some(Explanation { id, state: asked.state(), reason, lines, expected_at })
+        Some(Explanation { id, state: asked.state(), waiting: reason, lines, expected_at })
     }
 
     /// The same for a job that is only being considered, and so has neither waited nor a place.
@@ -72,7 +72,7 @@ impl State {
         Explanation {
             id: job.id,
             state: job.state(),
-            reason: wait.as_ref().map(|wait| wait.reason),
+            waiting: wait.as_ref().map(|wait| wait.reason),
             lines: wait.map(|wait| wait.summary).into_iter().chain(remedy).collect(),
             expected_at: self.by_time_limits(job, now).1,
         }

@@ -65,7 +65,7 @@ pub(crate) fn every_wait_is_explained_and_needed(cluster: &Cluster) {
         assert!(!why.lines.is_empty());
         let waits = matches!(job.state, JobState::Pending | JobState::Suspended);
         assert_eq!(job.waiting.is_some(), waits, "job {} is {:?}", job.id, job.state);
-        assert!(!waits || why.reason == job.waiting);
+        assert!(!waits || why.waiting == job.waiting);
         if let Some(WaitReason::Resources | WaitReason::Held | WaitReason::NeverFits) = job.waiting
         {
             let is_tiresias = state.policy().name == PolicyName::Tiresias;

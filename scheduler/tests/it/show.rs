@@ -158,7 +158,7 @@ impl Narrator {
 }
 
 pub(crate) fn why(why: &Explanation) -> Vec<String> {
-    let reason = optional(", ", why.reason.map(|reason| format!("{reason:?}")));
+    let reason = optional(", ", why.waiting.map(|reason| format!("{reason:?}")));
     let expected = optional(", expected at ", why.expected_at.map(time));
     [vec![format!("({}{reason}{expected})", why.state.as_str())], why.lines.clone()].concat()
 }
@@ -217,7 +217,7 @@ pub(crate) fn forecast(forecast: &Forecast) -> Vec<String> {
         let (before, after) = (job.gpus_before, job.gpus_after);
         format!("job {}{name}: from {before} GPUs to {after}, at {cost} GPU-seconds", job.id)
     }));
-    lines.extend(forecast.waiting.iter().flat_map(|why| why.lines.clone()));
+    lines.extend(forecast.why.iter().flat_map(|why| why.lines.clone()));
     lines
 }
 

@@ -5,7 +5,7 @@ use godwit_events::api::{ClusterStatus, ClusterView, PutBlob};
 use godwit_events::units::Span;
 use tokio::time::timeout;
 
-use super::{Finding, Status};
+use super::{Finding, Verdict};
 use crate::cluster::Cluster;
 use crate::config::{ClusterFlags, NOT_CONFIGURED};
 use crate::failure::Usage;
@@ -23,7 +23,7 @@ const HARMFUL_SKEW: Span = Span::from_secs(600);
 
 /// For the bus, and for the checks that need a leader.
 pub(super) fn without_leader(bus: Finding) -> [Finding; 3] {
-    let skipped = Status::Skipped.because("it takes a leader to tell");
+    let skipped = Verdict::Skipped.because("it takes a leader to tell");
     [bus, skipped.clone(), skipped]
 }
 
@@ -38,7 +38,7 @@ pub(super) async fn check(flags: &ClusterFlags, limit: Span) -> [Finding; 3] {
         failed => {
             let why = failed.ok().and_then(Result::err).map(|error| format!("\n{error:#}"));
             let message = format!("NATS answers, but no leader does{}", why.unwrap_or_default());
-            return without_leader(Status::Fault.because(message).remedy(START_COORDINATORS));
+            return without_leader(Verdict::Fault.because(message).remedy(START_COORDINATORS));
         }
     };
     let clock = clock(asked, view.now, text::now());
@@ -51,24 +51,24 @@ async fn connect(flags: &ClusterFlags, limit: Span) -> Result<Cluster, Finding> 
         Ok(Err(error)) => error,
         Err(_) => {
             let message = format!("NATS did not answer in {limit}");
-            return Err(Status::Fault.because(message).remedy(REACH_NATS));
+            return Err(Verdict::Fault.because(message).remedy(REACH_NATS));
         }
     };
     Err(if error.to_string().starts_with(NOT_CONFIGURED) {
-        Status::Warning.because(NOT_CONFIGURED).remedy(
+        Verdict::Warning.because(NOT_CONFIGURED).remedy(
             "run `godwit dev`, or put the file that an admin gave you at \
              ~/.config/godwit/client.toml",
         )
     } else if error.is::<Usage>() {
-        Status::Fault
+        Verdict::Fault
             .because(error)
             .remedy("use a file from `godwit access add`; give an agent's with --agent")
     } else if flags.names_absent_file() {
-        Status::Fault
+        Verdict::Fault
             .because(error)
             .remedy("correct that path, or start the cluster that writes it")
     } else {
-        Status::Fault.because(error).remedy(REACH_NATS)
+        Verdict::Fault.because(error).remedy(REACH_NATS)
     })
 }
 
@@ -77,15 +77,15 @@ fn members(ClusterView { leader, coordinators, totals, .. }: &ClusterView) -> Fi
     let (silent, ready) = (text::few(silent, 5), totals.nodes_ready);
     let summary = format!("{leader} leads, with {ready} of {}", text::count(totals.nodes, "node"));
     if !silent.is_empty() {
-        Status::Warning
+        Verdict::Warning
             .because(format!("{summary} ready, but does not hear from {silent}"))
             .remedy("start it again: without most of its coordinators, a cluster starts no jobs")
     } else if ready == 0 {
-        Status::Warning
+        Verdict::Warning
             .because(format!("{summary} ready"))
             .remedy("start an agent, or see `godwit nodes`")
     } else {
-        Status::Ok.because(format!("{summary} ready"))
+        Verdict::Ok.because(format!("{summary} ready"))
     }
 }
 
@@ -93,14 +93,14 @@ fn members(ClusterView { leader, coordinators, totals, .. }: &ClusterView) -> Fi
 pub(super) fn clock(asked: Timestamp, leaders: Timestamp, answered: Timestamp) -> Finding {
     let (ahead, behind) = (asked.since(leaders), leaders.since(answered));
     let (skew, way) = if ahead > behind { (ahead, "ahead of") } else { (behind, "behind") };
-    let (status, harm) = match skew {
-        skew if skew >= HARMFUL_SKEW => (Status::Fault, "object stores and TLS may refuse it"),
+    let (verdict, harm) = match skew {
+        skew if skew >= HARMFUL_SKEW => (Verdict::Fault, "object stores and TLS may refuse it"),
         skew if skew >= NOTICEABLE_SKEW => {
-            (Status::Warning, "the times that are shown will be off")
+            (Verdict::Warning, "the times that are shown will be off")
         }
-        _ => return Status::Ok.because("it agrees with the leader's"),
+        _ => return Verdict::Ok.because("it agrees with the leader's"),
     };
-    status
+    verdict
         .because(format!("it is {} {way} the leader's, so {harm}", skew.rounded()))
         .remedy("turn on NTP on whichever machine is wrong: `timedatectl set-ntp true`")
 }
@@ -109,11 +109,11 @@ async fn store(cluster: &Cluster, location: &str, limit: Span) -> Finding {
     // Blobs are named by their contents, so every run writes the same one.
     let probe = PutBlob { data: b"godwit doctor\n".into(), regions: Vec::new() };
     let why = match timeout(limit.as_duration(), cluster.call(&probe)).await {
-        Ok(Ok(_)) => return Status::Ok.because(format!("the leader can write to {location}")),
+        Ok(Ok(_)) => return Verdict::Ok.because(format!("the leader can write to {location}")),
         Ok(Err(error)) => format!("{error:#}"),
         Err(_) => format!("no answer came in {limit}"),
     };
-    Status::Fault
+    Verdict::Fault
         .because(format!("the leader cannot write to {location}: {why}"))
         .remedy("on the coordinators, check its mount and free space, or its credentials")
 }
@@ -125,10 +125,11 @@ mod tests {
     #[test]
     fn a_slow_answer_is_not_taken_for_a_wrong_clock() {
         let at = |seconds: u64| Timestamp(1_000_000_000 + seconds * 1000);
-        let status = |asked, leaders, answered| clock(at(asked), at(leaders), at(answered)).status;
-        assert_eq!([status(0, 1, 9), status(0, 8, 9)], [Status::Ok; 2]);
-        assert_eq!([status(9, 0, 9), status(0, 9, 1)], [Status::Warning; 2]);
-        assert_eq!(status(0, 3600, 0), Status::Fault);
+        let verdict =
+            |asked, leaders, answered| clock(at(asked), at(leaders), at(answered)).verdict;
+        assert_eq!([verdict(0, 1, 9), verdict(0, 8, 9)], [Verdict::Ok; 2]);
+        assert_eq!([verdict(9, 0, 9), verdict(0, 9, 1)], [Verdict::Warning; 2]);
+        assert_eq!(verdict(0, 3600, 0), Verdict::Fault);
         assert!(clock(at(0), at(3600), at(0)).message.contains("1h behind"));
     }
 }

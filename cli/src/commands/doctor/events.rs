@@ -4,7 +4,7 @@ use godwit_events::api::{ReadStreams, StreamsView};
 use godwit_events::units::Span;
 use tokio::time::timeout;
 
-use super::{Finding, Status};
+use super::{Finding, Verdict};
 use crate::cluster::Cluster;
 use crate::config::ClusterFlags;
 
@@ -16,17 +16,17 @@ const MEND: &str = "if JetStream is at fault, turn on `jetstream` in each NATS s
 
 pub(super) async fn check(flags: &ClusterFlags, is_node: bool, limit: Span) -> Finding {
     if is_node {
-        return Status::Skipped.because("a node has no part in them");
+        return Verdict::Skipped.because("a node has no part in them");
     }
     let ask = async { Cluster::connect(flags).await.ok()?.call(&ReadStreams {}).await.ok() };
     let Ok(Some(StreamsView { behind, troubles })) = timeout(limit.as_duration(), ask).await else {
-        return Status::Skipped.because("it takes a leader to tell");
+        return Verdict::Skipped.because("it takes a leader to tell");
     };
     let trouble = match behind {
         _ if !troubles.is_empty() => troubles.join("\n"),
         None => "JetStream has not answered yet".into(),
         Some(events @ NOTICEABLE_LAG..) => format!("a feed is {events} events behind"),
-        Some(_) => return Status::Ok.because("the feeds and the inbox are in JetStream"),
+        Some(_) => return Verdict::Ok.because("the feeds and the inbox are in JetStream"),
     };
-    Status::Warning.because(format!("{trouble}\n{MEANWHILE}")).remedy(MEND)
+    Verdict::Warning.because(format!("{trouble}\n{MEANWHILE}")).remedy(MEND)
 }

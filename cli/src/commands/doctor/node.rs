@@ -12,7 +12,7 @@ use godwit_worker_agent::{Config, Provider, checkup};
 use tokio::time::timeout;
 
 use super::cluster::{REACH_NATS, START_COORDINATORS, clock, without_leader};
-use super::{Finding, Status, blocking};
+use super::{Finding, Verdict, blocking};
 use crate::show::text;
 
 const SHARE_STORE: &str = "give this node the coordinators' store: mount it, and set `store` if \
@@ -28,13 +28,13 @@ pub(super) async fn check(agent: &Config, limit: Span) -> [Finding; 3] {
         Ok(probed) => probed,
         Err(error) => {
             let message = format!("NATS takes this node's login, but no leader answers: {error}");
-            return without_leader(Status::Fault.because(message).remedy(START_COORDINATORS));
+            return without_leader(Verdict::Fault.because(message).remedy(START_COORDINATORS));
         }
     };
     let clock = clock(asked, probed.now, text::now());
     let bus = match checkup::cluster_of(&agent.data_dir).filter(|own| *own != probed.cluster) {
-        None => Status::Ok.because(format!("{} leads, and hears {}", probed.leader, agent.name)),
-        Some(own) => Status::Fault
+        None => Verdict::Ok.because(format!("{} leads, and hears {}", probed.leader, agent.name)),
+        Some(own) => Verdict::Fault
             .because(format!("data_dir belongs to cluster {own}, and this is {}", probed.cluster))
             .remedy("point the agent at its own cluster, or give it an empty folder"),
     };
@@ -45,11 +45,11 @@ async fn connect(agent: &Config, limit: Span) -> Result<Bus, Finding> {
     let connecting = timeout(limit.as_duration(), Bus::connect(&agent.servers, "godwit doctor"));
     match connecting.await {
         Ok(Ok(bus)) => Ok(bus),
-        Ok(Err(refusal @ BusError::Login { .. })) => Err(Status::Fault
+        Ok(Err(refusal @ BusError::Login { .. })) => Err(Verdict::Fault
             .because(refusal)
             .remedy(format!("get a new file with `godwit access add node {}`", agent.name))),
-        Ok(Err(error)) => Err(Status::Fault.because(error).remedy(REACH_NATS)),
-        Err(_) => Err(Status::Fault
+        Ok(Err(error)) => Err(Verdict::Fault.because(error).remedy(REACH_NATS)),
+        Err(_) => Err(Verdict::Fault
             .because(format!("NATS at {} did not answer in {limit}", agent.servers))
             .remedy(REACH_NATS)),
     }
@@ -84,33 +84,33 @@ async fn store(agent: &Config, Probed { cluster, store, .. }: Probed, limit: Spa
     // On a thread, because a mount that hangs would hang the other checks with it.
     let runtime = tokio::runtime::Handle::current();
     let why = match blocking(limit, move || runtime.block_on(try_it)).await {
-        Some(Ok(())) => return Status::Ok.because(format!("{location} is shared and writable")),
+        Some(Ok(())) => return Verdict::Ok.because(format!("{location} is shared and writable")),
         Some(Err(error)) => format!("{error:#}"),
         None => format!("it did not answer in {limit}"),
     };
-    Status::Fault.because(format!("{location}: {why}")).remedy(SHARE_STORE)
+    Verdict::Fault.because(format!("{location}: {why}")).remedy(SHARE_STORE)
 }
 
 pub(super) async fn notices(agent: Option<&Config>, limit: Span) -> Finding {
     const CHECK_CLOUD: &str = "check that spot_provider names this machine's cloud, and that its \
         metadata service is on; in a container on AWS, raise the hop limit to 2";
-    let Some(agent) = agent else { return Status::Skipped.because("only a node gets them") };
+    let Some(agent) = agent else { return Verdict::Skipped.because("only a node gets them") };
     let Some(provider) = agent.notices.provider else {
         return match &agent.notices.file {
-            Some(file) => Status::Ok.because(format!("the agent looks for {}", file.display())),
-            None if agent.spot => Status::Warning
+            Some(file) => Verdict::Ok.because(format!("the agent looks for {}", file.display())),
+            None if agent.spot => Verdict::Warning
                 .because("this is a spot node that listens for none, so jobs get no warning")
                 .remedy("set spot_provider or notice_file"),
-            None => Status::Skipped.because("this is not a spot node"),
+            None => Verdict::Skipped.because("this is not a spot node"),
         };
     };
     match timeout(limit.as_duration(), checkup::ask_provider(provider, &agent.notices)).await {
-        Ok(Ok(word)) => Status::Ok.because(format!("{provider} answers: {word}")),
-        Ok(Err(error)) => Status::Fault.because(format!("{error:#}")).remedy(CHECK_CLOUD),
-        Err(_) if provider == Provider::Azure => Status::Warning
+        Ok(Ok(word)) => Verdict::Ok.because(format!("{provider} answers: {word}")),
+        Ok(Err(error)) => Verdict::Fault.because(format!("{error:#}")).remedy(CHECK_CLOUD),
+        Err(_) if provider == Provider::Azure => Verdict::Warning
             .because(format!("azure did not answer in {limit}"))
             .remedy("the first request turns the service on; try again in two minutes"),
-        Err(_) => Status::Fault
+        Err(_) => Verdict::Fault
             .because(format!("{provider} did not answer in {limit}"))
             .remedy(CHECK_CLOUD),
     }

@@ -133,8 +133,8 @@ impl Trial {
             if forecast.starts_now && forecast.displaces.is_empty() {
                 return Ok(());
             }
-            let waiting = forecast.waiting.filter(|_| forecast.displaces.is_empty());
-            let never = waiting.as_ref().is_some_and(|w| w.reason == Some(WaitReason::NeverFits));
+            let waiting = forecast.why.filter(|_| forecast.displaces.is_empty());
+            let never = waiting.as_ref().is_some_and(|w| w.waiting == Some(WaitReason::NeverFits));
             let why = waiting.and_then(|waiting| waiting.lines.into_iter().next());
             let why = why.unwrap_or("Starting it now would disturb another job.".into());
             if never || Instant::now() >= give_up {

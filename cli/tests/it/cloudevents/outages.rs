@@ -12,13 +12,13 @@ use super::{Peer, event, outcomes, waiting_job};
 use crate::cluster::{Cluster, Outcome, watch};
 
 #[track_caller]
-fn doctor_says(cluster: &Cluster, status: &str) -> Value {
+fn doctor_says(cluster: &Cluster, verdict: &str) -> Value {
     let check = || {
         let all: Vec<Value> =
             serde_json::from_str(&cluster.run(&["doctor", "--json"]).stdout).unwrap();
         all.into_iter().find(|check| check["name"] == "events").unwrap()
     };
-    watch("the doctor agrees", check, |check| check["status"] == status)
+    watch("the doctor agrees", check, |check| check["verdict"] == verdict)
 }
 
 #[test]

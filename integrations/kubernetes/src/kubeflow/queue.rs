@@ -99,7 +99,7 @@ impl Kubeflow {
         let (state, reason, why) =
             match self.bridge.client(&tenant).call(&Why { job: JobRef::Id(record.job) }).await {
                 Ok(answer) => {
-                    (answer.state, answer.reason, without_time_waited(answer.lines.join(" ")))
+                    (answer.state, answer.waiting, without_time_waited(answer.lines.join(" ")))
                 }
                 Err(CallError::Refused(error)) if error.code == ErrorCode::NotFound => (
                     JobState::Failed,

@@ -97,7 +97,7 @@ export function clusterMap() {
       });
     const known = tiles.get(node.name);
     // A claim's position among the owners changes with other nodes, and means nothing here.
-    const claims = node.claims.map((claim) => [claim.job, claim.gpus, claim.part, claim.slice]);
+    const claims = node.claims.map((claim) => [claim.job, claim.gpus, claim.part, claim.mig]);
     const drawnFrom = JSON.stringify([
       { ...node, claims },
       standing(node, overview.time),

@@ -13,8 +13,8 @@ const hardware = (node) => (node.gpus ? `${node.gpus} × ${node.models.join(", "
 const ownerOf = ({ name, job, tenant }) =>
   tenant ? `${name} (job ${job} of ${tenant})` : "Another tenant's job";
 
-function sizeOf({ slice, part, gpus }) {
-  if (slice) return `MIG slice ${slice.profile}`;
+function sizeOf({ mig, part, gpus }) {
+  if (mig) return `MIG slice ${mig.profile}`;
   return part ? `${number(part)} of a GPU` : count(gpus.length, "GPU");
 }
 
@@ -71,13 +71,13 @@ function cards(node, isCompact) {
     const parts = node.claims
       .filter((claim) => claim.part && claim.gpus[0] === gpu)
       .map((claim) => {
-        const [from, size] = claim.slice
-          ? [claim.slice.start / SLOTS, claim.slice.size / SLOTS]
+        const [from, size] = claim.mig
+          ? [claim.mig.start / SLOTS, claim.mig.size / SLOTS]
           : [filled, claim.part];
         filled += size;
         return block(
           claim,
-          claim.slice ? "slice" : "fraction",
+          claim.mig ? "slice" : "fraction",
           `--from: ${percent(from, 1)}; --size: ${percent(size, 1)}`,
         );
       });

@@ -86,7 +86,7 @@ function callouts(job, why) {
   const callout = (key, state, ...body) =>
     h("div.callout", { "data-key": key, "data-state": state }, body);
   const failure = job.state === "failed" && job.attempts.at(-1)?.failure;
-  const lines = why?.reason ? why.lines : job.reason ? [sentence(job.reason)] : [];
+  const lines = why?.waiting ? why.lines : job.reason ? [sentence(job.reason)] : [];
   return [
     lines.length > 0 &&
       callout(
