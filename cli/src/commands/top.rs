@@ -8,6 +8,7 @@ use godwit_events::api::{JobLoad, ReadTop};
 use godwit_events::units::GpuAmount;
 
 use super::Common;
+use super::usage::spans_tenants;
 use crate::cluster::Cluster;
 use crate::show::table::{Cell, Table, cell, maybe};
 use crate::show::{self, jobs, text};
@@ -36,13 +37,13 @@ pub(super) struct Args {
 }
 
 pub(super) async fn execute(Args { watch, common }: Args) -> Result<()> {
-    let (cluster, one_tenant) = (common.connect().await?, common.cluster.names_tenant());
+    let (cluster, all_tenants) = (common.connect().await?, spans_tenants(&common)?);
     if !watch {
-        return common.format.print(&look(&cluster, one_tenant).await?[..], describe);
+        return common.format.print(&look(&cluster, all_tenants).await?[..], describe);
     }
     show::while_read(async {
         loop {
-            let loads = look(&cluster, one_tenant).await?;
+            let loads = look(&cluster, all_tenants).await?;
             show::print(match common.format.json {
                 true => serde_json::to_string(&loads)? + "\n",
                 false => frame(&describe(&loads)),
@@ -54,8 +55,8 @@ pub(super) async fn execute(Args { watch, common }: Args) -> Result<()> {
 }
 
 /// Those with most to spare first, and then by id.
-async fn look(cluster: &Cluster, one_tenant: bool) -> Result<Vec<JobLoad>> {
-    let (mut request, mut loads) = (ReadTop { one_tenant, after: None }, Vec::new());
+async fn look(cluster: &Cluster, all_tenants: bool) -> Result<Vec<JobLoad>> {
+    let (mut request, mut loads) = (ReadTop { all_tenants, after: None }, Vec::new());
     loop {
         let page = cluster.call(&request).await?;
         loads.extend(page.jobs);

@@ -45,8 +45,8 @@ pub(super) async fn execute(Args { since, until, by, csv, common }: Args) -> Res
         let end = if until.is_some() { "after --until" } else { "in the future" };
         return Err(usage(format!("--since is {end}; give an earlier time")));
     }
-    let one_tenant = common.cluster.names_tenant();
-    let mut request = ReadUsage { since, until, by, one_tenant, after: None };
+    let all_tenants = spans_tenants(&common)?;
+    let mut request = ReadUsage { since, until, by, all_tenants, after: None };
     let rows = add_up(&common.connect().await?, &mut request).await?;
     if csv {
         return show::csv::print([csv_heading(by)].into_iter().chain(rows.iter().map(csv_row)));
@@ -57,6 +57,11 @@ pub(super) async fn execute(Args { since, until, by, csv, common }: Args) -> Res
         show::remark(format!("{verdict} from {since} to {until}"));
     }
     common.format.print(&rows[..], table)
+}
+
+/// An admin is shown every tenant, unless it names one.
+pub(super) fn spans_tenants(common: &Common) -> Result<bool> {
+    Ok(!common.cluster.names_tenant() && common.cluster.resolve()?.admin.is_some())
 }
 
 /// The largest first. It leaves the end of the window in `request`.

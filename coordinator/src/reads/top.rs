@@ -25,7 +25,7 @@ impl Read for ReadTop {
         let query = ListJobs {
             states: vec![JobState::Running],
             after: self.after,
-            all_tenants: asked.is_admin() && !self.one_tenant,
+            all_tenants: self.all_tenants,
             ..ListJobs::default()
         };
         let (state, tenant) = (asked.state(), asked.tenant.clone());

@@ -19,7 +19,7 @@ impl Read for ReadUsage {
         }
         let (state, now) = (asked.state(), now());
         let window = self.since..self.until.map_or(now, |until| until.min(now));
-        let all_tenants = asked.is_admin() && !self.one_tenant;
+        let all_tenants = self.all_tenants;
 
         let states = JobState::ALL.into();
         let query = ListJobs { states, after: self.after, all_tenants, ..ListJobs::default() };

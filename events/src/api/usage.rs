@@ -18,8 +18,8 @@ pub struct ReadUsage {
     /// Now, at the latest. Ask for later pages with the `until` of the first.
     pub until: Option<Timestamp>,
     pub by: UsageBy,
-    /// An admin otherwise sees every tenant. Others only ever see their own.
-    pub one_tenant: bool,
+    /// For admins: every tenant's jobs.
+    pub all_tenants: bool,
     /// The `next` of the page before.
     pub after: Option<JobId>,
 }
@@ -146,8 +146,8 @@ impl Allocation {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct ReadTop {
-    /// An admin otherwise sees every tenant. Others only ever see their own.
-    pub one_tenant: bool,
+    /// For admins: every tenant's jobs.
+    pub all_tenants: bool,
     /// The `next` of the page before.
     pub after: Option<JobId>,
 }

@@ -36,7 +36,9 @@ fn a_token_is_held_to_its_role_and_tenant_on_every_coordinator_until_it_is_revok
     }
     blue.post("/v1/jobs/1/cancel", "").json(404);
     blue.send("GET /v1/jobs/1?tenant=red", &[]).refuses(403, Some("tenant"), "cannot act as red");
-    blue.send("GET /v1/jobs?all_tenants", &[]).json(403);
+    for path in ["jobs", "top", "usage"] {
+        blue.send(&format!("GET /v1/{path}?all_tenants"), &[]).json(403);
+    }
     assert!(!blue.get("/v1/events").to_string().contains("red"));
     red.send("GET /v1/tokens", &[]).refuses(403, None, "observer or admin");
     red.post("/v1/tokens", r#"{"name": "mine", "role": "admin"}"#).refuses(403, None, "role admin");
