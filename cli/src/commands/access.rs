@@ -34,7 +34,7 @@ A login that exists keeps its password. To change one, revoke it and add it agai
     #[command(after_help = "Example:\n  godwit access revoke node gpu-7 --dir /etc/godwit")]
     Revoke(Change),
     /// List the logins
-    #[command(after_help = "Example:\n  godwit access ls tenant --dir /etc/godwit")]
+    #[command(alias = "list", after_help = "Example:\n  godwit access ls tenant --dir /etc/godwit")]
     Ls {
         /// Only those of this kind
         #[arg(ignore_case = true)]

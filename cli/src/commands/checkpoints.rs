@@ -32,7 +32,7 @@ pub(super) struct Args {
     #[arg(value_name = "JOB[@CHECKPOINT]")]
     job: CheckpointRef,
     /// Copy the checkpoint, by default the newest, into this new folder
-    #[arg(long, short, value_name = "DIR")]
+    #[arg(long, value_name = "DIR")]
     download: Option<PathBuf>,
     #[command(flatten)]
     common: Common,

@@ -13,11 +13,14 @@ use crate::show::{self, gpus, nodes, text};
 #[derive(clap::Subcommand)]
 pub(super) enum Command {
     /// List each GPU, with the jobs that hold all or part of it
-    #[command(after_help = "\
+    #[command(
+        alias = "list",
+        after_help = "\
 Examples:
   godwit gpu ls
   godwit gpu ls node-1
-  godwit gpu ls --json | jq '.[] | select(.quarantine)'")]
+  godwit gpu ls --json | jq '.[] | select(.quarantine)'"
+    )]
     Ls {
         /// Only the GPUs of this node
         node: Option<NodeName>,

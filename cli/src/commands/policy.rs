@@ -12,14 +12,14 @@ use crate::failure::usage;
 use crate::show::policy::{in_brief, value};
 use crate::show::table::{Table, cell, maybe};
 
-/// `list` needs no cluster, so it does not wait long for one.
+/// `ls` needs no cluster, so it does not wait long for one.
 const GLANCE: Duration = Duration::from_secs(1);
 
 #[derive(clap::Subcommand)]
 pub(super) enum Command {
     /// List the policies, and mark the cluster's if it answers
-    #[command(after_help = "Example:\n  godwit policy list")]
-    List(Common),
+    #[command(alias = "list", after_help = "Example:\n  godwit policy ls")]
+    Ls(Common),
     /// Show the cluster's policy, and each setting with its meaning
     #[command(after_help = "\
 Examples:
@@ -38,7 +38,7 @@ Examples:
   godwit policy set interval=30s defragment=false"
     )]
     Set {
-        /// A name from `godwit policy list`, and settings from `godwit policy show`
+        /// A name from `godwit policy ls`, and settings from `godwit policy show`
         #[arg(value_name = "NAME|KEY=VALUE", required = true)]
         words: Vec<String>,
         #[command(flatten)]
@@ -56,7 +56,7 @@ struct Listed {
 
 pub(super) async fn execute(command: Command) -> Result<()> {
     match command {
-        Command::List(common) => list(&common).await,
+        Command::Ls(common) => list(&common).await,
         Command::Show(common) => common.format.print(&current(&common).await?, describe),
         Command::Set { words, common } => {
             let change = change(&words)?;

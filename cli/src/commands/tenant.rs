@@ -36,13 +36,16 @@ Examples:
         common: Common,
     },
     /// Show the tree, with what each tenant may have and has
-    #[command(after_help = "\
+    #[command(
+        alias = "list",
+        after_help = "\
 A parent's figures include its children's. BORROWED is the part of USED that is beyond the
 guarantee. RECENT is the GPUs held on average, with the past fading by the half-life.
 
 Examples:
   godwit tenant ls
-  godwit tenant ls --json | jq '.tenants[] | select(.borrowed > 0) | .name'")]
+  godwit tenant ls --json | jq '.tenants[] | select(.borrowed > 0) | .name'"
+    )]
     Ls(Common),
 }
 

@@ -41,7 +41,7 @@ Examples:
         common: Common,
     },
     /// List the tokens
-    #[command(after_help = "Example:\n  godwit token ls")]
+    #[command(alias = "list", after_help = "Example:\n  godwit token ls")]
     Ls(Common),
 }
 

@@ -117,6 +117,6 @@ fn what_cannot_be_done_is_refused_before_anything_starts() {
     run("reclaim", &["--duration", "1m"]).assert_error(2, &["no random section"]);
     run("reclaim", &["--junit", "/nowhere/x.xml"]).assert_error(2, &["--junit"]);
     cluster.run(&["chaos", "run", "leeder"]).assert_error(2, &["leader, followers"]);
-    assert!(cluster.ok(&["chaos", "list"]).contains("region-loss"));
+    assert!(cluster.ok(&["chaos", "ls"]).contains("region-loss"));
     assert!(cluster.ok(&["chaos", "show", "Region_Loss"]).contains("region_delay: 80ms"));
 }

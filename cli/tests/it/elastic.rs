@@ -136,7 +136,7 @@ fn the_policy_is_switched_live_and_outlasts_its_leader() {
     cluster.kill(&cluster.leader());
     assert_eq!(cluster.json::<PolicySettings>(&["policy", "show"]), set);
     assert_has(&cluster.ok(&["policy", "show"]), &["elastic-fifo: ", "max_wait", "200ms"]);
-    let list = || cluster.json::<Vec<Value>>(&["policy", "list"]);
+    let list = || cluster.json::<Vec<Value>>(&["policy", "ls"]);
     let listed = watch("the cluster answers", list, |all| !all[0]["current"].is_null());
     let current = listed.iter().filter(|policy| policy["current"] == true);
     assert_eq!(Vec::from_iter(current.map(|policy| &policy["name"])), ["elastic-fifo"]);

@@ -24,11 +24,14 @@ pub(super) enum Command {
     /// Put a cluster through a scenario's faults, and check what its clients and jobs saw
     Run(Box<RunArgs>),
     /// List the scenarios that are built in
-    #[command(after_help = "Example:\n  godwit chaos list")]
-    List(Format),
+    #[command(alias = "list", after_help = "Example:\n  godwit chaos ls")]
+    Ls(Format),
     /// Print a scenario that is built in, as a start for your own
     #[command(after_help = "Example:\n  godwit chaos show partitions > mine.yaml")]
-    Show { name: String },
+    Show {
+        /// A name from `godwit chaos ls`
+        name: String,
+    },
 }
 
 #[derive(clap::Args)]
@@ -41,7 +44,7 @@ Examples:
   godwit chaos run mine.yaml --seed 7 --junit chaos.xml
   godwit chaos run staging --staging --config admin.toml --tenant chaos")]
 pub(super) struct RunArgs {
-    /// A scenario file, - for standard input, or a name from `godwit chaos list`
+    /// A scenario file, - for standard input, or a name from `godwit chaos ls`
     scenario: PathBuf,
     /// Decides the jobs, the targets and any random order of faults [default: a new one]
     #[arg(long, value_name = "N")]
@@ -67,7 +70,7 @@ pub(super) struct RunArgs {
 pub(super) async fn execute(command: Command) -> Result<ExitCode> {
     match command {
         Command::Run(args) => return run(*args).await,
-        Command::List(format) => list(format)?,
+        Command::Ls(format) => list(format)?,
         Command::Show { name } => show::print(built_in(&name).ok_or_else(|| unknown(&name))?.1)?,
     }
     Ok(ExitCode::SUCCESS)

@@ -38,7 +38,7 @@ pub(super) struct Benchmark {
     /// Pollux's traces folder, with the measurements of each application
     #[arg(long, value_name = "DIR")]
     profiles: PathBuf,
-    /// One of those that `godwit policy list` shows
+    /// One of those that `godwit policy ls` shows
     #[arg(long, value_name = "NAME", default_value = "goodput")]
     pub(super) policy: PolicyName,
     /// Whose batch size jobs use
