@@ -24,7 +24,7 @@ impl JobSpec {
         let at_least =
             |milli| GpuPart::AtLeast { milli, memory: self.gpu_memory.unwrap_or_default() };
         match (&self.mig, &self.gpus) {
-            (Some(profile), _) => Some(GpuPart::Mig(profile.0.clone())),
+            (Some(profile), _) => Some(GpuPart::Mig(profile.to_string())),
             (None, Some(gpus)) => gpus.milli.map(at_least),
             (None, None) if self.gpus_per_node.is_some() => None,
             (None, None) => self.gpu_memory.map(|_| at_least(1)),
@@ -34,11 +34,15 @@ impl JobSpec {
 
 /// The name of a MIG profile, such as `3g.40gb`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct MigName(String);
+pub struct MigName {
+    /// Compute units, of which a card has seven.
+    pub compute: u8,
+    pub gigabytes: u16,
+}
 
 impl fmt::Display for MigName {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.pad(&self.0)
+        f.pad(&format!("{}g.{}gb", self.compute, self.gigabytes))
     }
 }
 
@@ -54,7 +58,7 @@ impl FromStr for MigName {
             Some((compute.parse::<u8>().ok()?, memory.parse::<u16>().ok()?))
         });
         match numbers {
-            Some((compute @ 1.., memory @ 1..)) => Ok(Self(format!("{compute}g.{memory}gb"))),
+            Some((compute @ 1.., gigabytes @ 1..)) => Ok(Self { compute, gigabytes }),
             _ => Err(ParseError::new(text, "is not a MIG profile; write one such as 3g.40gb")),
         }
     }

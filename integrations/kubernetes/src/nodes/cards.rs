@@ -5,6 +5,7 @@
 
 use godwit_events::agent::Assignment;
 use godwit_events::limits::{MAX_GPU_SHARERS, MAX_NODE_GPUS};
+use godwit_events::spec::MigName;
 use godwit_events::units::ByteSize;
 use godwit_events::{Gpu, GpuIndex, Mig, MigProfile, MigSlice, Portion};
 
@@ -127,13 +128,9 @@ fn cut_cards(host: &Host, model: &str) -> Vec<Mig> {
 
 /// For a card that Godwit does not know, from a name such as `3g.40gb`.
 fn guess_profile(name: &str) -> Option<MigProfile> {
-    let (compute, memory) = name.strip_suffix("gb")?.split_once("g.")?;
-    let size = compute
-        .parse::<u8>()
-        .ok()
-        .filter(|units| (1..=Mig::SLOTS).contains(units))?
-        .next_power_of_two();
-    let memory = ByteSize(u64::from(memory.parse::<u16>().ok()?) * 1_000_000_000);
+    let MigName { compute, gigabytes } = name.parse().ok()?;
+    let size = compute.checked_next_power_of_two().filter(|size| *size <= Mig::SLOTS)?;
+    let memory = ByteSize(u64::from(gigabytes) * 1_000_000_000);
     Some(MigProfile { name: name.into(), memory, size, starts: Vec::new() })
 }
 
