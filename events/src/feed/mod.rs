@@ -26,7 +26,7 @@ pub use parts::{ArrayTask, CheckpointInfo, Machine, Place};
 use crate::{JobId, NodeName, Seq, TenantName, Timestamp};
 
 /// What every type starts with.
-pub const TYPE_PREFIX: &str = "godwit.v1.";
+const TYPE_PREFIX: &str = "godwit.v1.";
 /// Of a CloudEvent in structured mode.
 pub const CONTENT_TYPE: &str = "application/cloudevents+json";
 
@@ -90,7 +90,7 @@ impl FeedEvent {
         serde_json::from_value(json!({"type": self.kind, "data": self.data.details})).ok()
     }
 
-    /// The type without [`TYPE_PREFIX`], such as `job.succeeded`.
+    /// The type without `godwit.v1.`, such as `job.succeeded`.
     pub fn short_type(&self) -> &str {
         self.kind.strip_prefix(TYPE_PREFIX).unwrap_or(&self.kind)
     }

@@ -40,6 +40,6 @@ pub use train::{RuntimeRef, runtime_of};
 /// With the value `true`, hands an object to Godwit.
 pub const MANAGED_LABEL: &str = "godwit.io/managed";
 /// Holds a job file's keys, as YAML, which override what the manifest implies.
-pub const JOB_ANNOTATION: &str = "godwit.io/job";
+const JOB_ANNOTATION: &str = "godwit.io/job";
 
 type Result<T> = std::result::Result<T, godwit_events::spec::SpecError>;

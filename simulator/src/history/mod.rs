@@ -28,7 +28,7 @@ use nodes::Nodes;
 
 const NAME: &str = "history";
 /// What the row of true figures is called.
-pub const AS_IT_HAPPENED: &str = "as it happened";
+const AS_IT_HAPPENED: &str = "as it happened";
 /// A replay may outlast the real thing by this much.
 const HORIZON: Span = Span::from_secs(90 * 86_400);
 
