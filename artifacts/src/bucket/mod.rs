@@ -5,6 +5,7 @@
 
 mod google_token;
 
+use std::error::Error;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -19,6 +20,8 @@ use crate::{Cloud, StoreAccess, StoreError};
 
 /// Enough for every piece that is in flight to cross a link of 10 Mbit/s.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(120);
+const NO_AUTHORITIES: &str = "a bucket's client needs certificate authorities, and this machine has \
+    none; install the ca-certificates package, or set SSL_CERT_FILE to a PEM file of them";
 
 pub(crate) fn open(cloud: Cloud, name: &str, access: &StoreAccess) -> Result<Arc<dyn ObjectStore>> {
     // It fails only if a provider is installed already.
@@ -167,6 +170,14 @@ fn retries() -> RetryConfig {
     }
 }
 
-fn bad_settings(error: impl std::fmt::Display) -> StoreError {
-    StoreError::Refused(format!("the store's settings cannot be used: {error}"))
+fn bad_settings(error: impl Error) -> StoreError {
+    // The HTTP client says only "builder error", and keeps the reason in its source.
+    let causes = std::iter::successors(error.source(), |&cause| cause.source());
+    StoreError::Refused(match causes.last().map(|cause| cause.to_string()) {
+        Some(cause) if cause.contains("No CA certificates") => NO_AUTHORITIES.into(),
+        Some(cause) if !error.to_string().contains(&cause) => {
+            format!("the store's settings cannot be used: {error}: {cause}")
+        }
+        _ => format!("the store's settings cannot be used: {error}"),
+    })
 }

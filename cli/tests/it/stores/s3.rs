@@ -110,6 +110,9 @@ fn a_bucket_that_cannot_be_used_is_refused_before_anything_starts() {
     let bare = format!("--store {URL} --store-endpoint {}", minio.endpoint);
     dev(&bare).assert_error(2, &["no credentials", "AWS_ACCESS_KEY_ID"]);
     let flags = minio.flags(&cluster);
+    let mut trusting_none = cluster.dev_command(&flags);
+    trusting_none.env("SSL_CERT_FILE", "absent.pem").env_remove("SSL_CERT_DIR");
+    Outcome::of(&mut trusting_none).assert_error(2, &["ca-certificates", "SSL_CERT_FILE"]);
     dev(&flags.replace("//bucket", "//absent")).assert_error(2, &["NoSuchBucket"]);
     cluster.write("login", "AWS_ACCESS_KEY_ID=tester\nAWS_SECRET_ACCESS_KEY=wrong");
     dev(&flags).assert_error(2, &["SignatureDoesNotMatch"]);
