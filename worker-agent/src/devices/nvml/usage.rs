@@ -31,6 +31,8 @@ struct Client {
     lineage: Vec<i32>,
     memory: u64,
     busy_percent: Option<u32>,
+    /// It works only for its clients, and so is nobody's neighbour.
+    is_mps_server: bool,
 }
 
 pub(super) fn measure(driver: &NvmlDriver, holders: &[(Folder, Hold)]) -> Vec<Option<Usage>> {
@@ -62,9 +64,10 @@ fn all_of(devices: &[&Reading]) -> Usage {
 }
 
 fn part_of(card: &Reading, supervisor: i32) -> Usage {
-    let own = || card.clients.iter().filter(|client| client.lineage.contains(&supervisor));
+    let is_own = |client: &Client| client.lineage.contains(&supervisor);
+    let own = || card.clients.iter().filter(|client| is_own(client));
     let busy: Option<u32> = own().map(|client| client.busy_percent).sum();
-    let is_alone = own().count() == card.clients.len();
+    let is_alone = card.clients.iter().all(|client| client.is_mps_server || is_own(client));
     let by_card = card.busy_percent.filter(|busy| *busy == 0 || is_alone);
     Usage {
         memory: ByteSize(own().map(|client| client.memory).sum()),
@@ -102,6 +105,7 @@ fn read(device: &Device, is_shared: bool) -> Result<Reading, NvmlError> {
                 UsedGpuMemory::Unavailable => 0,
             },
             busy_percent: sampled.and_then(|busy| busy.or(is_idle.then_some(0))),
+            is_mps_server: !through_mps.is_empty() && is_mps_server(process.pid),
         };
         clients.insert(process.pid, client);
     }
@@ -122,6 +126,11 @@ fn samples(device: &Device) -> Option<HashMap<u32, u32>> {
         (*sum, *count) = (*sum + sample.sm_util.min(100), *count + 1);
     }
     Some(totals.into_iter().map(|(pid, (sum, count))| (pid, sum / count)).collect())
+}
+
+/// The kernel keeps 15 bytes of a name. A job that takes this one can only skew a busy figure.
+fn is_mps_server(pid: u32) -> bool {
+    std::fs::read(format!("/proc/{pid}/comm")).is_ok_and(|name| name == b"nvidia-cuda-mps\n")
 }
 
 fn lineage(pid: i32) -> Vec<i32> {

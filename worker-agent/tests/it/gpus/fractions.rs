@@ -11,6 +11,7 @@ crate::scenarios![
     an_overrun_is_stopped_and_excuses_its_neighbour,
     a_failure_with_no_overrun_is_the_jobs_own,
     mps_limits_fractions_and_ends_with_the_last,
+    the_mps_server_is_no_neighbour,
     without_an_answer_from_mps_a_share_is_advisory,
     mps_serves_one_user_of_a_card_at_a_time,
     real_cards_ignore_what_a_job_pretends,
@@ -131,6 +132,25 @@ async fn mps_limits_fractions_and_ends_with_the_last(mut site: Site) {
     );
     site.end(2, 0).await;
     assert_eq!(mps_log(&site, 2).await[1], "quit GPU-0");
+}
+
+async fn the_mps_server_is_no_neighbour(mut site: Site) {
+    site.install_nvml();
+    site.install_mps();
+    site.rejoin().await;
+    // A job of the other card plays the server.
+    let named = "printf nvidia-cuda-mps-server > /proc/$BASHPID/comm\n".to_owned();
+    site.add_on(1, "GPU-1", None, &(named + &uses(0, 30, 0) + &tells("ready") + STAY));
+    site.send().await;
+    site.told(1).await;
+    site.add_on(2, "GPU-0", QUARTER, &(uses(0, 1000, 80) + STAY));
+    site.send().await;
+    site.job(2, |member| member.load.filter(|load| load.busy_percent == Some(80))).await;
+
+    // The driver does not say how two clients divide the card's time.
+    site.add_on(3, "GPU-0", QUARTER, &(uses(0, 2000, 10) + STAY));
+    site.send().await;
+    assert_eq!(busy_with(&mut site, 3, 2000).await, None);
 }
 
 async fn without_an_answer_from_mps_a_share_is_advisory(mut site: Site) {
