@@ -16,7 +16,8 @@ const PRODUCT_LABEL: &str = "nvidia.com/gpu.product";
 const GPU_LABELS: [&str; 3] = [PRODUCT_LABEL, "nvidia.com/gpu.memory", "nvidia.com/gpu.replicas"];
 const MIG_PREFIX: &str = "nvidia.com/mig-";
 
-#[derive(Clone, Debug, PartialEq)]
+/// `Eq` lets two `Arc`s of one host be compared by address.
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Host {
     pub(crate) name: String,
     pub(crate) incarnation: Incarnation,
@@ -34,7 +35,7 @@ pub(crate) struct Host {
     pub(crate) devices: BTreeMap<String, Devices>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Devices {
     pub(crate) installed: u32,
     /// Those that the device plugin finds healthy.

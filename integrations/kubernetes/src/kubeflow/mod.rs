@@ -4,6 +4,7 @@
 //! |---|---|
 //! | `admission` | submits an object's job, or makes a job's object |
 //! | `order` | gathers what the leader wants of a job |
+//! | `matching` | finds its object, and that object's pods |
 //! | `record` | keeps on the object what has been done with it |
 //! | `course` | starts, resizes and stops it |
 //! | `binding`, `seating` | put its pods on nodes |
@@ -17,6 +18,7 @@ mod admission;
 mod binding;
 mod course;
 mod events;
+mod matching;
 mod order;
 mod orphans;
 mod output;
@@ -33,9 +35,10 @@ use godwit_events::ExitStatus;
 use godwit_kubeflow::{Gang, read};
 use tokio::time::Instant;
 
-use self::admission::{is_for, read_whole};
+use self::admission::read_whole;
 use self::course::Course;
 use self::events::Events;
+use self::matching::{Pods, Unclaimed};
 use self::order::Order;
 use self::orphans::Orphans;
 use self::output::Listener;
@@ -78,27 +81,20 @@ impl Kubeflow {
     pub(crate) async fn pass(&mut self, view: &View, duties: &Duties) -> Reports {
         self.notes.retain(|uid, _| view.objects.contains_key(uid));
         self.events.forget_the_deleted(view);
-        let pods = pods_by_namespace(view, &self.bridge.settings.scheduler_name);
-        let pods_of = |object: &Object| -> Vec<&Pod> {
-            let near = pods.get(object.namespace.as_str()).into_iter().flatten();
-            near.copied().filter(|pod| object.owns(pod)).collect()
-        };
-        let objects = view.objects.values().filter(|object| !object.is_being_deleted());
-        let mut objects: Vec<(&Object, Option<Record>)> =
-            objects.map(|it| (&**it, self.record_on(it))).collect();
+        let pods = Pods::new(view, &self.bridge.settings.scheduler_name);
+        let mut objects = Unclaimed::default();
+        for object in view.objects.values().filter(|object| !object.is_being_deleted()) {
+            objects.add(object, self.record_on(object));
+        }
 
         let mut reports = Reports::new();
         for (job, order) in &Order::all(duties) {
-            let is_it = |(object, record): &(&Object, Option<Record>)| {
-                record.iter().all(|record| record.job == *job) && is_for(view, order, object)
+            let stepped = match objects.take(view, order) {
+                Some((object, record)) => {
+                    self.run(view, duties, order, object, record, pods.of(object)).await
+                }
+                None => self.do_without(view, order).await,
             };
-            let stepped =
-                match objects.iter().position(is_it).map(|index| objects.swap_remove(index)) {
-                    Some((object, record)) => {
-                        self.run(view, duties, order, object, record, pods_of(object)).await
-                    }
-                    None => self.do_without(view, order).await,
-                };
             match stepped {
                 Ok(more) => reports.extend(more),
                 Err(Trouble::Refused(why)) => {
@@ -112,6 +108,7 @@ impl Kubeflow {
             }
         }
 
+        let mut objects = objects.rest();
         // Those that have waited longest for a look come first, and new ones in order of arrival.
         objects.sort_by_cached_key(|(object, _)| {
             let asked = self.notes.get(&object.uid).and_then(|notes| Some(notes.asked.as_ref()?.0));
@@ -126,7 +123,7 @@ impl Kubeflow {
             let may_ask = Instant::now() < until;
             let stepped = match record {
                 Some(record) => {
-                    self.wait(view, duties, object, &record, pods_of(object), may_ask).await
+                    self.wait(view, duties, object, &record, pods.of(object), may_ask).await
                 }
                 None if may_ask && !object.has_verdict() => self.admit(view, object).await,
                 None => Ok(()),
@@ -230,14 +227,4 @@ impl Kubeflow {
         }
         Ok(Reports::new())
     }
-}
-
-/// Those that the bridge is to bind, each namespace's in order of precedence.
-fn pods_by_namespace<'v>(view: &'v View, scheduler: &str) -> HashMap<&'v str, Vec<&'v Pod>> {
-    let mut pods = HashMap::<&str, Vec<&Pod>>::new();
-    for pod in view.pods.values().filter(|pod| pod.scheduler == scheduler) {
-        pods.entry(&pod.namespace).or_default().push(pod);
-    }
-    pods.values_mut().for_each(|pods| pods.sort_by(|a, b| a.precedence().cmp(&b.precedence())));
-    pods
 }

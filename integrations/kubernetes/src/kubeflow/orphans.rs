@@ -38,9 +38,11 @@ impl Orphans {
         {
             bridge.server.delete_pod(view, pod, None).await?;
         }
-        for (uid, (tenant, job)) in self.jobs.clone().iter().filter(|(uid, _)| is_gone(uid)) {
+        let gone: Vec<_> = self.jobs.keys().filter(|uid| is_gone(uid)).cloned().collect();
+        for uid in gone {
+            let (tenant, job) = &self.jobs[&uid];
             cancel(bridge, tenant, *job).await?;
-            self.jobs.remove(uid);
+            self.jobs.remove(&uid);
         }
         if self.last_roll_call.is_none_or(|at| at.elapsed() > ROLL_CALL_EVERY) {
             call_the_roll(bridge, view).await?;

@@ -57,16 +57,15 @@ pub(super) fn is_seated(settings: &Settings, view: &View, pod: &Pod) -> bool {
         }
 }
 
-/// `others` are the pods that are not seated. `members` are the node's assignments, whose cards
-/// are not given out as others'.
+/// `left` is the room beside the pods that are not seated. `members` are the node's assignments,
+/// whose cards are not given out as others'.
 pub(super) fn describe(
     settings: &Settings,
     host: &Host,
-    others: &[&Pod],
+    left: &Room,
     members: &[Assignment],
 ) -> NodeInfo {
-    let left = Room::on(host, others.iter().copied());
-    let Cards { gpus, foreign, replicas } = Cards::of(host, &left, members);
+    let Cards { gpus, foreign, replicas } = Cards::of(host, left, members);
     let label =
         |key: &str| host.labels.get(key).filter(|text| NodeInfo::check_word(text).is_ok()).cloned();
     NodeInfo {

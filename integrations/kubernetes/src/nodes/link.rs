@@ -19,7 +19,7 @@ use super::describe::{describe, is_reported, is_seated, name_of};
 use super::warning::Outlook;
 use super::{Duty, exit_of, report_of};
 use crate::bridge::Bridge;
-use crate::cluster::{Complaint, Host, Pod, View};
+use crate::cluster::{Complaint, Host, Pod, Room, View};
 
 /// Each assignment holds a spec, a gang and a checkpoint.
 const MAX_COMMAND_BYTES: usize = MAX_NODE_JOBS << 20;
@@ -37,6 +37,8 @@ struct Link {
     /// What it would say of itself now, and what the leader has accepted.
     wanted: Option<Join>,
     joined: Option<Join>,
+    /// What `wanted` was made from: the node, what others leave of it, and when its set came.
+    basis: Option<(Arc<Host>, Room, Option<Instant>)>,
     is_refused: bool,
     /// `None` while a join is under way.
     may_join_at: Option<Instant>,
@@ -108,10 +110,15 @@ impl Links {
                 *link = Link::new(host);
             }
             link.host = Arc::clone(host);
-            let pods = residents.get(host.name.as_str()).map_or(&[][..], Vec::as_slice);
-            let members = link.duty.as_ref().map_or(&[][..], |duty| &duty.set.assignments);
-            let info = describe(settings, host, pods, members);
-            link.wanted = Some(Join { cluster: None, incarnation: host.incarnation, info });
+            let left =
+                Room::on(host, residents.get(host.name.as_str()).into_iter().flatten().copied());
+            let basis = (Arc::clone(host), left, link.duty.as_ref().map(|duty| duty.received));
+            if link.basis.as_ref() != Some(&basis) {
+                let members = link.duty.as_ref().map_or(&[][..], |duty| &duty.set.assignments);
+                let info = describe(settings, host, &basis.1, members);
+                link.wanted = Some(Join { cluster: None, incarnation: host.incarnation, info });
+                link.basis = Some(basis);
+            }
             // It gets no sets while it is silent, so it must ask afresh when it returns.
             if !host.is_ready {
                 (link.joined, link.duty) = (None, None);
@@ -230,6 +237,7 @@ impl Link {
             deleted: None,
             wanted: None,
             joined: None,
+            basis: None,
             is_refused: false,
             may_join_at: Some(Instant::now()),
             duty: None,
