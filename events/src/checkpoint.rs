@@ -55,6 +55,11 @@ pub struct Checkpoint {
 }
 
 impl Checkpoint {
+    /// Of all its parts. It saturates, since agents report their sizes.
+    pub fn size(&self) -> ByteSize {
+        ByteSize(self.parts.iter().map(|part| part.bytes.0).fold(0, u64::saturating_add))
+    }
+
     /// Orders the lists that a job has kept: by its newest save, then by how far that was copied.
     pub fn recency(kept: &[Self]) -> impl Ord {
         kept.last().map(|newest| (newest.id, newest.stores.len()))

@@ -6,7 +6,6 @@ use std::pin::pin;
 use anyhow::{Context, Result, bail};
 use godwit_artifacts::{CheckpointSource, StoreError};
 use godwit_events::api::{CheckpointRef, CheckpointView, ListCheckpoints, ReadCheckpoint};
-use godwit_events::units::ByteSize;
 use godwit_events::{Checkpoint, JobId, Origin, Rank};
 use indicatif::ProgressBar;
 use serde::Serialize;
@@ -48,9 +47,8 @@ struct Listed {
 
 impl Listed {
     fn of(checkpoint: &Checkpoint, lost: &[String]) -> Self {
-        let Checkpoint { id, entry, step, taken_at, parts, origin, stores, .. } =
-            checkpoint.clone();
-        let size = ByteSize(parts.iter().map(|part| part.bytes.0).sum());
+        let Checkpoint { id, entry, step, taken_at, origin, stores, .. } = checkpoint.clone();
+        let size = checkpoint.size();
         let lost_stores = stores.iter().filter(|store| lost.contains(store)).cloned().collect();
         Self {
             view: CheckpointView { id, entry, step, size, taken_at, stores, lost_stores },
@@ -103,7 +101,7 @@ fn table(listed: &[Listed]) -> String {
 
 async fn download(cluster: &Cluster, job: JobId, kept: &Checkpoint, dest: &Path) -> Result<()> {
     let bar = progress::spinner(text::printable(&kept.entry));
-    progress::set_total_bytes(&bar, Listed::of(kept, &[]).view.size.0);
+    progress::set_total_bytes(&bar, kept.size().0);
     let origin = kept.origin.unwrap_or(Origin { job, id: kept.id });
     let source =
         Relayed { cluster, origin, epoch: kept.epoch, bar, stop: watch::Sender::new(false) };

@@ -64,7 +64,7 @@ impl From<&Checkpoint> for CheckpointInfo {
             checkpoint: it.origin.map_or(it.id, |origin| origin.id).to_string(),
             entry: it.entry.clone(),
             step: it.step,
-            bytes: it.parts.iter().fold(0, |sum: u64, part| sum.saturating_add(part.bytes.0)),
+            bytes: it.size().0,
             taken_at: it.taken_at,
         }
     }

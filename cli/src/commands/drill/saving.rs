@@ -1,7 +1,7 @@
 //! Judging whether the job saved when it was warned or asked, and in time.
 
 use godwit_events::spec::CheckpointSpec;
-use godwit_events::units::{ByteSize, Span};
+use godwit_events::units::Span;
 use godwit_events::{AttemptOutcome, ExitStatus, Interruption, StopReason, Timestamp};
 
 use super::report::{Finding, Report, in_seconds};
@@ -37,8 +37,7 @@ pub(super) fn judge(
         Some((written, Ok((stored, checkpoint)))) if written >= warned => {
             report.save_s = Some(in_seconds(stored.since(warned)));
             report.write_s = Some(in_seconds(written.since(warned)));
-            report.checkpoint_size =
-                Some(ByteSize(checkpoint.parts.iter().map(|part| part.bytes.0).sum()));
+            report.checkpoint_size = Some(checkpoint.size());
             report.saved_step = checkpoint.step.or(run.last_step());
             report_pace(written.since(warned), was_killed, terms, report);
             Ok(())
