@@ -81,7 +81,7 @@ pub(crate) struct JobFlags {
     #[arg(long, value_name = "NAME", value_parser = secret)]
     secret: Vec<(String, String)>,
     /// Add a label, by which to select the job later
-    #[arg(long, value_name = "KEY=VALUE", value_parser = label)]
+    #[arg(long, value_name = "KEY=VALUE", value_parser = key_and_value)]
     label: Vec<(String, String)>,
     /// One task for each index: 0-63, or 0-63%8 to run 8 at a time
     #[arg(long, value_name = "INDEXES")]
@@ -223,17 +223,17 @@ fn flag_for(field: &str, keys: &[(&str, Value)]) -> Option<String> {
     }
 }
 
-fn label(text: &str) -> Result<(String, String), String> {
+pub(crate) fn key_and_value(text: &str) -> Result<(String, String), String> {
     let (key, value) = text.split_once('=').ok_or("write KEY=VALUE")?;
     Ok((key.into(), value.into()))
 }
 
 fn secret(text: &str) -> Result<(String, String), String> {
-    label(text).or_else(|_| Ok((text.into(), text.into())))
+    key_and_value(text).or_else(|_| Ok((text.into(), text.into())))
 }
 
 fn variable(text: &str) -> Result<(String, String), String> {
-    label(text).or_else(|_| match env::var(text) {
+    key_and_value(text).or_else(|_| match env::var(text) {
         Ok(value) => Ok((text.into(), value)),
         Err(_) => Err("no such variable is set here; write NAME=VALUE".into()),
     })

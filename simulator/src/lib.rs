@@ -34,6 +34,7 @@ pub mod synthetic;
 
 mod csv_file;
 mod curve;
+mod deck;
 mod engine;
 mod error;
 mod parallel;

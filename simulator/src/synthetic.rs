@@ -1,6 +1,5 @@
 //! A made-up day on a shared cluster, drawn from a seed, for comparing policies with no download.
 
-use std::iter;
 use std::sync::Arc;
 
 use fastrand::Rng;
@@ -9,6 +8,7 @@ use godwit_events::spec::Every;
 use godwit_events::units::Span;
 use godwit_events::{TenantName, Timestamp};
 
+use crate::deck::Deck;
 use crate::engine::{self, Behaviour, Habits, Job, Scenario, Stretch};
 use crate::{Error, Pacing, Summary, parallel};
 
@@ -61,14 +61,9 @@ pub struct Workload {
 impl Workload {
     pub fn new(seed: u64, jobs: u32) -> Self {
         let (mut random, mut arrival) = (Rng::with_seed(seed), Timestamp(0));
-        // Kinds are dealt from a deck, so that no seed misses the rare and large ones.
-        let mut deck = Vec::new();
+        let mut deck = Deck::new(&KINDS, |kind| kind.share);
         let job = |number| {
-            if deck.is_empty() {
-                deck.extend(KINDS.iter().flat_map(|kind| iter::repeat_n(kind, kind.share)));
-                random.shuffle(&mut deck);
-            }
-            let kind = deck.pop().expect("it was just filled");
+            let kind = deck.deal(&mut random);
             let gaps = -random.f64_inclusive().max(f64::EPSILON).ln();
             arrival = arrival + engine::span(MEAN_GAP_S * gaps);
             draw_job(&mut random, kind, number, arrival)

@@ -1,6 +1,5 @@
 //! A made-up day of four teams, drawn from a seed.
 
-use std::iter;
 use std::sync::Arc;
 
 use fastrand::Rng;
@@ -10,6 +9,7 @@ use godwit_events::units::{GpuAmount, Span};
 
 use super::task::Work;
 use super::{Mix, Task, Team};
+use crate::deck::Deck;
 use crate::engine::{Manners, span};
 
 /// Each with the nodes that it is guaranteed.
@@ -100,14 +100,9 @@ impl Mix {
 }
 
 fn draw_tasks(random: &mut Rng, jobs: u32) -> Vec<Task> {
-    // Kinds are dealt from a deck, so that no seed misses the rare and large ones.
-    let mut deck = Vec::new();
+    let mut deck = Deck::new(&KINDS, |kind| kind.share);
     let task = |number| {
-        if deck.is_empty() {
-            deck.extend(KINDS.iter().flat_map(|kind| iter::repeat_n(kind, kind.share)));
-            random.shuffle(&mut deck);
-        }
-        let kind = deck.pop().expect("it was just filled");
+        let kind = deck.deal(random);
         // From a quarter of the median to four times it, and mostly near it.
         let length = 4_f64.powf(random.f64_inclusive() - random.f64_inclusive());
         Task {

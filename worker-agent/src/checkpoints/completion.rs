@@ -103,7 +103,7 @@ pub(super) fn best_named_by(fence: &Fence, entry: &Path) -> Option<String> {
 }
 
 /// The job may have put anything at this path.
-fn open(path: &Path) -> Option<(File, Metadata)> {
+pub(super) fn open(path: &Path) -> Option<(File, Metadata)> {
     let flags = libc::O_NONBLOCK | libc::O_NOFOLLOW;
     let file = File::options().read(true).custom_flags(flags).open(path).ok()?;
     let metadata = file.metadata().ok().filter(Metadata::is_file)?;

@@ -1,8 +1,6 @@
 //! The job's `progress` file. The job writes it however it likes, so anything may be found there.
 
-use std::fs::File;
 use std::io::Read;
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
 use godwit_events::{Progress, codec};
@@ -42,9 +40,7 @@ impl Readings {
 
 /// `None` for anything but a plain file.
 pub(super) fn read(path: &Path) -> Option<Vec<u8>> {
-    let flags = libc::O_NONBLOCK | libc::O_NOFOLLOW;
-    let file = File::options().read(true).custom_flags(flags).open(path).ok()?;
-    file.metadata().ok().filter(|metadata| metadata.is_file())?;
+    let (file, _) = super::completion::open(path)?;
     let mut bytes = Vec::new();
     file.take(MAX_BYTES).read_to_end(&mut bytes).ok()?;
     Some(bytes)

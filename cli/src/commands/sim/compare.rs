@@ -11,7 +11,7 @@ use godwit_simulator::{Pacing, Summary, pollux, report};
 use serde::Serialize;
 
 use super::pollux::Batch;
-use super::{Contest, checked, describe_policies, pacing};
+use super::{Contest, checked, describe_policies, pacing, ratio};
 use crate::show::table::{Table, cell};
 use crate::show::text::count;
 
@@ -130,10 +130,6 @@ fn describe_sharing(comparison: &Comparison) -> String {
 }
 
 fn load(text: &str) -> Result<f64, &'static str> {
-    let ratio = match text.trim().strip_suffix('%') {
-        Some(percent) => percent.trim().parse().map(|percent: f64| percent / 100.0),
-        None => text.trim().parse(),
-    };
-    let ratio = ratio.ok().filter(|ratio| (0.1..=4.0).contains(ratio));
-    ratio.ok_or("write a ratio from 0.1 to 4, such as 0.9 or 90%")
+    let load = ratio(text).filter(|load| (0.1..=4.0).contains(load));
+    load.ok_or("write a ratio from 0.1 to 4, such as 0.9 or 90%")
 }

@@ -17,6 +17,7 @@ use godwit_simulator::mix::Comparison;
 use godwit_simulator::{Figures, Pacing, Summary, report};
 
 use crate::failure::usage;
+use crate::job_flags::key_and_value;
 use crate::show::Format;
 use crate::show::table::{Table, cell};
 
@@ -59,9 +60,12 @@ impl Overrides {
     }
 }
 
-fn key_and_value(text: &str) -> Result<(String, String), &'static str> {
-    let (key, value) = text.split_once('=').ok_or("write KEY=VALUE, such as interval=10s")?;
-    Ok((key.into(), value.into()))
+/// `0.9` or `90%`.
+fn ratio(text: &str) -> Option<f64> {
+    match text.trim().strip_suffix('%') {
+        Some(percent) => percent.trim().parse().ok().map(|percent: f64| percent / 100.0),
+        None => text.trim().parse().ok(),
+    }
 }
 
 fn pacing(text: &str) -> Result<Pacing, String> {

@@ -6,7 +6,7 @@ use anyhow::Result;
 use godwit_events::policy::PlacementRule;
 use godwit_simulator::pack::{self, LOADS, Report, SEEDS, Trace};
 
-use super::checked;
+use super::{checked, ratio};
 use crate::show::table::{Table, cell, maybe};
 use crate::show::text::count;
 use crate::show::{self, Format};
@@ -62,11 +62,7 @@ impl From<Placement> for PlacementRule {
 }
 
 fn load(text: &str) -> Result<f64, String> {
-    let load = match text.trim().strip_suffix('%') {
-        Some(percent) => percent.trim().parse().map(|percent: f64| percent / 100.0),
-        None => text.trim().parse(),
-    };
-    load.ok().filter(|load| LOADS.contains(load)).ok_or_else(|| {
+    ratio(text).filter(|load| LOADS.contains(load)).ok_or_else(|| {
         let (least, most) = LOADS.into_inner();
         format!("write a number from {least} to {most}, such as 1.3, or a percentage, such as 130%")
     })
