@@ -19,7 +19,7 @@ pub(super) struct Args {
     /// An id, a task such as 12_3, or a name
     job: JobRef,
     /// The nodes to choose among [default: any that it is not on]
-    #[arg(long, value_name = "NODE", value_delimiter = ',')]
+    #[arg(long, value_name = "NODE,..", value_delimiter = ',')]
     to: Vec<NodeName>,
     /// Move a job that cannot save, which then starts over
     #[arg(long)]

@@ -32,7 +32,7 @@ pub(crate) struct CoordinatorSettings {
     #[command(flatten)]
     common: Common<CoordinatorName>,
     /// The 1, 3 or 5 that form the cluster, with commas between [default: this one alone]
-    #[arg(long, env = "GODWIT_MEMBERS", value_name = "NAMES", value_parser = member)]
+    #[arg(long, env = "GODWIT_MEMBERS", value_name = "NAME,..", value_parser = member)]
     #[arg(value_delimiter = ',', action = ArgAction::Set)]
     members: Vec<CoordinatorName>,
     /// The region that it runs in

@@ -41,7 +41,7 @@ pub(super) struct Shape {
     #[arg(long, value_name = "MODEL", value_parser = gpu_model)]
     gpu_model: Option<String>,
     /// Deal the nodes out to these regions. Three also get a NATS server, coordinator and store each
-    #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = place_name)]
+    #[arg(long, value_name = "NAME,..", value_delimiter = ',', value_parser = place_name)]
     regions: Option<Vec<String>>,
     /// Add this round trip to the links between the three regions' NATS servers
     #[arg(long, value_name = "TIME")]

@@ -61,7 +61,7 @@ pub(in crate::commands) struct Args {
     #[arg(conflicts_with = "profiles")]
     load: f64,
     /// Time between the policies' decisions; with 0 they act at once [default: 0; for Pollux, 60s]
-    #[arg(long, value_name = "SPAN", value_parser = pacing)]
+    #[arg(long, value_name = "TIME", value_parser = pacing)]
     tick: Option<Pacing>,
     #[command(flatten)]
     contest: Contest,

@@ -26,10 +26,10 @@ Examples:
   godwit events --raw > past.jsonl; godwit sim history --events past.jsonl --html report.html")]
 pub(in crate::commands) struct Args {
     /// Start this long ago, or at a time such as '2030-01-31 14:20'
-    #[arg(long, value_name = "SPAN|TIME", value_parser = past_time)]
+    #[arg(long, value_name = "TIME", value_parser = past_time)]
     since: Option<Timestamp>,
     /// End this long ago, or at a time
-    #[arg(long, value_name = "SPAN|TIME", value_parser = past_time)]
+    #[arg(long, value_name = "TIME", value_parser = past_time)]
     until: Option<Timestamp>,
     /// Read what `godwit events --raw` printed, and ask no cluster
     #[arg(long, value_name = "FILE")]

@@ -30,10 +30,11 @@ pub(in crate::commands) struct Args {
     #[arg(long, value_name = "NAME", value_enum, ignore_case = true)]
     placement: Option<Placement>,
     /// What the pods ask for in all, as a multiple of the cluster's GPUs
-    #[arg(long, default_value = "1.3", value_parser = load, allow_negative_numbers = true)]
+    #[arg(long, value_name = "RATIO", default_value = "1.3", value_parser = load)]
+    #[arg(allow_negative_numbers = true)]
     load: f64,
     /// How many random orders to average over
-    #[arg(long, value_name = "COUNT", default_value = "10", value_parser = seeds)]
+    #[arg(long, value_name = "N", default_value = "10", value_parser = seeds)]
     #[arg(allow_negative_numbers = true)]
     seeds: u32,
     #[command(flatten)]

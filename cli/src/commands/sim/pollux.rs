@@ -23,7 +23,7 @@ pub(in crate::commands) struct Args {
     #[command(flatten)]
     benchmark: Benchmark,
     /// Time between the scheduler's decisions; with 0 it acts at once, as a live cluster does
-    #[arg(long, value_name = "SPAN", default_value = "60s", value_parser = pacing)]
+    #[arg(long, value_name = "TIME", default_value = "60s", value_parser = pacing)]
     tick: Pacing,
     #[command(flatten)]
     format: Format,

@@ -28,10 +28,10 @@ pub(in crate::commands) struct Args {
     #[arg(long, value_name = "FILE")]
     trace: PathBuf,
     /// The provider's warning; with 0, a loss is found when the node's lease runs out
-    #[arg(long, value_name = "SPAN", default_value = "120s")]
+    #[arg(long, value_name = "TIME", default_value = "120s")]
     notice: Span,
     /// How long the baseline's jobs pause to resize without saving
-    #[arg(long, value_name = "SPAN", default_value = "30s")]
+    #[arg(long, value_name = "TIME", default_value = "30s")]
     live_resize: Span,
     #[command(flatten)]
     format: Format,
