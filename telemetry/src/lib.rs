@@ -5,11 +5,13 @@
 //! | `metrics` | counters and histograms that last, and gauges that are read at each scrape |
 //! | `exposition` | writes them as Prometheus reads them |
 //! | `endpoint` | serves `/metrics`, `/healthz` and `/readyz` |
+//! | `address` | reads where to listen |
 //! | `process` | the metrics that every daemon has |
 //! | `traces` | names spans, and exports them over OTLP |
 //!
 //! Nothing here is global, and with the default [`Settings`] nothing opens a socket or starts a task.
 
+mod address;
 mod endpoint;
 mod exposition;
 mod metrics;
@@ -23,6 +25,7 @@ use std::sync::{Arc, Weak};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
+pub use crate::address::listen_address;
 use crate::endpoint::Endpoint;
 pub use crate::endpoint::{Answer, Subject};
 pub use crate::metrics::{Counter, Gauge, Gauges, Histogram, Labels, Metrics, buckets};

@@ -68,7 +68,8 @@ pub(crate) struct AgentSettings {
     memory: Option<ByteSize>,
     /// Put each job in a cgroup of its own, with its limits, where the agent may create one
     #[arg(long, env = "GODWIT_CGROUPS", value_name = "BOOL", action = ArgAction::Set)]
-    #[arg(default_value_t = true, value_parser = BoolishValueParser::new())]
+    #[arg(num_args = 0..=1, default_missing_value = "true", default_value_t = true)]
+    #[arg(value_parser = BoolishValueParser::new())]
     cgroups: bool,
     /// Run every job as the agent's own user, with no wall between tenants
     #[arg(long, env = "GODWIT_JOBS_AS_AGENT", value_name = "BOOL", action = ArgAction::Set)]

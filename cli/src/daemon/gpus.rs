@@ -15,7 +15,8 @@ pub(super) struct GpuFlags {
     switch_mig: bool,
     /// Limit fractions of a GPU through MPS, where nvidia-cuda-mps-control is on PATH
     #[arg(long, env = "GODWIT_MPS", value_name = "BOOL", action = ArgAction::Set)]
-    #[arg(default_value_t = true, value_parser = BoolishValueParser::new())]
+    #[arg(num_args = 0..=1, default_missing_value = "true", default_value_t = true)]
+    #[arg(value_parser = BoolishValueParser::new())]
     mps: bool,
     /// The NVML library [default: the driver's libnvidia-ml.so.1]
     #[arg(long, env = "GODWIT_NVML_LIBRARY", value_name = "FILE")]

@@ -6,7 +6,9 @@ use std::num::NonZeroU32;
 
 use anyhow::Result;
 use clap::ArgAction;
+use clap::builder::BoolishValueParser;
 use godwit_coordinator::{HttpConfig, Tls};
+use godwit_telemetry::listen_address;
 
 use crate::failure::usage;
 use crate::job_file::read_at_most;
@@ -15,8 +17,9 @@ const MAX_PEM_BYTES: usize = 1 << 20;
 
 #[derive(Clone, Debug, clap::Args)]
 pub(super) struct HttpFlags {
-    /// Serve the HTTP API and the dashboard here, such as 127.0.0.1:7700 [default: nowhere]
-    #[arg(long, env = "GODWIT_HTTP_LISTEN", value_name = "IP:PORT", value_parser = address)]
+    /// Serve the HTTP API and the dashboard here. A port alone is on loopback [default: nowhere]
+    #[arg(long, env = "GODWIT_HTTP_LISTEN", value_name = "[IP:]PORT")]
+    #[arg(value_parser = listen_address)]
     http_listen: Option<SocketAddr>,
     /// The certificate chain for HTTPS: a PEM file, or its text
     #[arg(long, env = "GODWIT_HTTP_CERT", value_name = "PEM", value_parser = pem)]
@@ -27,7 +30,7 @@ pub(super) struct HttpFlags {
     /// Serve beyond loopback without TLS, as behind a proxy that has it
     #[arg(long, env = "GODWIT_HTTP_ALLOW_PLAIN", value_name = "BOOL", action = ArgAction::Set)]
     #[arg(num_args = 0..=1, default_missing_value = "true", default_value_t = false)]
-    #[arg(value_parser = truth)]
+    #[arg(value_parser = BoolishValueParser::new())]
     http_allow_plain: bool,
     /// The requests a second that each token may make
     #[arg(long, env = "GODWIT_HTTP_RATE", value_name = "N")]
@@ -56,15 +59,6 @@ impl HttpFlags {
         let (rate, max_connections) = (self.http_rate, self.http_max_connections);
         Ok(Some(HttpConfig { listen, tls, rate, max_connections }))
     }
-}
-
-fn address(text: &str) -> Result<SocketAddr, &'static str> {
-    let text = text.trim().to_ascii_lowercase().replace("localhost:", "127.0.0.1:");
-    text.parse().map_err(|_| "give an address and a port, such as 127.0.0.1:7700 or [::]:7700")
-}
-
-fn truth(text: &str) -> Result<bool, &'static str> {
-    text.trim().to_ascii_lowercase().parse().map_err(|_| "give true or false")
 }
 
 /// No error repeats the text, which may be a key.

@@ -29,10 +29,12 @@ pub(crate) struct Settings {
     #[arg(long, env = "GODWIT_KUBE_IDENTITY")]
     pub(crate) identity: Option<String>,
     /// How long after a replica falls silent another takes over
-    #[arg(long, env = "GODWIT_KUBE_LEASE", default_value = "6s", value_parser = at_least_a_second)]
+    #[arg(long, env = "GODWIT_KUBE_LEASE", value_name = "TIME", default_value = "6s")]
+    #[arg(value_parser = at_least_a_second)]
     pub(crate) lease: Duration,
     /// How long a placed job's pods may take to be bound before the job is rolled back
-    #[arg(long, env = "GODWIT_KUBE_BIND_TIMEOUT", default_value = "2m", value_parser = at_least_a_second)]
+    #[arg(long, env = "GODWIT_KUBE_BIND_TIMEOUT", value_name = "TIME", default_value = "2m")]
+    #[arg(value_parser = at_least_a_second)]
     pub(crate) bind_timeout: Duration,
     /// The schedulerName of the pods that it binds
     #[arg(long, env = "GODWIT_KUBE_SCHEDULER_NAME", default_value = "godwit")]
@@ -65,8 +67,9 @@ pub(crate) struct Settings {
     #[arg(long, env = "GODWIT_KUBE_VOLUME", value_name = "PATH=CLAIM", value_parser = volume)]
     #[arg(value_delimiter = ',')]
     pub(crate) volume: Vec<(String, String)>,
-    /// Where to serve /metrics, /healthz and /readyz
-    #[arg(long, env = "GODWIT_KUBE_METRICS_LISTEN", value_name = "ADDRESS:PORT")]
+    /// Serve /metrics, /healthz and /readyz here. A port alone is on loopback [default: nowhere]
+    #[arg(long, env = "GODWIT_KUBE_METRICS_LISTEN", value_name = "[IP:]PORT")]
+    #[arg(value_parser = godwit_telemetry::listen_address)]
     pub(crate) metrics_listen: Option<SocketAddr>,
     /// off, error, warn, info, debug or trace
     #[arg(long, env = "GODWIT_KUBE_LOG_LEVEL", default_value = "info")]

@@ -76,7 +76,7 @@ fn what_is_too_large_too_slow_or_too_many_is_refused() {
 
     for (flags, words) in [
         (["--http-listen", "0.0.0.0:0"], "unencrypted"),
-        (["--http-listen", "7700"], "127.0.0.1:7700"),
+        (["--http-listen", ":7700"], "PORT for loopback"),
         (["--http-cert", "absent.pem"], "neither PEM text nor a file"),
     ] {
         Outcome::of(cluster.command_of("coordinator-1").args(flags)).assert_error(2, &[words]);
