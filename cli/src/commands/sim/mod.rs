@@ -10,7 +10,7 @@ use std::fs;
 use std::path::PathBuf;
 use std::process::{ExitCode, Termination};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use godwit_events::policy::{PolicyName, PolicySettings};
 use godwit_events::units::Span;
 use godwit_simulator::mix::Comparison;
@@ -115,7 +115,8 @@ impl Contest {
             self.svg.as_ref().map(|path| (path, report::jct_bars(summaries))),
         ];
         for (path, text) in files.into_iter().flatten() {
-            fs::write(path, text).with_context(|| format!("cannot write {}", path.display()))?;
+            let refusal = |why| usage(format!("cannot write {}: {why}", path.display()));
+            fs::write(path, text).map_err(refusal)?;
         }
         Ok(())
     }
