@@ -22,7 +22,7 @@ impl Report {
             let outcome = if blow.bit { Outcome::Passed } else { Outcome::Skipped };
             (format!("fault {number}: {}", blow.heading()), outcome(blow.proof.clone()))
         });
-        suite(&self.scenario, self.seed, self.took_ms, &checks.chain(faults).collect::<Vec<_>>())
+        suite(&self.scenario, self.seed, self.took.0, &checks.chain(faults).collect::<Vec<_>>())
     }
 }
 

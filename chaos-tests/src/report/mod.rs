@@ -7,7 +7,7 @@ use std::fmt;
 
 use godwit_events::units::Span;
 use godwit_events::{AttemptOutcome, Event, Interruption, Timestamp};
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
 pub use self::junit::junit_of_failure;
 use crate::records::Records;
@@ -35,10 +35,13 @@ pub struct Report {
     /// Attempts that started from a checkpoint.
     pub resumes: usize,
     /// The median time to a submission's acknowledgement, before any fault.
-    pub commit_ms: u64,
+    #[serde(rename = "commit_s", serialize_with = "seconds")]
+    pub commit: Span,
     /// From the end of the faults until the last job had finished.
-    pub settled_ms: u64,
-    pub took_ms: u64,
+    #[serde(rename = "settled_s", serialize_with = "seconds")]
+    pub settled: Span,
+    #[serde(rename = "took_s", serialize_with = "seconds")]
+    pub took: Span,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -59,17 +62,28 @@ pub struct Blow {
     pub title: String,
     pub targets: Vec<String>,
     pub at: Timestamp,
-    pub for_ms: u64,
+    #[serde(rename = "for_s", serialize_with = "seconds")]
+    pub lasting: Span,
     pub bit: bool,
     /// What shows that it bit, or why it did not.
     pub proof: String,
     /// From its start until a new submission was acknowledged.
-    pub commit_ms: Option<u64>,
+    #[serde(rename = "commit_s", serialize_with = "seconds")]
+    pub commit: Option<Span>,
     pub new_leader: Option<String>,
     /// Jobs that were on its targets, and that needed another attempt.
     pub jobs_moved: usize,
     /// From its start until the last of those ran again.
-    pub rerun_ms: Option<u64>,
+    #[serde(rename = "rerun_s", serialize_with = "seconds")]
+    pub rerun: Option<Span>,
+}
+
+fn seconds<S: Serializer>(
+    span: &(impl Copy + Into<Option<Span>>),
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
+    let span: Option<Span> = (*span).into();
+    span.map(|span| span.0 as f64 / 1000.0).serialize(serializer)
 }
 
 impl Report {
@@ -95,9 +109,9 @@ impl Report {
             jobs: records.submissions.len(),
             attempts: records.events.iter().filter(is_placement).count(),
             resumes: resumed.map(|run| run.attempt).collect::<BTreeSet<_>>().len(),
-            commit_ms: 0,
-            settled_ms: 0,
-            took_ms: 0,
+            commit: Span::ZERO,
+            settled: Span::ZERO,
+            took: Span::ZERO,
         }
     }
 
@@ -136,13 +150,13 @@ impl Blow {
             title: fault.kind.to_string(),
             targets: Vec::new(),
             at,
-            for_ms: fault.lasting.0,
+            lasting: fault.lasting,
             bit: false,
             proof: String::new(),
-            commit_ms: None,
+            commit: None,
             new_leader: None,
             jobs_moved: 0,
-            rerun_ms: None,
+            rerun: None,
         }
     }
 
@@ -153,7 +167,7 @@ impl Blow {
             1..=4 => format!(" of {}", self.targets.join(", ")),
             many => format!(" of {many} processes"),
         };
-        format!("{}{targets} for {}", self.title, Span(self.for_ms))
+        format!("{}{targets} for {}", self.title, self.lasting)
     }
 }
 
@@ -180,10 +194,10 @@ fn follow_jobs(blows: &mut [Blow], Records { events, executions, .. }: &Records)
                 && blow.at < rerun.min(last_alive + STILL_THERE)
         };
         if let Some(blow) = blows.iter_mut().rfind(struck_it).filter(|blow| {
-            runs().any(|run| run.attempt == *attempt && run.started < blow.at + Span(blow.for_ms))
+            runs().any(|run| run.attempt == *attempt && run.started < blow.at + blow.lasting)
         }) {
             blow.jobs_moved += 1;
-            blow.rerun_ms = blow.rerun_ms.max(Some(rerun.since(blow.at).0));
+            blow.rerun = blow.rerun.max(Some(rerun.since(blow.at)));
         }
     }
 }

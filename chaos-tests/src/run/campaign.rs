@@ -103,7 +103,7 @@ impl<'a> Campaign<'a> {
             timeout(fault.lasting.as_duration() + site.patience, self.workload.probe()).await
         };
         let (proof, probed) = join(dealt, probed).await;
-        blow.commit_ms = probed.ok().transpose()?.map(|took| Span::from(took).0);
+        blow.commit = probed.ok().transpose()?.map(Span::from);
         let leader = site.call(&ClusterStatus {}).await?.leader.to_string();
         blow.new_leader = Some(leader).filter(|leader| *leader != aim.leader);
         proof

@@ -116,7 +116,7 @@ async fn conduct(
     let since = site.call(&ClusterStatus {}).await?.seq;
     let mut commits = Vec::new();
     for _ in 0..CALM_PROBES {
-        commits.push(Span::from(workload.probe().await?).0);
+        commits.push(Span::from(workload.probe().await?));
     }
     commits.sort_unstable();
 
@@ -154,8 +154,8 @@ async fn conduct(
     }
     let mut report = Report::judge(scenario, seed, campaign.blows.take(), &records);
     (report.audit, report.deaths) = (audit, campaign.deaths.take());
-    (report.commit_ms, report.settled_ms) = (commits[CALM_PROBES / 2], settled.0);
-    report.took_ms = now().since(started).0;
+    (report.commit, report.settled) = (commits[CALM_PROBES / 2], settled);
+    report.took = now().since(started);
     Ok(report.concluded())
 }
 

@@ -40,10 +40,10 @@ pub(super) fn report(report: &Report) -> String {
          {} with --seed {seed} {verdict}, in {}.\n",
         report.bites(),
         report.faults.len(),
-        Span(report.commit_ms),
-        Span(report.settled_ms).rounded(),
+        report.commit,
+        report.settled.rounded(),
         printable(scenario),
-        Span(report.took_ms).rounded(),
+        report.took.rounded(),
     )
 }
 
@@ -60,14 +60,14 @@ fn faults(blows: &[Blow]) -> String {
     let rows = rows.into_iter().map(|((_, name), blows)| {
         let count = |holds: fn(&Blow) -> bool| blows.iter().filter(|blow| holds(blow)).count();
         let longest =
-            |of: fn(&Blow) -> _| maybe(blows.iter().filter_map(|b| of(b)).max().map(Span));
+            |of: fn(&Blow) -> Option<Span>| maybe(blows.iter().filter_map(|b| of(b)).max());
         [
             cell(name),
             cell(format_args!("{}/{}", count(|blow| blow.bit), blows.len())),
             cell(count(|blow| blow.new_leader.is_some())),
-            longest(|blow| blow.commit_ms),
+            longest(|blow| blow.commit),
             cell(blows.iter().map(|blow| blow.jobs_moved).sum::<usize>()),
-            longest(|blow| blow.rerun_ms),
+            longest(|blow| blow.rerun),
         ]
     });
     let heading = ["FAULT", "BIT", "NEW LEADERS", "NEXT COMMIT", "JOBS MOVED", "RAN AGAIN"];
