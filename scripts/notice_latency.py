@@ -8,16 +8,17 @@ Usage: notice_latency.py GODWIT
 
 import contextlib
 import http.server
-import json
 import os
 import signal
 import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from pathlib import Path
 
-from latency import Cluster, report, running_cluster
+from dashboard.cluster import Cluster, dev_cluster, process, until
+from timings import report
 
 RUNS = 30
 NODES = 3
@@ -57,19 +58,11 @@ class Cloud(http.server.BaseHTTPRequestHandler):
     @staticmethod
     def say(preempted: str) -> float:
         """Changes the value while an agent waits for it, and gives the time."""
-        until(lambda: Cloud.polls > 0)
+        until("the agent polls", lambda: Cloud.polls > 0)
         with Cloud.changed:
             Cloud.preempted = preempted
             Cloud.changed.notify_all()
             return time.time()
-
-
-def until(holds: Callable[[], bool]) -> None:
-    give_up = time.monotonic() + 60
-    while not holds():
-        if time.monotonic() > give_up:
-            sys.exit("the job did not start or stop within a minute")
-        time.sleep(0.1)
 
 
 @contextlib.contextmanager
@@ -81,18 +74,13 @@ def spot_agent(cluster: Cluster) -> Iterator[None]:
     command = [cluster.godwit, "agent", "--config", settings, "--simulate-gpus", str(RANKS)]
     command += ["--data-dir", str(cluster.folder / SPOT), "--jobs-as-agent"]
     command += ["--spot-provider", "gcp", "--metadata-address", f"127.0.0.1:{server.server_port}"]
-    agent = subprocess.Popen([*command, "--shutdown-grace", "0s"], stderr=subprocess.DEVNULL)
-    try:
+    with process(*command, "--shutdown-grace", "0s"):
         yield
-    finally:
-        agent.terminate()
-        agent.wait()
 
 
 @contextlib.contextmanager
 def frozen_coordinators(cluster: Cluster) -> Iterator[None]:
-    processes = json.loads((cluster.folder / "processes.json").read_text())
-    pids = [process["pid"] for process in processes if process["role"] == "coordinator"]
+    pids = [each["pid"] for each in cluster.processes() if each["role"] == "coordinator"]
     try:
         for pid in pids:
             os.kill(pid, signal.SIGSTOP)
@@ -102,33 +90,35 @@ def frozen_coordinators(cluster: Cluster) -> Iterator[None]:
             os.kill(pid, signal.SIGCONT)
 
 
+def lines_in(file: Path) -> int:
+    return file.read_text().count("\n") if file.exists() else 0
+
+
 def reclaim(cluster: Cluster, has_leader: bool) -> dict[str, float]:
     """Milliseconds to the last rank of each node that was told."""
     ready, told = cluster.folder / "ready", cluster.folder / "told"
-    until(lambda: ready.exists() and ready.read_text().count("\n") == NODES * RANKS)
+    until("every rank runs", lambda: lines_in(ready) == NODES * RANKS)
     ready.unlink()
     told.write_text("")
     with contextlib.nullcontext() if has_leader else frozen_coordinators(cluster):
         noticed = Cloud.say("TRUE")
-        until(lambda: told.read_text().count("\n") >= RANKS * (NODES if has_leader else 1))
+        until("the ranks are told", lambda: lines_in(told) >= RANKS * (NODES if has_leader else 1))
         lines = sorted(line.split() for line in told.read_text().splitlines())
-    until(lambda: told.read_text().count("\n") == NODES * RANKS)
+    until("every rank is told", lambda: lines_in(told) == NODES * RANKS)
     Cloud.say("FALSE")
     return {node: (float(at.replace(",", ".")) - noticed) * 1e3 for node, at in lines}
 
 
 def main(godwit: str) -> None:
-    os.environ["GODWIT_CONTAINER_ENGINE"] = "none"
-    with running_cluster(godwit) as cluster, spot_agent(cluster):
+    with dev_cluster(godwit, "--nodes", str(NODES - 1)) as cluster, spot_agent(cluster):
         job = {"run": JOB, "gpus": NODES * RANKS, "checkpoint": {"signal": "USR1"}}
-        cluster.job_file.write_text(json.dumps({**job, "env": {"FOLDER": str(cluster.folder)}}))
-        submitted = cluster.submit()
+        submitted = cluster.submit("default", **job, env={"FOLDER": str(cluster.folder)})
         try:
             led = [reclaim(cluster, has_leader=True) for _ in range(RUNS)]
             alone = [reclaim(cluster, has_leader=False) for _ in range(RUNS)]
         finally:
             cluster.ask("cancel", submitted)
-            with contextlib.suppress(subprocess.CalledProcessError):
+            with contextlib.suppress(RuntimeError):
                 cluster.ask("wait", submitted, "--timeout", "30s")
     report("notice to the node's own ranks", [run[SPOT] for run in led])
     report("notice to every rank of the gang", [max(run.values()) for run in led])

@@ -4,19 +4,17 @@ Usage: region_loss.py GODWIT [RUNS]
 """
 
 import contextlib
-import json
 import os
 import signal
 import sys
 import time
-from collections.abc import Callable
 from pathlib import Path
 
-from latency import Cluster, report, running_cluster
+from dashboard.cluster import Cluster, dev_cluster, until
+from timings import report
 
 FLAGS = ["--regions", "east,west,north", "--region-delay", "80ms", "--leader-region", "east"]
 COMMITS = 20
-PATIENCE_S = 120
 # The second attempt's first act is to say what it resumed from.
 TRAIN = """
 if [ -n "$GODWIT_RESUME_FROM" ]; then touch "$RESUMED"; exit; fi
@@ -27,40 +25,31 @@ exec sleep 600
 """
 
 
-def wait_until(what: str, holds: Callable[[], bool]) -> None:
-    give_up = time.monotonic() + PATIENCE_S
-    while not holds():
-        if time.monotonic() > give_up:
-            sys.exit(f"gave up waiting until {what}")
-        time.sleep(0.02)
-
-
 def submit_ms(cluster: Cluster) -> float:
+    file = cluster.file({"run": ["true"]})
     started = time.monotonic()
-    cluster.submit()
+    cluster.ask("submit", "-q", file)
     return (time.monotonic() - started) * 1e3
 
 
 def train_in_east(cluster: Cluster, resumed: Path) -> None:
     """Returns once its checkpoint has a second copy."""
-    file = cluster.folder / "train.json"
     spec = {"run": TRAIN, "env": {"RESUMED": str(resumed)}, "checkpoint": {"every": "never"}}
-    file.write_text(json.dumps(spec))
     for node in ("node-2", "node-3"):
         cluster.ask("node", "drain", node)
-    job = cluster.ask("submit", "-q", str(file)).strip()
+    job = cluster.ask("submit", "-q", cluster.file(spec))
 
     def is_copied() -> bool:
-        kept = json.loads(cluster.ask("checkpoints", job, "--json"))
+        kept = cluster.json("checkpoints", job)
         return any(len(checkpoint["stores"]) == 2 for checkpoint in kept)
 
-    wait_until("the checkpoint is copied", is_copied)
+    until("the checkpoint is copied", is_copied)
     for node in ("node-2", "node-3"):
         cluster.ask("node", "uncordon", node)
 
 
 def lose_east(cluster: Cluster, how: signal.Signals) -> None:
-    for process in json.loads((cluster.folder / "processes.json").read_text()):
+    for process in cluster.processes():
         if process["region"] == "east":
             os.kill(process["pid"], how)
     store = cluster.folder / "stores/east"
@@ -71,26 +60,19 @@ def lose_east(cluster: Cluster, how: signal.Signals) -> None:
 
 def one_run(godwit: str, how: signal.Signals) -> tuple[list[float], float, float]:
     """The times of some submissions, of the failover, and until the job runs again, in ms."""
-    with running_cluster(godwit, FLAGS) as cluster:
-
-        def east_leads() -> bool:
-            view = json.loads(cluster.ask("cluster", "status", "--json"))
-            return bool(view["leader"] == "coordinator-1")
-
-        wait_until("east leads", east_leads)
+    with dev_cluster(godwit, *FLAGS) as cluster:
+        until("east leads", lambda: cluster.json("cluster", "status")["leader"] == "coordinator-1")
         resumed = cluster.folder / "resumed"
         train_in_east(cluster, resumed)
         commits = [submit_ms(cluster) for _ in range(COMMITS)]
         lost = time.time()
         lose_east(cluster, how)
         failover = submit_ms(cluster)
-        wait_until("the job runs again", resumed.exists)
+        until("the job runs again", resumed.exists)
         return commits, failover, (resumed.stat().st_mtime - lost) * 1e3
 
 
 def main(godwit: str, runs: int) -> None:
-    os.environ["GODWIT_CONTAINER_ENGINE"] = "none"
-    os.environ["GODWIT_PATIENCE"] = f"{PATIENCE_S}s"
     commits: list[float] = []
     for how, word in ((signal.SIGKILL, "killed"), (signal.SIGSTOP, "silent")):
         results = [one_run(godwit, how) for _ in range(runs)]

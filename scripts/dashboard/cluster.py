@@ -60,6 +60,9 @@ class Cluster:
     def json(self, *args: str) -> Any:
         return json.loads(self.ask(*args, "--json"))
 
+    def processes(self) -> Any:
+        return json.loads((self.folder / "processes.json").read_text())
+
     def file(self, contents: object) -> str:
         with tempfile.NamedTemporaryFile(
             "w", suffix=".json", dir=self.folder, delete=False

@@ -14,7 +14,7 @@ from datetime import datetime
 from pathlib import Path
 
 from dashboard.cluster import until
-from latency import report
+from timings import report
 
 from .site import FIRST, JOBS, PATIENCE_S, SECOND, Job, Site, expect, in_bytes
 
