@@ -65,10 +65,9 @@ fmt:
 demo: build _nats-server
     @PATH="$(scripts/target-dir.sh)/debug:$PATH" examples/demo.sh
 
-# Measure a release build's start latency and failover; use an idle machine
-latency: _nats-server
-    cargo build --locked --release --package godwit
-    python3 scripts/latency.py "$(scripts/target-dir.sh)/release/godwit"
+# Measure Godwit beside Slurm and Nomad; use an idle machine, and see --help
+bench *args: _nats-server
+    @PYTHONPATH=scripts exec python3 -Bm bench "$@"
 
 # Measure the loss of a region, 80 ms from the others; give a binary to skip the release build
 region-loss godwit="" runs="5": _nats-server

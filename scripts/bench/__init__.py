@@ -1,0 +1,1 @@
+"""Measures Godwit beside other schedulers. docs/peers.md gives the method."""
