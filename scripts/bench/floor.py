@@ -35,9 +35,9 @@ def append_ms(folder: Path) -> float:
 
 
 def measure(folder: Path, count: int) -> Figures:
+    # The best round: a floor that other work had raised would make a target easier.
     serial, parallel = (
-        statistics.median(spawn_seconds(count, at_once) for _ in range(ROUNDS))
-        for at_once in (1, GPUS)
+        min(spawn_seconds(count, at_once) for _ in range(ROUNDS)) for at_once in (1, GPUS)
     )
     return {
         "spawns": count,
