@@ -18,7 +18,7 @@ from .base import ARRAY_PATIENCE_S, CLOCK, GPUS, TRUE, Scheduler, queued_command
 
 # The default of 100 requests a second for each token would be all that the HTTP figures show.
 HTTP_RATE = 1_000_000
-IN_FLIGHT = 256
+IN_FLIGHT = 1_000
 # Never closed: an orderly stop would only take time.
 RUNNING = contextlib.ExitStack()
 
