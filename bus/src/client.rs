@@ -3,11 +3,13 @@
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
 use godwit_events::api::{ApiError, ErrorCode, Operation, Reply};
 use godwit_events::units::Span;
 use godwit_events::{AdminName, TenantName, codec, subjects};
 use serde::de::DeserializeOwned;
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout};
 
 use crate::{Bus, BusError, Retry};
 
@@ -57,12 +59,21 @@ impl Client {
         let mut excused = Duration::ZERO;
         let mut retry = Retry::new(Duration::from_millis(10), Duration::from_millis(100));
         let (mut tries, mut this_try, mut in_doubt) = (0, FIRST_TRY, false);
+        // A slow answer to an earlier try still counts, and tells what the request did. A repeat's
+        // would say that there was nothing left to do.
+        let mut open = FuturesUnordered::new();
         loop {
             tries += 1;
             let asked = Instant::now();
             let left = self.patience.saturating_sub(started.elapsed() - excused).max(FIRST_TRY);
             let wait = this_try.min(left).saturating_add(extra);
-            let trouble = match self.bus.request(subject.clone(), payload.clone(), wait).await {
+            open.push(self.bus.request(
+                subject.clone(),
+                payload.clone(),
+                left.saturating_add(extra),
+            ));
+            let heard = timeout(wait, open.next()).await.ok().flatten();
+            let trouble = match heard.unwrap_or(Err(BusError::TimedOut)) {
                 Ok(answer) => match read_reply(&answer) {
                     Err(error) if error.code == ErrorCode::Unavailable => {
                         in_doubt = true;

@@ -14,6 +14,7 @@
 //! | `daemon`, `dev` | the coordinator, the agent, and a whole cluster on one machine |
 
 mod access;
+mod allocator;
 mod bench;
 mod cluster;
 mod commands;
@@ -30,18 +31,11 @@ mod submission;
 
 use std::process::ExitCode;
 
-use clap::Parser;
-
-/// A coordinator's state is millions of small records, which this holds closer together, and hands
-/// out faster, than the C library does.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 fn main() -> ExitCode {
     if let Some(status) =
         godwit_worker_agent::supervise_if_asked().or_else(daemon::sit_out_if_asked)
     {
         return status;
     }
-    commands::Cli::parse().execute().unwrap_or_else(|error| failure::report(&error))
+    commands::Cli::read().execute().unwrap_or_else(|error| failure::report(&error))
 }

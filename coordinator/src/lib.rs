@@ -17,6 +17,7 @@
 //! | `reads` | the leader | answer questions from committed state |
 //! | `telemetry` | every member | show its health, and on the leader the cluster's |
 
+mod background;
 mod backup;
 mod clock;
 mod config;
@@ -31,10 +32,10 @@ mod restore;
 mod telemetry;
 mod witness;
 
-use std::pin::pin;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use anyhow::Context;
+use futures_util::future::BoxFuture;
 use godwit_artifacts::Store;
 use godwit_bus::Bus;
 pub use godwit_scheduler::Settings;
@@ -61,7 +62,23 @@ struct Coordinator {
 }
 
 /// Runs a coordinator until `shutdown` completes, or until it loses its log or its place.
-pub async fn run(config: Config, shutdown: impl Future<Output = ()>) -> anyhow::Result<()> {
+pub fn run(
+    config: Config,
+    shutdown: impl Future<Output = ()> + Send + 'static,
+) -> impl Future<Output = anyhow::Result<()>> + Send {
+    boxed(config, Box::pin(shutdown))
+}
+
+/// Keeps the coordinator's code in this crate. Otherwise each caller compiles all of it again.
+#[inline(never)]
+fn boxed(
+    config: Config,
+    shutdown: BoxFuture<'static, ()>,
+) -> BoxFuture<'static, anyhow::Result<()>> {
+    Box::pin(serve(config, shutdown))
+}
+
+async fn serve(config: Config, mut shutdown: BoxFuture<'static, ()>) -> anyhow::Result<()> {
     let config = config.checked()?;
     let telemetry = Telemetry::start(&config)?;
     let store = Store::open_with(&config.store, &config.store_access)
@@ -71,7 +88,6 @@ pub async fn run(config: Config, shutdown: impl Future<Output = ()>) -> anyhow::
     let disk = Disk::open(&config, &store, &history).await?;
     let _gateway = http::start(&config, &telemetry.daemon.metrics).await?;
 
-    let mut shutdown = pin!(shutdown);
     let connect = async |purpose: &str| {
         Bus::connect_patiently(&config.servers, &format!("godwit {} {purpose}", config.name)).await
     };

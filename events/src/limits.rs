@@ -11,13 +11,13 @@ pub const MAX_JOB_FILE_BYTES: usize = 256 * KIB;
 pub const MAX_SPEC_BYTES: usize = 64 * KIB;
 /// Levels of lists and maps in a job file or a message.
 pub const MAX_NESTING: usize = 16;
-pub const MAX_ARRAY_TASKS: u32 = 100_000;
+pub(crate) const MAX_ARRAY_TASKS: u32 = 100_000;
 pub const MAX_JOB_GPUS: u32 = 65_536;
 pub const MAX_JOB_NODES: u32 = 4_096;
-pub const MAX_DEPENDENCIES: usize = 1_000;
+pub(crate) const MAX_DEPENDENCIES: usize = 1_000;
 pub const MAX_KEY_BYTES: usize = 256;
 /// A CloudEvent's source, id, type or subject.
-pub const MAX_ATTRIBUTE_BYTES: usize = KIB;
+pub(crate) const MAX_ATTRIBUTE_BYTES: usize = KIB;
 /// Jobs that are not finished, in the whole cluster.
 pub const MAX_UNFINISHED_JOBS: usize = 2_000_000;
 

@@ -32,6 +32,8 @@ pub struct StateMachine<C: RaftTypeConfig, K, A> {
     /// The last entry and the last membership that were applied.
     applied: SnapshotMetaOf<C>,
     shelf: Arc<Shelf<C, K>>,
+    /// What it was opened with, which Raft asks for again as it starts. Kept only until then.
+    opened_with: Option<SnapshotOf<C, Vec<u8>>>,
 }
 
 /// Turns one frozen copy into a stored snapshot.
@@ -81,17 +83,18 @@ impl<C: RaftTypeConfig, K: Codec, A: Application<C>> StateMachine<C, K, A> {
         let mut shelf =
             Shelf::<C, K> { file, covered: Mutex::new(None), usage, codec: PhantomData };
         let mut applied = SnapshotMetaOf::<C>::default();
-        if let Some(Snapshot { meta, snapshot }) = shelf.load()? {
-            application.restore(&snapshot).at(shelf.file.path())?;
+        let opened_with = shelf.load()?;
+        if let Some(Snapshot { meta, snapshot }) = &opened_with {
+            application.restore(snapshot).at(shelf.file.path())?;
             shelf.usage.record_snapshot(meta.last_log_id.next_index(), snapshot.len());
             shelf.covered = Mutex::new(meta.last_log_id.clone());
-            applied = meta;
+            applied = meta.clone();
         }
         if shelf.usage.is_purged_beyond_snapshot() {
             let path = shelf.file.path().display();
             return Err(data_lost(format_args!("{path} is missing, or older than the log needs")));
         }
-        Ok(Self { application, applied, shelf: Arc::new(shelf) })
+        Ok(Self { application, applied, shelf: Arc::new(shelf), opened_with })
     }
 
     pub fn application(&self) -> &A {
@@ -135,6 +138,7 @@ where
     }
 
     async fn get_snapshot_builder(&mut self) -> Self::SnapshotBuilder {
+        self.opened_with = None;
         SnapshotBuilder {
             frozen: self.application.freeze(),
             meta: self.applied.clone(),
@@ -149,11 +153,14 @@ where
     ) -> io::Result<()> {
         // Restoring comes first, so that bytes the application rejects never replace a good file.
         self.application.restore(&snapshot)?;
-        self.applied = meta.clone();
+        (self.applied, self.opened_with) = (meta.clone(), None);
         self.shelf.clone().keep_if_newest(Snapshot { meta: meta.clone(), snapshot }).await.map(drop)
     }
 
     async fn get_current_snapshot(&mut self) -> io::Result<Option<SnapshotOf<C, Vec<u8>>>> {
+        if let Some(snapshot) = self.opened_with.take() {
+            return Ok(Some(snapshot));
+        }
         let shelf = self.shelf.clone();
         spawn_blocking(move || shelf.load()).await?
     }

@@ -1,5 +1,6 @@
 //! The agent's line to the leader. Members carry on by themselves whenever it is down.
 
+use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
@@ -37,7 +38,22 @@ pub(crate) const CLOSED: &str = "the connection to NATS is closed";
 
 /// Runs the agent until `shutdown`, and leaves its jobs running for the next one to adopt. If the
 /// host is shutting down too, and the settings say so, it first has them saved and moved.
-pub async fn run(config: Config, shutdown: impl Future<Output = ()>) -> anyhow::Result<()> {
+pub fn run(
+    config: Config,
+    shutdown: impl Future<Output = ()> + 'static,
+) -> impl Future<Output = anyhow::Result<()>> {
+    boxed(config, Box::pin(shutdown))
+}
+
+type Boxed<T> = Pin<Box<dyn Future<Output = T>>>;
+
+/// Keeps the agent's code in this crate. Otherwise each caller compiles all of it again.
+#[inline(never)]
+fn boxed(config: Config, shutdown: Boxed<()>) -> Boxed<anyhow::Result<()>> {
+    Box::pin(serve(config, shutdown))
+}
+
+async fn serve(config: Config, shutdown: Boxed<()>) -> anyhow::Result<()> {
     let config = &config;
     let unusable = || format!("cannot use the data folder {}", config.data_dir.display());
     let data = DataDir::open(&config.data_dir).await.with_context(unusable)?;

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use godwit_events::api::ClusterStatus;
 use serde::Serialize;
 use tokio::time::sleep;
@@ -41,15 +41,17 @@ pub(crate) struct Size {
 pub(crate) struct Findings {
     #[serde(flatten)]
     pub(crate) size: Size,
-    pub(crate) join_seconds: f64,
+    pub(crate) join_s: f64,
     /// Of the jobs that wait, once every GPU is taken.
     pub(crate) fill: Submissions,
     pub(crate) bytes_per_queued_job: Option<u64>,
     pub(crate) hold: Hold,
     pub(crate) reclaimed_jobs: usize,
     pub(crate) told_to_save_ms: Spread,
-    pub(crate) failover_seconds: Option<f64>,
-    pub(crate) restart_seconds: Option<f64>,
+    pub(crate) failover_s: Option<f64>,
+    /// Of all three coordinators at once, and of one while the others are idle.
+    pub(crate) restart_s: Option<f64>,
+    pub(crate) restart_one_s: Option<f64>,
     /// From the first join until after the failover.
     pub(crate) nodes_lost: u64,
     /// Before the leader was killed.
@@ -90,7 +92,7 @@ impl Run<'_> {
         show::remark(format_args!("joining {} stand-in nodes", size.nodes));
         let began = Instant::now();
         self.fleet.join().await?;
-        let join_seconds = seconds(began.elapsed());
+        let join_s = seconds(began.elapsed());
 
         let ((fill, bytes_per_queued_job), hold) = tokio::select! {
             Err(failure) = self.watch_nodes(0) => return Err(failure),
@@ -99,21 +101,23 @@ impl Run<'_> {
         show::remark(format_args!("reclaiming {} nodes", size.reclaim));
         let told = self.fleet.reclaim(size.reclaim as usize).await?;
         let elections = self.term().await? - first_term;
-        let (mut failover_seconds, mut restart_seconds) = (None, None);
+        let (mut failover_s, mut restart_s, mut restart_one_s) = (None, None, None);
         if let Some(own) = self.site.own {
-            failover_seconds = Some(seconds(self.fail_over(own).await?));
-            restart_seconds = Some(seconds(self.restart(own).await?));
+            failover_s = Some(seconds(self.fail_over(own).await?));
+            restart_s = Some(seconds(self.restart(own).await?));
+            restart_one_s = Some(seconds(self.restart_one(own).await?));
         }
         Ok(Findings {
             size,
-            join_seconds,
+            join_s,
             fill,
             bytes_per_queued_job,
             hold,
             reclaimed_jobs: told.len(),
             told_to_save_ms: Spread::in_millis(told),
-            failover_seconds,
-            restart_seconds,
+            failover_s,
+            restart_s,
+            restart_one_s,
             nodes_lost: self.nodes_lost.get(),
             elections,
         })
@@ -206,7 +210,7 @@ impl Run<'_> {
         show::remark("killing every coordinator, and starting them again");
         self.fleet.ending.set(Ending::Never);
         let (last, tenant) = self.submitter.one().await?;
-        own.kill_coordinators().await;
+        own.kill_coordinators(|_| true).await;
         let began = Instant::now();
         own.start_coordinators()?;
         let (next, _) = self.submitter.one().await?;
@@ -214,5 +218,27 @@ impl Run<'_> {
         tenant.job(last.into()).await?;
         ensure!(next > last, "job {next} came after job {last}, so the restart has lost jobs");
         Ok(took)
+    }
+
+    /// From starting a follower until it has the newest event. It has the machine nearly to itself, as
+    /// each coordinator does in production.
+    async fn restart_one(&self, own: &Scratch) -> Result<Duration> {
+        show::remark("killing one coordinator, and starting it again");
+        let group =
+            async || anyhow::Ok(self.site.admin.call(&ClusterStatus {}).await?.coordinators);
+        let until_level = async || {
+            while group().await?.iter().any(|member| member.lag > 0 || !member.reachable) {
+                sleep(LOOK_EVERY / 4).await;
+            }
+            anyhow::Ok(())
+        };
+        until_level().await?;
+        let follower = group().await?.into_iter().find(|member| !member.leader);
+        let follower = follower.context("the cluster has no follower")?.name;
+        own.kill_coordinators(|name| name == follower.as_str()).await;
+        self.submitter.one().await?;
+        let began = Instant::now();
+        own.start_coordinators()?;
+        until_level().await.map(|()| began.elapsed())
     }
 }

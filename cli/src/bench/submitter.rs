@@ -21,7 +21,7 @@ const NO_SUCH_MODEL: &str = "godwit-bench";
 #[derive(Debug, Serialize)]
 pub(crate) struct Submissions {
     pub(crate) jobs: usize,
-    pub(crate) seconds: f64,
+    pub(crate) duration_s: f64,
     pub(crate) per_second: f64,
     pub(crate) latency_ms: Spread,
 }
@@ -30,7 +30,12 @@ impl Submissions {
     pub(super) fn since(began: Instant, latencies: Vec<Duration>) -> Self {
         let (jobs, took) = (latencies.len(), began.elapsed());
         let per_second = rounded(jobs as f64 / took.as_secs_f64());
-        Self { jobs, seconds: seconds(took), per_second, latency_ms: Spread::in_millis(latencies) }
+        Self {
+            jobs,
+            duration_s: seconds(took),
+            per_second,
+            latency_ms: Spread::in_millis(latencies),
+        }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use godwit_events::JobRef;
-use godwit_events::api::{JobState, ListJobs};
+use godwit_events::api::{JobState, JobView, ListJobs};
 use godwit_events::spec::Selector;
 
 use super::Common;
@@ -36,6 +36,10 @@ pub(super) struct Args {
     /// Print only ids
     #[arg(long, short, conflicts_with = "json")]
     quiet: bool,
+    /// The most rows in the table. --json and --quiet list every job
+    #[arg(long, value_name = "N", default_value_t = 1_000, conflicts_with_all = ["json", "quiet"])]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..))]
+    limit: u32,
     #[command(flatten)]
     common: Common,
 }
@@ -54,17 +58,39 @@ pub(super) async fn execute(args: Args) -> Result<()> {
         return cluster.each_job(query, |job| show::print(format!("{}\n", job.id))).await;
     }
     let (mut table, now) = (jobs::table(), text::now());
-    let add_row = |job| {
-        table.push(jobs::row(&job, all_tenants, now));
-        Ok(())
-    };
-    cluster.each_job(query, add_row).await?;
+    let (jobs, has_more) = first_jobs(&cluster, query, args.limit as usize).await?;
+    jobs.iter().for_each(|job| table.push(jobs::row(job, all_tenants, now)));
     match table.is_empty() {
-        false => return show::print(table.to_string()),
+        false => show::print(table.to_string())?,
         true if only_unfinished => show::remark("no unfinished jobs; --all shows finished ones"),
         true => show::remark("no jobs"),
     }
+    if has_more {
+        show::remark(format_args!(
+            "these are the first {}; raise --limit, or narrow the list with --state or -l",
+            args.limit
+        ));
+    }
     Ok(())
+}
+
+/// And whether there are more.
+async fn first_jobs(
+    cluster: &Cluster,
+    mut query: ListJobs,
+    limit: usize,
+) -> Result<(Vec<JobView>, bool)> {
+    let mut jobs = Vec::new();
+    loop {
+        query.limit = Some(limit + 1 - jobs.len());
+        let page = cluster.call(&query).await?;
+        jobs.extend(page.jobs);
+        query.after = page.next;
+        if jobs.len() > limit || page.next.is_none() {
+            let has_more = !jobs.split_off(limit.min(jobs.len())).is_empty();
+            return Ok((jobs, has_more));
+        }
+    }
 }
 
 /// One JSON array with a job to a line, written as the pages come.

@@ -71,7 +71,7 @@ enum Command {
     Submit(submit::Args),
     /// Show where and when a job file would start, and whom it would displace
     Plan(plan::Args),
-    /// Check job files, without a cluster
+    /// Check job files, Kubeflow manifests and tenant files, without a cluster
     Validate(validate::Args),
     /// Check that a job survives a reclaim: run it, warn it, kill it and resume it
     Drill(drill::Args),
@@ -108,7 +108,7 @@ enum Command {
     /// Drain, uncordon, preempt or remove a node
     #[command(subcommand)]
     Node(node::Command),
-    /// Quarantine or release a GPU
+    /// List, quarantine or release GPUs
     #[command(subcommand)]
     Gpu(gpu::Command),
     /// Show or change the coordinators, and back up or restore the cluster
@@ -178,7 +178,26 @@ impl Common {
     }
 }
 
+/// `None` for a mistake or a request for help, which the whole parser words.
+fn read_alone<A: clap::Args>() -> Option<A> {
+    let parser = A::augment_args(clap::Command::new("godwit"));
+    A::from_arg_matches(&parser.try_get_matches_from(std::env::args_os().skip(1)).ok()?).ok()
+}
+
 impl Cli {
+    /// Building every command's parser takes longer than a submission does. So the commands that
+    /// scripts run in loops build only their own.
+    pub(crate) fn read() -> Self {
+        let command = match std::env::args_os().nth(1).as_ref().and_then(|word| word.to_str()) {
+            Some("submit") => read_alone().map(Command::Submit),
+            Some("run") => read_alone().map(Command::Run),
+            Some("status") => read_alone().map(Command::Status),
+            Some("wait") => read_alone().map(Command::Wait),
+            _ => None,
+        };
+        command.map_or_else(clap::Parser::parse, |command| Self { command })
+    }
+
     pub(crate) fn execute(self) -> Result<ExitCode> {
         match self.command {
             Command::Run(args) => online(run::execute(args)),

@@ -148,6 +148,7 @@ pub(crate) fn coordinator(args: CoordinatorArgs) -> Result<()> {
     let log = settings.common.log("coordinator", config.name.as_str());
     let hooks =
         settings.common.allow_chaos.then(|| Hooks::of_coordinator(&mut config)).transpose()?;
+    crate::allocator::expect_a_large_state();
     let threads = std::thread::available_parallelism().map_or(0, usize::from).max(LEAST_THREADS);
     super::serve_on(Builder::new_multi_thread().worker_threads(threads), log, |shutdown| {
         hooks::around(hooks, godwit_coordinator::run(config, shutdown))

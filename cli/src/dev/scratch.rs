@@ -49,7 +49,7 @@ impl Scratch {
         let (registry, children) = (Registry::open(dir)?, RefCell::new(children));
         let scratch = Self { folder, registry, children };
         let done = work(&scratch).await;
-        scratch.kill_all(&[Role::Coordinator, Role::Nats]).await;
+        scratch.children.into_inner().kill_outright(|_, _| true).await;
         done
     }
 
@@ -101,19 +101,19 @@ impl Scratch {
         }
     }
 
-    pub(crate) async fn kill_coordinators(&self) {
-        self.kill_all(&[Role::Coordinator]).await;
-    }
-
+    /// Returns once those whose names pass the test are gone.
     #[allow(clippy::await_holding_refcell_ref, reason = "no step runs beside a kill")]
-    async fn kill_all(&self, roles: &[Role]) {
-        self.children.borrow_mut().kill_all(roles).await;
+    pub(crate) async fn kill_coordinators(&self, is_meant: impl Fn(&str) -> bool) {
+        let is_meant = |role, name: &str| role == Role::Coordinator && is_meant(name);
+        self.children.borrow_mut().kill_outright(is_meant).await;
     }
 
+    /// Those that are not running.
     pub(crate) fn start_coordinators(&self) -> Result<()> {
+        let running = self.coordinators();
+        let names = (1..=COORDINATORS).map(super::plan::coordinator_name);
         let children = &mut self.children.borrow_mut();
-        let mut names = (1..=COORDINATORS).map(super::plan::coordinator_name);
-        names.try_for_each(|name| {
+        (names.filter(|name| running.iter().all(|(other, _)| other != name))).try_for_each(|name| {
             start_daemon(children, &self.folder, Role::Coordinator, &name, None)
         })
     }

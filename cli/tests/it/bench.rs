@@ -27,7 +27,7 @@ fn a_cluster_of_its_own_is_filled_held_reclaimed_failed_over_and_restarted() {
     assert!(found["hold"]["jobs_waiting"].as_u64() > Some(100), "{found:#}");
     assert!(found["hold"]["footprint"]["disk_bytes"].as_u64() > Some(0), "{found:#}");
     assert!((1..=16).contains(&found["reclaimed_jobs"].as_u64().unwrap()), "{found:#}");
-    assert!(found["failover_seconds"].is_f64() && found["restart_seconds"].is_f64(), "{found:#}");
+    assert!(found["failover_s"].is_f64() && found["restart_s"].is_f64(), "{found:#}");
 }
 
 #[test]
@@ -37,7 +37,7 @@ fn an_operators_cluster_is_loaded_only_while_it_is_empty() {
     cluster.ok(&["access", "add", "bridge", "bench", "--dir", &dir]);
     let words = format!("scale --nodes 10 --jobs 50 --hold 1s --bridge {dir}/bridges/bench.toml");
     let found = findings(&cluster, &words);
-    assert_eq!((cluster.nodes().len(), &found["failover_seconds"]), (10, &Value::Null));
+    assert_eq!((cluster.nodes().len(), &found["failover_s"]), (10, &Value::Null));
     bench(&cluster, &words).assert_error(2, &["--bridge", "10 nodes", "thrown away"]);
 }
 
@@ -57,6 +57,11 @@ fn submitted_jobs_never_run_and_are_cancelled_unless_kept() {
     let count =
         |state| jobs.iter().filter(|it| it.state == state && it.attempts.is_empty()).count();
     assert_eq!((count(JobState::Cancelled), count(JobState::Pending)), (30, 5));
+
+    let some = cluster.run(&["ls", "--limit", "4"]);
+    assert_eq!(some.stdout.lines().count(), 1 + 4);
+    assert!(some.stderr.contains("first 4; raise --limit"), "{}", some.stderr);
+    assert_eq!(cluster.run(&["ls", "--limit", "5"]).stderr, "");
 }
 
 #[test]

@@ -20,14 +20,15 @@ const LANE_LENGTH: usize = 32_768;
 /// What one round takes from each lane, so that it stays short and its batch small.
 const ROUND_INPUTS: usize = 256;
 const ROUND_BYTES: usize = 512 << 10;
-/// A round with this many inputs shows that they come faster than they are decided one by one.
-const CROWD: usize = 64;
-const CROWD_MEMORY: Duration = Duration::from_millis(100);
+/// An input that has waited this long shows that the leader is short of time.
+const LONG_WAIT: Duration = Duration::from_millis(10);
+const CROWD_MEMORY: Duration = Duration::from_millis(200);
 
 pub(super) struct Request {
     pub(super) input: Input,
     /// Of the message that it came in: a rough measure of the events that it can cause.
     bytes: usize,
+    since: Instant,
     pub(super) asker: Asker,
 }
 
@@ -71,7 +72,8 @@ impl Queue {
             Asker::Client(_, by) | Asker::Relay(_, by) => Some(by.clone()),
             Asker::Nobody | Asker::Joiner(..) | Asker::Task(_) => None,
         };
-        let refused = lock(lane).push(sender, bytes, Request { input, bytes, asker });
+        let refused =
+            lock(lane).push(sender, bytes, Request { input, bytes, since: Instant::now(), asker });
         match refused {
             Some(refused) => refused.asker.refuse(too_busy()).await,
             None => self.arrived.notify_one(),
@@ -97,7 +99,7 @@ impl Queue {
                 }
             }
         }
-        if requests.len() >= CROWD {
+        if requests.iter().any(|request| request.since.elapsed() > LONG_WAIT) {
             *lock(&self.crowded_at) = Some(Instant::now());
         }
         requests

@@ -16,7 +16,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::Office;
 use super::release::Asker;
-use crate::now;
+use crate::{background, now};
 
 /// Changes that come this close together are looked at together.
 const DEBOUNCE: Duration = Duration::from_millis(200);
@@ -53,7 +53,7 @@ pub(super) async fn keep_replanning(office: Arc<Office>) -> anyhow::Result<Infal
 
 /// `None` if `replan` panicked.
 async fn propose(state: State, replan: fn(&State, Timestamp) -> Proposal) -> Option<Proposal> {
-    let outcome = tokio::task::spawn_blocking(move || replan(&state, now())).await;
+    let outcome = background::beside(&state.clone(), move || replan(&state, now())).await;
     let complain = |error: &_| tracing::error!("cannot re-optimise, so no job is moved: {error}");
     outcome.inspect_err(complain).ok()
 }

@@ -9,7 +9,7 @@ use super::Raft;
 
 const LOOK_EVERY: Duration = Duration::from_millis(250);
 /// A byte of log takes about this much longer to replay than a byte of snapshot takes to load.
-const SNAPSHOT_TO_LOG: u64 = 8;
+const SNAPSHOT_TO_LOG: u64 = 16;
 
 pub(super) async fn keep_log_short(raft: Raft, usage: Usage, at_least: ByteSize) {
     loop {

@@ -11,8 +11,8 @@ use tokio::time::Instant;
 
 use super::foresight::Foresight;
 use super::{Proposal, Types};
-use crate::Witness;
 use crate::history::History;
+use crate::{Witness, background};
 
 /// An old state costs memory as the new one moves away from it.
 const MAX_MARKS: usize = 8;
@@ -89,7 +89,7 @@ impl Application<Types> for Replica {
 impl Frozen for Replica {
     async fn prepare(&self) -> io::Result<Vec<u8>> {
         let state = self.state.clone();
-        let snapshot = tokio::task::spawn_blocking(move || state.to_snapshot()).await?;
+        let snapshot = background::beside(&self.state, move || state.to_snapshot()).await?;
         self.history.archive(&self.state, &snapshot).await.map_err(io::Error::other)?;
         let (seq, bytes) = (self.state.head().seq, snapshot.len());
         tracing::info!("took a snapshot of {bytes} bytes at event {seq}");

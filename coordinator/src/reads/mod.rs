@@ -38,6 +38,7 @@ use self::errands::Errands;
 pub(crate) use self::events::kin_of;
 use self::pool::Pool;
 use self::replay::Replays;
+use crate::background;
 use crate::leader::{Caller, Office, Origin};
 
 /// Requests that wait for news have places of their own, so they cannot crowd out the rest.
@@ -101,7 +102,7 @@ impl Asked {
     ) -> Result<T, ApiError> {
         let _own_turn = self.turns.acquire().await;
         let _turn = self.shared.computing.acquire().await;
-        tokio::task::spawn_blocking(work).await.map_err(internal)
+        background::beside(&self.state(), work).await.map_err(internal)
     }
 }
 

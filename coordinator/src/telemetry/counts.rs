@@ -7,7 +7,7 @@ use godwit_scheduler::State;
 use godwit_telemetry::buckets::LENGTHY;
 use godwit_telemetry::{Counter, Histogram, Metrics};
 
-use super::milestones::{Milestone, Scene, attempt_outcome, bytes_of, job_outcome};
+use super::milestones::{Milestone, Scene, attempt_outcome, job_outcome};
 
 /// Shown at 0 before anything of theirs is counted. More would crowd out those that have jobs.
 const EXPECTED_TENANTS: usize = 200;
@@ -152,7 +152,7 @@ impl Counts {
             }
             Milestone::Checkpointed(checkpoint) => {
                 self.checkpoint.time(since(checkpoint.taken_at), &[]);
-                self.checkpoint_bytes.add(bytes_of(checkpoint) as f64, &[]);
+                self.checkpoint_bytes.add(checkpoint.size().0 as f64, &[]);
             }
             Milestone::Ended(run, outcome) => {
                 let (outcome, it) =

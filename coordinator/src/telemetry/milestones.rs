@@ -94,7 +94,3 @@ pub(super) fn attempt_outcome(outcome: &AttemptOutcome) -> &'static str {
         AttemptOutcome::Cancelled => "cancelled",
     }
 }
-
-pub(super) fn bytes_of(checkpoint: &Checkpoint) -> u64 {
-    checkpoint.parts.iter().fold(0, |sum, part| sum.saturating_add(part.bytes.0))
-}

@@ -11,7 +11,7 @@ use godwit_events::{AttemptOutcome, JobId, JobOutcome, Timestamp};
 use godwit_scheduler::{AttemptCourse, State};
 use godwit_telemetry::{Span, Tracer};
 
-use super::milestones::{Milestone, Scene, attempt_outcome, bytes_of, job_outcome};
+use super::milestones::{Milestone, Scene, attempt_outcome, job_outcome};
 
 /// A span names this many of a gang's nodes.
 const NODES_NAMED: usize = 16;
@@ -60,7 +60,7 @@ pub(super) fn milestone(scene: &Scene, tracer: &Tracer, committed_at: Timestamp)
             within(of_attempt(&whole, attempt).child(&format!("checkpoint {id}")), attempt)
                 .text("godwit.checkpoint.id", id)
                 .text("godwit.checkpoint.entry", &checkpoint.entry)
-                .number("godwit.checkpoint.bytes", bytes_of(checkpoint))
+                .number("godwit.checkpoint.bytes", checkpoint.size().0)
                 .end("checkpoint", checkpoint.taken_at, committed_at);
         }
         Milestone::Ended(run, outcome) => {

@@ -1,7 +1,7 @@
 //! A submission repeats an earlier one's key.
 
 use godwit_events::api::{ApiError, ErrorCode, JobState};
-use godwit_events::{Digest, Event, JobId, Key, TenantName, codec};
+use godwit_events::{Digest, Event, JobId, Key, TenantName};
 
 use crate::state::fingerprint;
 use crate::{Draft, Submission};
@@ -10,7 +10,7 @@ impl Submission {
     /// It takes `resume_from` as written, since the newest checkpoint of a job keeps changing.
     fn fingerprint(&self) -> Digest {
         match &self.resume_from {
-            Some(from) => Digest(blake3::hash(&codec::to_json(&(&self.spec, from))).into()),
+            Some(from) => fingerprint(&(&self.spec, from)),
             None => fingerprint(&self.spec),
         }
     }

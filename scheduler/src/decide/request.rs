@@ -8,9 +8,9 @@ use godwit_events::feed::FeedEvent;
 use godwit_events::inbox::{Acceptance, Receipt, RequestRef};
 use godwit_events::limits::MAX_PAGE_ITEMS;
 use godwit_events::units::Span;
-use godwit_events::{Actor, Digest, Event, Record, TenantName, TraceParent, codec};
-use serde::Serialize;
+use godwit_events::{Actor, Digest, Event, Record, TenantName, TraceParent};
 
+use crate::state::fingerprint;
 use crate::{Answer, Draft, Input};
 
 /// Far longer than the inbox keeps a message.
@@ -36,12 +36,12 @@ impl Draft<'_> {
         let Requested { by, tenant, about, content, traceparent, mut input } = request;
         let content = Digest(blake3::hash(&content).into());
         // Each sender has ids of its own, so none can use up another's.
-        let mut claim = digest_of(&(&by, &tenant, &about.source, &about.id));
+        let mut claim = fingerprint(&(&by, &tenant, &about.source, &about.id));
         if let Some(first) = self.state.receipts.get(&claim)
             && first.receipt.content != content
         {
             input = Err(conflict(first.seq));
-            claim = digest_of(&(claim, content));
+            claim = fingerprint(&(claim, content));
         }
         if let Some(answer) = self.answer_under(claim) {
             return Ok(answer);
@@ -64,10 +64,6 @@ impl Draft<'_> {
         let record = Record { seq: filed.seq, at: filed.at, by: Some(&filed.receipt.by), event };
         Some(FeedEvent::new(self.state.timeline(), record, None))
     }
-}
-
-fn digest_of(value: &impl Serialize) -> Digest {
-    Digest(blake3::hash(&codec::to_json(value)).into())
 }
 
 fn conflict(first: u64) -> ApiError {

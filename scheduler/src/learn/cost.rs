@@ -47,7 +47,7 @@ impl State {
         if is_there {
             return Span::ZERO;
         }
-        let bytes = kept.parts.iter().map(|part| part.bytes.0).fold(0, u64::saturating_add);
+        let bytes = kept.size().0;
         job.last_copy_took().unwrap_or(Span(bytes / ASSUMED_BYTES_PER_MS)).max(Span(1))
     }
 

@@ -32,6 +32,9 @@ impl Draft<'_> {
         let Some(attempt) = job.running() else {
             return Err(refuse(match job.tasks() {
                 Some(_) => format!("is an array; name one task, such as {id}_0"),
+                None if job.finished.is_some() => {
+                    "has finished, and only a running job can be moved".into()
+                }
                 None => format!("is {}, and only a running job can be moved", job.state().as_str()),
             }));
         };

@@ -5,7 +5,6 @@ use std::cmp::Ordering;
 use std::sync::Arc;
 
 use godwit_events::api::JobState;
-use godwit_events::spec::JobSpec;
 use godwit_events::units::Span;
 use godwit_events::{Digest, JobId, Key, TenantName, Timestamp, codec};
 use imbl::{OrdMap, OrdSet};
@@ -60,8 +59,8 @@ impl PartialOrd for Entry {
     }
 }
 
-pub(crate) fn fingerprint(spec: &JobSpec) -> Digest {
-    Digest(blake3::hash(&codec::to_json(spec)).into())
+pub(crate) fn fingerprint(value: &impl Serialize) -> Digest {
+    Digest(blake3::hash(&codec::to_json(value)).into())
 }
 
 impl Keys {

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::thread;
 
 use godwit_events::codec::{self, DecodeError, Json};
 use godwit_events::planted::Bug;
@@ -21,8 +22,10 @@ use super::receipts::Filed;
 use super::specs::Shared;
 use super::stores::Reach;
 use super::tokens::Tokens;
-use super::{Job, Node, State};
+use super::{Job, Keys, Node, State};
 use crate::packing::Mix;
+
+const WORTH_A_THREAD: usize = 2_048;
 
 /// Positional, like every type inside it. A change to any of them needs a new variant here.
 #[derive(Serialize, Deserialize)]
@@ -41,7 +44,7 @@ struct Records<'a> {
     /// The parts that jobs share.
     specs: Vec<(TenantName, Json<JobSpec>)>,
     jobs: Vec<StoredJob>,
-    keys: Vec<(TenantName, Vec<(Cow<'a, Key>, Claim)>)>,
+    keys: Vec<(TenantName, Claims<'a>)>,
     receipts: Vec<(Digest, Filed)>,
     policy: Json<PolicySettings>,
     tenants: Json<Tenants>,
@@ -56,6 +59,7 @@ struct Records<'a> {
 /// With the position of its spec's shared part. An array comes just before its tasks, which take
 /// their own part from it too.
 type StoredJob = (usize, Arc<Job>);
+type Claims<'a> = Vec<(Cow<'a, Key>, Claim)>;
 
 impl State {
     pub fn to_snapshot(&self) -> Vec<u8> {
@@ -121,12 +125,16 @@ impl State {
             state.index.node(Change::Add, &name, &node);
             state.nodes.insert(name, Arc::new(node.into_owned()));
         }
-        state.restore_jobs(specs, jobs).map_err(damaged)?;
-        for (tenant, own) in keys {
-            for (key, claim) in own {
-                state.keys.insert((tenant.clone(), key.into_owned()), claim);
+        // Building the indexes is most of a restart, and the keys' need nothing of the jobs'.
+        let (restored, keys) = thread::scope(|scope| match jobs.len() < WORTH_A_THREAD {
+            true => (state.restore_jobs(specs, jobs), restore_keys(keys)),
+            false => {
+                let keys = scope.spawn(|| restore_keys(keys));
+                (state.restore_jobs(specs, jobs), keys.join().expect("inserting cannot panic"))
             }
-        }
+        });
+        restored.map_err(damaged)?;
+        state.keys = keys;
         records.receipts.into_iter().for_each(|(claim, it)| state.receipts.insert(claim, it));
         state.check_ownership().map_err(damaged)?;
         Ok(state)
@@ -159,4 +167,13 @@ impl State {
         specs.into_iter().for_each(|(shared, users)| self.index.specs.restore(shared, users));
         Ok(())
     }
+}
+
+fn restore_keys(by_tenant: Vec<(TenantName, Claims)>) -> Keys {
+    let mut keys = Keys::default();
+    for (tenant, own) in by_tenant {
+        own.into_iter()
+            .for_each(|(key, claim)| keys.insert((tenant.clone(), key.into_owned()), claim));
+    }
+    keys
 }

@@ -55,7 +55,7 @@ impl State {
     }
 
     /// The stores that may hold the data of a job with these `placement.regions`, lost or not.
-    pub fn allowed_stores(&self, tenant: &TenantName, regions: &[String]) -> Vec<String> {
+    pub(crate) fn allowed_stores(&self, tenant: &TenantName, regions: &[String]) -> Vec<String> {
         self.stores.keys().filter(|store| self.allows(tenant, regions, store)).cloned().collect()
     }
 

@@ -4,7 +4,6 @@ use godwit_events::api::{
     AttemptState, AttemptView, CheckpointView, FailureView, JobView, MemberState, MemberView,
     SizeView,
 };
-use godwit_events::units::ByteSize;
 use godwit_events::{
     AttemptOutcome, Checkpoint, Interruption, Isolation, JobId, JobOutcome, Portion, Rank,
     StopReason, Timestamp,
@@ -204,12 +203,11 @@ fn failure(attempt: &Attempt, rank: Rank) -> FailureView {
 }
 
 fn describe_checkpoint(state: &State, checkpoint: &Checkpoint) -> CheckpointView {
-    let sizes = checkpoint.parts.iter().map(|part| part.bytes.0);
     CheckpointView {
         id: checkpoint.id,
         entry: checkpoint.entry.clone(),
         step: checkpoint.step,
-        size: ByteSize(sizes.fold(0, u64::saturating_add)),
+        size: checkpoint.size(),
         taken_at: checkpoint.taken_at,
         stores: checkpoint.stores.clone(),
         lost_stores: checkpoint

@@ -21,7 +21,7 @@ const REFUSAL_UNSEEN: Duration = Duration::from_millis(400);
 
 pub(super) fn run(
     machine: &'static Machine,
-    shutdown: impl Future<Output = ()>,
+    shutdown: impl Future<Output = ()> + Send + 'static,
 ) -> anyhow::Result<()> {
     let servers = machine.site.network.servers(machine.address, Pid::own());
     let mut builder = Builder::new_current_thread();

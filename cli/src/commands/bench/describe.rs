@@ -9,9 +9,11 @@ fn mebibytes(bytes: u64) -> String {
 }
 
 pub(super) fn submissions(
-    Submissions { jobs, seconds, per_second, latency_ms }: &Submissions,
+    Submissions { jobs, duration_s, per_second, latency_ms }: &Submissions,
 ) -> String {
-    format!("{jobs} jobs in {seconds:.1} s, {per_second:.0} a second; answered in ms: {latency_ms}")
+    format!(
+        "{jobs} jobs in {duration_s:.1} s, {per_second:.0} a second; answered in ms: {latency_ms}"
+    )
 }
 
 pub(super) fn scale(found: &scale::Findings) -> String {
@@ -26,7 +28,7 @@ pub(super) fn scale(found: &scale::Findings) -> String {
         found.reclaimed_jobs, found.told_to_save_ms
     );
     let facts = facts([
-        ("Join", cell(format!("{} stand-in nodes in {:.1} s", size.nodes, found.join_seconds))),
+        ("Join", cell(format!("{} stand-in nodes in {:.1} s", size.nodes, found.join_s))),
         ("Fill", cell(submissions(&found.fill))),
         ("Queued job", maybe(found.bytes_per_queued_job.map(|bytes| format!("{bytes} bytes")))),
         ("Hold", cell(submissions(&hold.submissions))),
@@ -39,8 +41,9 @@ pub(super) fn scale(found: &scale::Findings) -> String {
         ("Memory", maybe(memory)),
         ("Disk", maybe(hold.footprint.map(|it| mebibytes(it.disk_bytes)))),
         ("Reclaim", cell(format!("{} nodes; {told}", size.reclaim))),
-        ("Failover", seconds(found.failover_seconds)),
-        ("Restart", seconds(found.restart_seconds)),
+        ("Failover", seconds(found.failover_s)),
+        ("Restart of all", seconds(found.restart_s)),
+        ("Restart of one", seconds(found.restart_one_s)),
         ("Nodes lost", cell(found.nodes_lost)),
         ("Elections", cell(found.elections)),
     ]);

@@ -130,6 +130,7 @@ pub(super) struct PlacementArgs {
 }
 
 pub(super) async fn execute(command: Command) -> Result<ExitCode> {
+    crate::allocator::expect_a_large_state();
     match command {
         Command::Scale(args) => return measure_scale(args).await,
         Command::Turnover(TurnoverArgs { shape: Shape { nodes, jobs }, place, format }) => {

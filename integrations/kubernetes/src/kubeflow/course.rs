@@ -15,7 +15,7 @@ use super::record::{Record, Stage};
 use super::seating::Seating;
 use crate::bridge::Bridge;
 use crate::cluster::{Object, Pod, Trouble, View};
-use crate::nodes::{Duties, Reports, exit_of, is_going};
+use crate::nodes::{Duties, Reports, is_going};
 
 /// An operator that sees a pod go before it has seen the suspension counts that as a failure. So it
 /// gets this long to delete the pods, and then the bridge does. Only old MPIJobs know no `suspend`.
@@ -61,7 +61,7 @@ impl<'a> Course<'a> {
         if self.has_succeeded() {
             self.clear_up().await?;
             return Ok(
-                order.report(true, Some(Exit { finished: true, ..exit_of(ExitStatus::Code(0)) }))
+                order.report(true, Some(Exit { finished: true, ..Exit::from(ExitStatus::Code(0)) }))
             );
         }
         if order.stop.is_none() && self.has_echo(order) {
@@ -120,7 +120,7 @@ impl<'a> Course<'a> {
                 _ if !is_clear || !self.object.has_verdict() => Ok(Reports::new()),
                 Kind::Train => {
                     let why = "its TrainJob has ended, and such an object cannot run again; make a new one";
-                    Ok(order.report(false, Some(exit_of(ExitStatus::CannotStart(why.into())))))
+                    Ok(order.report(false, Some(Exit::from(ExitStatus::CannotStart(why.into())))))
                 }
                 _ => self.bridge.server.clear_verdict(self.object).await.map(|()| Reports::new()),
             };
@@ -281,7 +281,7 @@ impl<'a> Course<'a> {
         let deadline = order.stop.map(|(_, deadline)| deadline);
         let is_clear = self.halt(Stage::Stopping(fault.clone()), deadline).await?;
         let exit = fault
-            .map_or(stopped(ExitStatus::Signal(TERM)), |why| exit_of(ExitStatus::NodeFault(why)));
+            .map_or(stopped(ExitStatus::Signal(TERM)), |why| Exit::from(ExitStatus::NodeFault(why)));
         Ok(order.report(false, is_clear.then_some(exit)))
     }
 
@@ -305,5 +305,5 @@ fn is_left_over(pod: &Pod) -> bool {
 }
 
 fn stopped(status: ExitStatus) -> Exit {
-    Exit { stopped: true, ..exit_of(status) }
+    Exit { stopped: true, ..Exit::from(status) }
 }

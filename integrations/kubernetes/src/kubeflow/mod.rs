@@ -31,7 +31,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use godwit_events::ExitStatus;
+use godwit_events::Exit, ExitStatus;
 use godwit_kubeflow::{Gang, read};
 use tokio::time::Instant;
 
@@ -45,7 +45,7 @@ use self::output::Listener;
 use self::record::{Record, Stage};
 use crate::bridge::Bridge;
 use crate::cluster::{Complaint, Object, Phase, Pod, Trouble, View};
-use crate::nodes::{Duties, Reports, exit_of};
+use crate::nodes::{Duties, Reports};
 
 /// The most of a pass that goes to jobs that have no place, so that they delay no other.
 const TIME_FOR_THE_QUEUE: Duration = Duration::from_millis(500);
@@ -99,7 +99,7 @@ impl Kubeflow {
                 Ok(more) => reports.extend(more),
                 Err(Trouble::Refused(why)) => {
                     reports
-                        .extend(order.report(false, Some(exit_of(ExitStatus::CannotStart(why)))));
+                        .extend(order.report(false, Some(Exit::from(ExitStatus::CannotStart(why)))));
                 }
                 Err(Trouble::Passing(why)) => {
                     self.complaint.make(format!("job {job} is held up: {why}"))
@@ -209,7 +209,7 @@ impl Kubeflow {
         let member = order.first();
         match &order.workload.manifest {
             _ if order.stop.is_some() => {
-                return Ok(order.report(false, Some(exit_of(ExitStatus::NotRun))));
+                return Ok(order.report(false, Some(Exit::from(ExitStatus::NotRun))));
             }
             Some(manifest) if !member.started => {
                 admission::create(&self.bridge, view, order, manifest).await?

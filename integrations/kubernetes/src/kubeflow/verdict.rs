@@ -60,7 +60,7 @@ impl<'a> Course<'a> {
         let end = self.pods.iter().flat_map(|pod| &pod.ended).find(|end| end.code != 0);
         let (code, tail) = end.map_or((1, String::new()), |end| (end.code, end.last_words.clone()));
         let error = Some(FirstError { message: message.into(), worker: None, is_echo: false });
-        Ok(order.report(true, Some(Exit { tail, error, ..exit_of(ExitStatus::Code(code)) })))
+        Ok(order.report(true, Some(Exit { tail, error, ..Exit::from(ExitStatus::Code(code)) })))
     }
 
     fn disruption(&self) -> Option<String> {

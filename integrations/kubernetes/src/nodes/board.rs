@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use godwit_events::agent::{Assignment, AssignmentSet, MemberReport};
-use godwit_events::{ClusterId, Exit, ExitStatus, NodeName};
+use godwit_events::{ClusterId, Exit, NodeName};
 use tokio::sync::watch;
 use tokio::time::Instant;
 
@@ -73,19 +73,5 @@ impl Board {
 }
 
 pub(crate) fn report_of(member: &Assignment, exit: Option<Exit>) -> MemberReport {
-    MemberReport {
-        attempt: member.attempt,
-        started: false,
-        isolation: None,
-        load: None,
-        stall: None,
-        progress: None,
-        mark: None,
-        part: None,
-        exit,
-    }
-}
-
-pub(crate) fn exit_of(status: ExitStatus) -> Exit {
-    Exit { status, stopped: false, finished: false, tail: String::new(), error: None }
+    MemberReport { exit, ..MemberReport::new(member.attempt) }
 }

@@ -9,20 +9,18 @@ use anyhow::Context;
 use godwit_bus::{Bus, Incoming};
 use godwit_events::agent::{AssignmentSet, Command, Join, MemberReport, Report, Warning, Welcome};
 use godwit_events::api::{ApiError, ErrorCode, Reply};
-use godwit_events::limits::MAX_NODE_JOBS;
+use godwit_events::limits::MAX_COMMAND_BYTES;
 use godwit_events::units::Span;
-use godwit_events::{ExitStatus, NodeName, codec, subjects};
+use godwit_events::{Exit, ExitStatus, NodeName, codec, subjects};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, MissedTickBehavior, interval, timeout};
 
 use super::describe::{describe, is_reported, is_seated, name_of};
 use super::warning::Outlook;
-use super::{Duty, exit_of, report_of};
+use super::{Duty, report_of};
 use crate::bridge::Bridge;
 use crate::cluster::{Complaint, Host, Pod, Room, View};
 
-/// Each assignment holds a spec, a gang and a checkpoint.
-const MAX_COMMAND_BYTES: usize = MAX_NODE_JOBS << 20;
 const LOOK_EVERY: Duration = Duration::from_millis(100);
 const JOIN_PATIENCE: Duration = Duration::from_secs(2);
 /// Between joins of one node, each of which is an entry in the log if something has changed.
@@ -263,7 +261,7 @@ impl Link {
         let set = &self.duty.as_ref()?.set;
         let (members, warning) = if self.deleted.is_some() {
             let source = "its Node was deleted".to_owned();
-            let gone = exit_of(ExitStatus::NodeFault(source.clone()));
+            let gone = Exit::from(ExitStatus::NodeFault(source.clone()));
             let members =
                 set.assignments.iter().map(|member| report_of(member, Some(gone.clone())));
             (members.collect(), Warning::Reclaim { within: Span::ZERO, source })

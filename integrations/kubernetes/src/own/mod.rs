@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use godwit_events::agent::Assignment;
-use godwit_events::{ExitStatus, NodeName};
+use godwit_events::{Exit, ExitStatus, NodeName};
 use godwit_kubeflow::Needs;
 pub(crate) use pod::OWN_LABEL;
 use pod::{JOB_CONTAINER, Place, SIDECAR};
@@ -17,7 +17,7 @@ use tokio::time::Instant;
 
 use crate::bridge::Bridge;
 use crate::cluster::{Complaint, Pod, Trouble, View};
-use crate::nodes::{Duties, Duty, Reports, exit_of, report_of};
+use crate::nodes::{Duties, Duty, Reports, report_of};
 
 /// After a stop's deadline, for the sidecar's last upload.
 const LAST_WORD: Duration = Duration::from_secs(600);
@@ -76,7 +76,7 @@ impl OwnJobs {
                     }
                 };
                 if let Some(status) = verdict {
-                    reports.push((node.clone(), report_of(member, Some(exit_of(status.clone())))));
+                    reports.push((node.clone(), report_of(member, Some(Exit::from(status.clone())))));
                     verdicts.insert(name, status);
                 }
             }
