@@ -60,9 +60,8 @@ impl<'a> Course<'a> {
         let is_begun = self.record.attempt == order.first().attempt.number;
         if self.has_succeeded() {
             self.clear_up().await?;
-            return Ok(
-                order.report(true, Some(Exit { finished: true, ..Exit::from(ExitStatus::Code(0)) }))
-            );
+            return Ok(order
+                .report(true, Some(Exit { finished: true, ..Exit::from(ExitStatus::Code(0)) })));
         }
         if order.stop.is_none() && self.has_echo(order) {
             // While a worker is still ending, the operator would only say it again.
@@ -280,8 +279,9 @@ impl<'a> Course<'a> {
     async fn stop(&mut self, order: &Order<'a>, fault: Option<String>) -> Step {
         let deadline = order.stop.map(|(_, deadline)| deadline);
         let is_clear = self.halt(Stage::Stopping(fault.clone()), deadline).await?;
-        let exit = fault
-            .map_or(stopped(ExitStatus::Signal(TERM)), |why| Exit::from(ExitStatus::NodeFault(why)));
+        let exit = fault.map_or(stopped(ExitStatus::Signal(TERM)), |why| {
+            Exit::from(ExitStatus::NodeFault(why))
+        });
         Ok(order.report(false, is_clear.then_some(exit)))
     }
 

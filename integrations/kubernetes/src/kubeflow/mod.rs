@@ -31,7 +31,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use godwit_events::Exit, ExitStatus;
+use godwit_events::{Exit, ExitStatus};
 use godwit_kubeflow::{Gang, read};
 use tokio::time::Instant;
 
@@ -98,8 +98,9 @@ impl Kubeflow {
             match stepped {
                 Ok(more) => reports.extend(more),
                 Err(Trouble::Refused(why)) => {
-                    reports
-                        .extend(order.report(false, Some(Exit::from(ExitStatus::CannotStart(why)))));
+                    reports.extend(
+                        order.report(false, Some(Exit::from(ExitStatus::CannotStart(why)))),
+                    );
                 }
                 Err(Trouble::Passing(why)) => {
                     self.complaint.make(format!("job {job} is held up: {why}"))

@@ -76,7 +76,8 @@ impl OwnJobs {
                     }
                 };
                 if let Some(status) = verdict {
-                    reports.push((node.clone(), report_of(member, Some(Exit::from(status.clone())))));
+                    reports
+                        .push((node.clone(), report_of(member, Some(Exit::from(status.clone())))));
                     verdicts.insert(name, status);
                 }
             }
