@@ -87,7 +87,7 @@ impl Config {
         );
         ensure!(
             self.members.contains(&self.name),
-            "members: {} does not include this coordinator, {}",
+            "members: {} does not include this coordinator, {}; put it in place of another name",
             listed(&self.members),
             self.name
         );

@@ -30,6 +30,7 @@ mod notices;
 mod pytorch;
 mod reclaims;
 mod regions;
+mod releases;
 mod settings;
 mod shards;
 mod sharing;

@@ -14,7 +14,7 @@ impl Cluster {
         self.run(&["cluster", "restore", backup, "--config", settings.to_str().unwrap()])
     }
 
-    fn go_back_to(&mut self, backup: &str) {
+    pub(crate) fn go_back_to(&mut self, backup: &str) {
         COORDINATORS.into_iter().for_each(|name| self.terminate(name));
         self.restore(backup).assert_error(0, &[]);
         // The others have their old logs, and a quorum between them.
