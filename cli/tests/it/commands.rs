@@ -115,7 +115,7 @@ fn ls_pages_through_a_long_queue_and_filters_it() {
     assert!(ids(&cluster, &["ls", "-l", "team=a"]).is_empty());
     assert_eq!(cluster.json::<Replayed>(&["replay"]).jobs.len(), tasks + 1);
 
-    let table = cluster.ok(&["ls", &array]);
+    let table = cluster.ok(&["ls", &array, "--limit", &tasks.to_string()]);
     let column = table.find("NAME").unwrap();
     assert_eq!(table.lines().filter(|row| row[column..].starts_with("sweep")).count(), tasks);
     cluster.run(&["logs", &array]).assert_error(2, &[&format!("godwit logs {array}_1")]);

@@ -10,7 +10,6 @@ use super::order::Order;
 use super::record::Stage;
 use super::seating::Seating;
 use crate::cluster::{Phase, Pod};
-use crate::nodes::exit_of;
 
 impl<'a> Course<'a> {
     /// A pod that is told to go may exit 0, and to an elastic PyTorchJob any such exit is success. So
