@@ -65,14 +65,7 @@ impl Restore {
         };
         let cluster = formed.cluster().with_context(empty)?;
         // What the archive has is certain, so it comes first, and orphans what differs from it.
-        let mut archive = store.cluster(cluster).history().read_from(state.head().seq + 1);
-        loop {
-            match archive.next().await {
-                Ok(Some(batches)) if batches.iter().all(|batch| state.apply(batch)) => {}
-                Ok(_) | Err(StoreError::Damaged(_)) => break,
-                Err(error) => return Err(error.into()),
-            }
-        }
+        catch_up(&mut state, &store.cluster(cluster).history()).await?;
         let unarchived = log.iter().filter(|batch| state.apply(batch));
         let unarchived = unarchived.map(|batch| Batch::clone(batch)).collect();
         let taken_at = state.time();
@@ -125,13 +118,27 @@ async fn check_all_stopped(config: &Config) -> anyhow::Result<()> {
     Ok(())
 }
 
+/// Applies what the archive has after `state`, as far as it is whole and follows on.
+async fn catch_up(state: &mut State, archive: &Archive) -> Result<(), StoreError> {
+    let mut segments = archive.read_from(state.head().seq + 1);
+    loop {
+        match segments.next().await {
+            Ok(Some(batches)) if batches.iter().all(|batch| state.apply(batch)) => {}
+            Ok(_) | Err(StoreError::Damaged(_)) => return Ok(()),
+            Err(error) => return Err(error),
+        }
+    }
+}
+
 /// One beyond every epoch and job id that the store has seen.
 async fn next_epoch(archive: &Archive, state: &State, seq: Seq) -> anyhow::Result<Epoch> {
     let newest = archive.newest_epoch().await?;
     let keyframe = archive.keyframe(Moment::Seq(Seq::MAX)).await?;
     let latest = keyframe.and_then(|keyframe| State::from_snapshot(&keyframe.bytes).ok());
-    let seen = [state.last_job(), archive.last_job_with_output().await?].into_iter();
-    let seen = seen.chain(latest.map(|it| it.last_job())).chain(newest.map(|it| it.last_job));
+    let mut latest = latest.unwrap_or_default();
+    catch_up(&mut latest, archive).await?;
+    let seen = [state.last_job(), latest.last_job(), archive.last_job_with_output().await?];
+    let seen = seen.into_iter().chain(newest.map(|it| it.last_job));
     let highest = seen.fold(0, |highest, job| job.0.max(highest));
     Ok(Epoch {
         epoch: state.epoch().max(newest.map_or(0, |it| it.epoch)) + 1,
@@ -161,4 +168,35 @@ async fn stored_checkpoints(
     let jobs = state.runnable_jobs().filter(|(_, job)| savers.contains(job));
     let reads: Vec<_> = jobs.map(read).collect();
     Ok(stream::iter(reads).buffered(READS_AT_ONCE).try_collect().await?)
+}
+
+#[cfg(test)]
+mod tests {
+    use godwit_events::spec::JobSpec;
+    use godwit_events::{ClusterId, Event, Timestamp};
+    use godwit_scheduler::{Input, Settings, Submission};
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_new_epoch_begins_beyond_a_job_that_only_the_archived_events_name() {
+        let folder = tempfile::tempdir().unwrap();
+        let (cluster, settings) = (ClusterId::default(), Settings::default());
+        let archive =
+            Store::open(folder.path().to_str().unwrap()).unwrap().cluster(cluster).history();
+        let mut draft = Draft::new(State::default(), &settings, Timestamp(1));
+        let submission = Submission::new(Default::default(), JobSpec::parse(b"run: x").unwrap());
+        for input in [Input::FormCluster(cluster), Input::SubmitWith(submission.into())] {
+            draft.decide(input).unwrap();
+        }
+        let mut batch = draft.finish(1).batch.unwrap();
+        let far = JobId(5 * UNSEEN_JOBS);
+        for event in &mut batch.events {
+            if let Event::JobSubmitted { job, .. } = event {
+                *job = far;
+            }
+        }
+        archive.archive(&[batch]).await.unwrap();
+        assert!(next_epoch(&archive, &State::default(), 0).await.unwrap().last_job > far);
+    }
 }

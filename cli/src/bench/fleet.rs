@@ -165,7 +165,11 @@ impl Fleet {
                 }
             }
             if told.len() == doomed().count() {
-                return Ok(told.into_values().flatten().map(|told| told - began).collect());
+                // A gang is told when the last of its members on those nodes is.
+                let mut members = Vec::from_iter(told.into_values().flatten());
+                members.sort_unstable();
+                let jobs: HashMap<_, _> = members.into_iter().collect();
+                return Ok(jobs.into_values().map(|told| told - began).collect());
             }
         }
         bail!("{STOP_PATIENCE:?} after their nodes' notices, some jobs had not been told to save")

@@ -100,10 +100,12 @@ impl Run<'_> {
         };
         show::remark(format_args!("reclaiming {} nodes", size.reclaim));
         let told = self.fleet.reclaim(size.reclaim as usize).await?;
+        self.count_lost().await?;
         let elections = self.term().await? - first_term;
         let (mut failover_s, mut restart_s, mut restart_one_s) = (None, None, None);
         if let Some(own) = self.site.own {
             failover_s = Some(seconds(self.fail_over(own).await?));
+            self.count_lost().await?;
             restart_s = Some(seconds(self.restart(own).await?));
             restart_one_s = Some(seconds(self.restart_one(own).await?));
         }
@@ -146,6 +148,13 @@ impl Run<'_> {
         }
     }
 
+    /// By the leader's own count, which misses none that came back.
+    async fn count_lost(&self) -> Result<()> {
+        let counted = self.scrape_leader().await?.and_then(|it| it.value(LOST_NODES));
+        self.note_lost(counted.unwrap_or(0));
+        Ok(())
+    }
+
     fn note_lost(&self, nodes: u64) {
         self.nodes_lost.set(self.nodes_lost.get().max(nodes));
     }
@@ -176,7 +185,6 @@ impl Run<'_> {
             submissions = self.submitter.steadily(turnover, hold) => submissions?,
         };
         let (after, scrape) = (self.site.totals().await?.jobs, self.scrape_leader().await?);
-        self.note_lost(scrape.as_ref().and_then(|it| it.value(LOST_NODES)).unwrap_or(0));
         let entered = u64::from(before.unfinished()) + submissions.jobs as u64;
         Ok(Hold {
             submissions,
@@ -198,7 +206,7 @@ impl Run<'_> {
         own.kill(leader.as_str());
         self.submitter.one().await?;
         let took = began.elapsed();
-        let length = own.node_timeout().mul_f32(1.25).min(self.size.hold);
+        let length = own.node_timeout().mul_f32(1.25);
         tokio::select! {
             Err(failure) = self.watch_nodes(self.size.reclaim) => Err(failure),
             held = self.submitter.steadily(self.size.turnover, length) => held.map(|_| took),

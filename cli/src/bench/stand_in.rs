@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use godwit_events::agent::{Assignment, AssignmentSet, Load, MemberReport, Report, Stamp, Warning};
 use godwit_events::units::{ByteSize, Span};
-use godwit_events::{Exit, ExitStatus, Incarnation, NodeName};
+use godwit_events::{Exit, ExitStatus, Incarnation, JobId, NodeName};
 
 /// From an order to stop until the job exits.
 const SAVE_TIME: Span = Span::from_secs(3);
@@ -62,9 +62,10 @@ impl StandIn {
     }
 
     /// When each job was told to stop, of those that were told since its notice.
-    pub(super) fn told_since_notice(&self) -> impl Iterator<Item = Instant> {
-        let told = self.members.iter().filter_map(|member| member.told_to_stop);
-        told.filter(|told| self.noticed_at.is_some_and(|noticed| *told >= noticed))
+    pub(super) fn told_since_notice(&self) -> impl Iterator<Item = (JobId, Instant)> {
+        let told =
+            self.members.iter().filter_map(|it| Some((it.report.attempt.job, it.told_to_stop?)));
+        told.filter(|(_, told)| self.noticed_at.is_some_and(|noticed| *told >= noticed))
     }
 
     pub(super) fn report(&mut self) -> Option<Report> {
@@ -72,7 +73,7 @@ impl StandIn {
             member.told_to_stop.is_some_and(|told| told.elapsed() >= SAVE_TIME.as_duration())
         };
         self.members.iter_mut().filter(has_saved).for_each(Member::exit);
-        let warning = self.noticed_at.map(|noticed| Warning::Reclaim {
+        let warning = self.noticed_at.map_or(Warning::Withdrawn, |noticed| Warning::Reclaim {
             within: NOTICE - noticed.elapsed().into(),
             source: "godwit bench".into(),
         });
@@ -81,7 +82,7 @@ impl StandIn {
             applied: self.applied?,
             members: self.members.iter().map(|member| member.report.clone()).collect(),
             faults: Vec::new(),
-            warning,
+            warning: Some(warning),
         })
     }
 }

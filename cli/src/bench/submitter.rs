@@ -27,7 +27,7 @@ pub(crate) struct Submissions {
 }
 
 impl Submissions {
-    pub(super) fn since(began: Instant, latencies: Vec<Duration>) -> Self {
+    fn since(began: Instant, latencies: Vec<Duration>) -> Self {
         let (jobs, took) = (latencies.len(), began.elapsed());
         let per_second = rounded(jobs as f64 / took.as_secs_f64());
         Self {

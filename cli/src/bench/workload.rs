@@ -6,7 +6,7 @@ use godwit_events::{Gpu, Incarnation, Locality, NodeInfo, NodeName, TenantName};
 use serde_json::{Value, json};
 use uuid::Uuid;
 
-pub(super) const GPUS_PER_NODE: u32 = 8;
+const GPUS_PER_NODE: u16 = 8;
 pub(super) const TENANTS: usize = 4;
 const NODES_PER_RACK: u32 = 16;
 
@@ -26,7 +26,7 @@ pub(super) fn node(number: u32) -> (NodeName, Join) {
         spot: true,
         cpus: Cpus(128_000),
         memory: ByteSize(1 << 40),
-        gpus: (0..GPUS_PER_NODE as u16).map(gpu).collect(),
+        gpus: (0..GPUS_PER_NODE).map(gpu).collect(),
         simulated: true,
         version: env!("CARGO_PKG_VERSION").into(),
         ..NodeInfo::default()

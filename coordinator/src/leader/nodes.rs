@@ -119,7 +119,7 @@ impl Roll {
         }
         if current {
             self.leases.renew(&node, now);
-            self.office.progress.note(&node, &report, now);
+            self.office.progress.note(&node, &report.members, now);
             if !state.is_routine(&node, &report, self.office.clock.now()) {
                 // If the queue is full, the next heartbeat says it all again.
                 self.office.queue.push(Input::Report { node, report }, bytes, Asker::Nobody).await;

@@ -31,7 +31,7 @@ use godwit_events::api::{ApiError, ErrorCode, Operation, Verification};
 use godwit_events::limits::MAX_POLL;
 use godwit_events::units::Span;
 use godwit_events::{Actor, NodeName, TenantName};
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::Instant;
 
 use self::errands::Errands;
@@ -95,14 +95,33 @@ impl Asked {
         matches!(self.by, Actor::Admin(_))
     }
 
+    /// Take it before any lock that callers share, or this one's backlog would hold up the others.
+    async fn turn(&self) -> Turn<'_> {
+        Turn { asked: self, _permit: self.turns.acquire().await.ok() }
+    }
+
+    async fn compute<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> Result<T, ApiError> {
+        self.turn().await.compute(work).await
+    }
+}
+
+/// One of a caller's turns at the threads that compute.
+struct Turn<'a> {
+    asked: &'a Asked,
+    _permit: Option<SemaphorePermit<'a>>,
+}
+
+impl Turn<'_> {
     /// Keeps work that grows with the cluster off the threads that carry Raft's heartbeats.
     async fn compute<T: Send + 'static>(
         &self,
         work: impl FnOnce() -> T + Send + 'static,
     ) -> Result<T, ApiError> {
-        let _own_turn = self.turns.acquire().await;
-        let _turn = self.shared.computing.acquire().await;
-        background::beside(&self.state(), work).await.map_err(internal)
+        let _thread = self.asked.shared.computing.acquire().await;
+        background::beside(&self.asked.state(), work).await.map_err(internal)
     }
 }
 

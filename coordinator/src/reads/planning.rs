@@ -16,10 +16,11 @@ impl Read for GetPolicy {
 impl Read for Plan {
     async fn answer(self, asked: &Asked) -> Result<Forecast, ApiError> {
         let spec = JobSpec::from_value(self.spec)?;
-        let _turn = asked.shared.forecasting.acquire().await;
+        let turn = asked.turn().await;
+        let _alone = asked.shared.forecasting.acquire().await;
         let (state, tenant) = (asked.state(), asked.tenant.clone());
         let coordinator = asked.coordinator.clone();
         let forecast = move || state.forecast(&coordinator.config.scheduling, &tenant, spec, now());
-        asked.compute(forecast).await?
+        turn.compute(forecast).await?
     }
 }

@@ -75,6 +75,7 @@ impl Read for Replay {
 }
 
 async fn recall(asked: &Asked, moment: Moment, newest: Seq) -> Result<State, ApiError> {
+    let turn = asked.turn().await;
     let mut trail = asked.shared.replays.0.lock().await;
     if let Some(past) = trail.waypoints.iter().find(|past| moment == Moment::Seq(past.seq)) {
         return Ok(past.state.clone());
@@ -87,7 +88,7 @@ async fn recall(asked: &Asked, moment: Moment, newest: Seq) -> Result<State, Api
             drop(stale);
             keyframe.map_or(Ok(State::default()), |it| State::from_snapshot(&it.bytes))
         };
-        let state = asked.compute(load).await?.map_err(internal)?;
+        let state = turn.compute(load).await?.map_err(internal)?;
         trail.waypoints.push(Past { state, seq: start });
     }
 
@@ -97,7 +98,7 @@ async fn recall(asked: &Asked, moment: Moment, newest: Seq) -> Result<State, Api
     let mut history = asked.coordinator.history.read(&asked.store, past.seq, through);
     while let Some(batches) = history.next().await.map_err(internal)? {
         let last = batches.last().map(|batch| batch.id().seq);
-        past = asked.compute(move || past.advance(&batches, moment)).await??;
+        past = turn.compute(move || past.advance(&batches, moment)).await??;
         trail.mark(&past);
         if Some(past.seq) != last {
             break;

@@ -9,6 +9,7 @@ use godwit_events::{Checkpoint, CoordinatorName, JobId};
 use godwit_scheduler::State;
 
 use super::{Asked, Read, internal};
+use crate::background;
 use crate::leader::{Office, unavailable};
 use crate::raft::Fingerprint;
 
@@ -26,15 +27,13 @@ impl Read for Verify {
 async fn verify(office: Arc<Office>, quick: bool) -> Result<Verification, ApiError> {
     let compared = office.coordinator.member.compare().await;
     let (state, others) = compared.map_err(|error| unavailable(format!("{error:#}")))?;
-    let (totals, served) = (state.totals(), office.state());
-    let (own, mut broken, contested, leaks) = compute(&state, |state| {
-        let broken = Vec::from_iter(state.audit().err());
-        (Fingerprint::of(state), broken, state.contested_devices(), state.leaks())
-    })
-    .await?;
-    if served.head() == state.head() && compute(&served, Fingerprint::of).await? != own {
-        broken.push("the leader answers from a state that its log does not lead to".into());
-    }
+    let (totals, audited) = (state.totals(), state.clone());
+    let audit = move || {
+        let broken = Vec::from_iter(audited.audit().err());
+        (Fingerprint::of(&audited), broken, audited.contested_devices(), audited.leaks())
+    };
+    let (own, broken, contested, leaks) =
+        background::beside(&state, audit).await.map_err(internal)?;
     let jobs = totals.jobs.finished() + totals.jobs.unfinished();
     let checks = vec![
         check("state", format!("{jobs} jobs, {} nodes", totals.nodes), broken, vec![]),
@@ -49,14 +48,6 @@ async fn verify(office: Arc<Office>, quick: bool) -> Result<Verification, ApiErr
     let replicas =
         all.map(|(name, it)| ReplicaDigest { name, digest: it.ok().map(|it| it.digest) }).collect();
     Ok(Verification { cluster: office.cluster, seq: own.seq, verdict, checks, replicas })
-}
-
-async fn compute<T: Send + 'static>(
-    state: &State,
-    work: impl FnOnce(&State) -> T + Send + 'static,
-) -> Result<T, ApiError> {
-    let state = state.clone();
-    tokio::task::spawn_blocking(move || work(&state)).await.map_err(internal)
 }
 
 fn check(name: &str, covered: String, problems: Vec<String>, unchecked: Vec<String>) -> Check {

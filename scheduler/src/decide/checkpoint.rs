@@ -47,13 +47,8 @@ impl Draft<'_> {
     pub(super) fn take_part(&mut self, id: AttemptId, rank: Rank, report: PartReport) {
         let Some(attempt) = self.state.current(id).map(Arc::clone) else { return };
         let save = attempt.saves_started;
-        let Some(upload) = &attempt.upload else { return };
-        if rank as usize >= attempt.uploaders().len()
-            || report.save != save
-            || upload.parts.contains_key(&rank)
-        {
-            return;
-        }
+        let is_awaited = attempt.awaits_part(rank, report.save);
+        let Some(upload) = attempt.upload.as_ref().filter(|_| is_awaited) else { return };
         match report.result {
             PartResult::Failed(mut reason) => {
                 shorten(&mut reason);

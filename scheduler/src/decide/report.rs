@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use godwit_events::agent::{Load, MemberReport, Report};
+use godwit_events::agent::{Load, MemberReport, Report, Warning};
 use godwit_events::limits::MAX_TAIL_BYTES;
 use godwit_events::planted::Bug;
 use godwit_events::spec::RunOn;
@@ -49,11 +49,14 @@ impl State {
             let member = attempt.member(*rank);
             let has_news = (*started && !member.started)
                 || (load.is_some() && member.seat.portion.is_some())
+                || part.as_ref().is_some_and(|part| attempt.awaits_part(*rank, part.save))
                 || progress.is_some_and(|progress| attempt.has_progressed(progress, false, now));
-            let is_plain = mark.is_none() && part.is_none() && exit.is_none();
+            let is_plain = mark.is_none() && exit.is_none();
             (is_plain && !has_news && stall.or(member.stall).is_none()).then_some(())
         };
-        warning.is_none() && faults.is_empty() && members.iter().all(|it| is_as_known(it).is_some())
+        let is_calm =
+            warning.as_ref().is_none_or(|it| *it == Warning::Withdrawn && !node.has_own_notice());
+        is_calm && faults.is_empty() && members.iter().all(|it| is_as_known(it).is_some())
     }
 }
 

@@ -34,7 +34,7 @@ impl Draft<'_> {
                     }
                 }
             }
-            Warning::Withdrawn if node.notice.is_some() && node.notice_is_own => {
+            Warning::Withdrawn if node.has_own_notice() => {
                 self.emit(Event::NodeNoticeWithdrawn { node: name.clone() });
             }
             Warning::AtRisk { .. } | Warning::Withdrawn => {}

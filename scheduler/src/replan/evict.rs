@@ -1,10 +1,12 @@
 //! Making room for a job: by preempting those that it has a ground to, or by moving jobs out of its way.
 
 use std::cmp::Reverse;
+use std::iter::Peekable;
 use std::sync::Arc;
 
 use godwit_events::units::{GpuAmount, Span};
 
+use super::suspects::Suspects;
 use super::{Board, Round};
 use crate::learn::seconds;
 use crate::plan::lines::Line;
@@ -32,19 +34,18 @@ impl Round<'_> {
             |board: &Board, other: &Job| self.weights.ground(board, job, model, amount, other);
         // A priority shrinks others in order to grow, and stops them only in order to run at all.
         let must_survive = |ground| ground == Ground::Priority && !must_have;
-        let mut candidates = self.suspects(line, gpus, |other| {
+        let mut candidates = self.suspects(job.demand(), line, gpus, |other| {
             let ground = ground(&self.board, other)
                 .filter(|g| !must_survive(*g) || self.surplus(other) > 0)?;
             let loses_work = ground == Ground::Guarantee && !other.can_save();
             let lead = Reverse(self.weights.lead_over(&self.board, job, other));
             let is_at_floor = self.surplus(other) == 0;
-            Some((loses_work, other.spec.priority, lead, is_at_floor, self.price(other)))
+            let cost = (is_at_floor, self.price(other));
+            Some((loses_work, other.spec.priority, lead, cost, Reverse(other.id)))
         });
-        candidates.sort_by_key(|(order, other)| (*order, Reverse(other.id)));
-        let mut candidates: Vec<_> = candidates.into_iter().map(|(_, other)| other).collect();
 
         for _ in 0..TRIES {
-            let (mut board, mut victims) = self.clear_way(job, line, gpus, &candidates)?;
+            let (mut board, mut victims) = self.clear_way(job, line, gpus, &mut candidates)?;
             // Each victim leaves its tenant with less, which may end the ground for the next.
             victims.sort_by_key(|other| (other.tenant != job.tenant, other.can_save()));
             let (mut before, mut shrunk, mut moved) = (self.board.clone(), Vec::new(), Vec::new());
@@ -68,7 +69,7 @@ impl Round<'_> {
                 None => return Some(board),
                 // A smaller size of its own is better than a search for others to shrink.
                 Some(stranded) if stranded.tenant == job.tenant => return None,
-                Some(stranded) => candidates.retain(|other| other.id != stranded.id),
+                Some(stranded) => candidates.peek_mut()?.retain(|other| other.id != stranded.id),
             }
         }
         None
@@ -93,18 +94,17 @@ impl Round<'_> {
         let length = self.before.contender(job, &line?.0, self.now).curve.remaining(gpus);
         let gain = length.min(seconds(WAIT_AVOIDED)) * need.as_f64();
         let may_move = |other: &Job| other.can_save() && other.spec.priority <= job.spec.priority;
-        let mut movers = self.suspects(line, gpus, |it| may_move(it).then(|| self.price(it)));
-        movers.sort_by_key(|(price, _)| *price);
-        let mut movers: Vec<_> = movers.into_iter().map(|(_, other)| other).collect();
+        let price = |other: &Job| may_move(other).then(|| self.price(other));
+        let mut movers = self.suspects(job.demand(), line, gpus, price);
 
         for _ in 0..TRIES {
-            let (mut board, moved) = self.clear_way(job, line, gpus, &movers)?;
+            let (mut board, moved) = self.clear_way(job, line, gpus, &mut movers)?;
             if moved.iter().map(|other| seconds(self.price(other))).sum::<f64>() >= gain {
                 return None;
             }
             match self.place_again(&mut board, moved, size_of) {
                 None => return Some(board),
-                Some(stranded) => movers.retain(|other| other.id != stranded.id),
+                Some(stranded) => movers.peek_mut()?.retain(|other| other.id != stranded.id),
             }
         }
         None
@@ -125,8 +125,24 @@ impl Round<'_> {
         })
     }
 
-    /// Removes candidates in order until the job fits, then spares, last first, all that it can.
+    /// With the first of the lists that is enough, which stays at their head.
     fn clear_way<'j>(
+        &self,
+        job: &Job,
+        line: Option<&Line>,
+        gpus: u32,
+        lists: &mut Peekable<impl Iterator<Item = Suspects<'j>>>,
+    ) -> Option<(Board, Suspects<'j>)> {
+        loop {
+            match self.clear_way_among(job, line, gpus, lists.peek()?) {
+                None => lists.next(),
+                cleared => return cleared,
+            };
+        }
+    }
+
+    /// Removes candidates in order until the job fits, then spares, last first, all that it can.
+    fn clear_way_among<'j>(
         &self,
         job: &Job,
         line: Option<&Line>,

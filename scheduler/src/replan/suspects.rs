@@ -1,38 +1,72 @@
 //! Which running jobs are worth weighing as the ones to stop or move for another.
 //!
 //! Among few, all are. Among many, jobs are sorted once into groups whose members would be judged
-//! alike, and a search looks at the cheapest of the likeliest groups and at their neighbours.
+//! alike, and a search looks at the cheapest of the likeliest groups and at their neighbours. If
+//! those make no room, it looks at more.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::iter::{Peekable, from_fn};
 use std::sync::Arc;
 
 use godwit_events::JobId;
 
 use super::Round;
+use crate::demand::Demand;
 use crate::plan::lines::Line;
 use crate::state::Job;
 
 /// Up to this many movable jobs, a search weighs them all.
 const MANY: usize = 2_048;
-/// A search looks at this many nodes more than the job could need.
+/// A search first looks at this many nodes more than the job could need.
 const SPARE_NODES: usize = 4;
+/// Each further look takes in this many times more.
+const WIDENING: usize = 8;
+
+pub(super) type Suspects<'r> = Vec<&'r Arc<Job>>;
 
 impl Round<'_> {
     pub(super) fn has_many_jobs(&self) -> bool {
         self.movable.len() > MANY
     }
 
-    /// `rank` is `None` for a job that must be left alone, and otherwise less for a likelier one.
+    /// Ever longer lists, each with the likeliest first. `rank` is `None` for a job that must be left
+    /// alone, and otherwise less for a likelier one.
     pub(super) fn suspects<K: Ord>(
         &self,
+        demand: &Demand,
         line: Option<&Line>,
         gpus: u32,
         rank: impl Fn(&Job) -> Option<K>,
-    ) -> Vec<(K, &Arc<Job>)> {
+    ) -> Peekable<impl Iterator<Item = Suspects<'_>>> {
+        let mut spare_nodes = Some(SPARE_NODES);
+        let next = move || {
+            let spare = spare_nodes.take()?;
+            let (mut jobs, has_more) = match self.has_many_jobs() {
+                true => self.shortlist(demand, line, gpus, spare, &rank),
+                false => {
+                    (self.undisturbed().filter_map(|it| Some((rank(it)?, it))).collect(), false)
+                }
+            };
+            spare_nodes = has_more.then_some(spare * WIDENING);
+            jobs.sort_by(|a, b| a.0.cmp(&b.0));
+            Some(jobs.into_iter().map(|(_, job)| job).collect())
+        };
+        from_fn(next).peekable()
+    }
+
+    /// By id, and with whether it stopped short of the last node.
+    fn shortlist<K: Ord>(
+        &self,
+        demand: &Demand,
+        line: Option<&Line>,
+        gpus: u32,
+        mut spare_nodes: usize,
+        rank: impl Fn(&Job) -> Option<K>,
+    ) -> (Vec<(K, &Arc<Job>)>, bool) {
         let ranked = |job| Some((rank(Arc::as_ref(job))?, job));
-        if !self.has_many_jobs() {
-            return self.undisturbed().filter_map(ranked).collect();
-        }
+        let classes = self.before.index.classes.iter().filter(|(class, _)| demand.accepts(class));
+        let usable: Vec<_> = classes.flat_map(|(_, nodes)| nodes.by_size.values()).collect();
+        let on_one_node = demand.per_node.or(demand.per_pod).unwrap_or(gpus).min(gpus);
         let groups = self.groups.get_or_init(|| self.group()).iter().filter_map(|group| {
             let mut jobs = group.iter().filter(|job| self.is_undisturbed(job.id)).peekable();
             let first = jobs.peek().filter(|job| self.is_in_line(job, line))?;
@@ -42,7 +76,7 @@ impl Round<'_> {
         groups.sort_by(|a, b| a.0.cmp(&b.0));
 
         let (mut seen, mut suspects) = (BTreeSet::new(), BTreeMap::new());
-        let (mut cleared, mut spare_nodes) = (0, SPARE_NODES);
+        let mut cleared = 0;
         for job in groups.into_iter().flat_map(|(_, jobs)| jobs) {
             let Some(attempt) = job.running() else { continue };
             let name = &attempt.member(0).seat.node;
@@ -57,7 +91,8 @@ impl Round<'_> {
             let theirs =
                 seats.filter(|it| it.seat.node == *name).flat_map(|it| it.seat.gpus.clone());
             let freed = node.idle(cards).with(theirs.collect()).len();
-            let would_do = freed >= gpus.min(cards.len());
+            let would_do = freed >= on_one_node.min(cards.len())
+                && usable.iter().any(|nodes| nodes.contains(name));
             // The first few count anyway, since a job may need room under a limit and not on a node.
             if would_do || suspects.len() < gpus as usize {
                 suspects.extend(here.into_iter().map(|(rank, job)| (job.id, (rank, job))));
@@ -70,7 +105,7 @@ impl Round<'_> {
                 break;
             }
         }
-        suspects.into_values().collect()
+        (suspects.into_values().collect(), spare_nodes == 0)
     }
 
     fn undisturbed_job(&self, id: JobId) -> Option<&Arc<Job>> {

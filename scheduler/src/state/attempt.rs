@@ -130,6 +130,12 @@ impl Attempt {
         if self.is_live { &self.members[..1] } else { &self.members }
     }
 
+    pub(crate) fn awaits_part(&self, rank: Rank, save: u32) -> bool {
+        (rank as usize) < self.uploaders().len()
+            && save == self.saves_started
+            && self.upload.as_ref().is_some_and(|upload| !upload.parts.contains_key(&rank))
+    }
+
     /// Of its crew.
     pub(crate) fn gpus(&self) -> u32 {
         self.crew().map(|member| member.seat.gpus.len() as u32).sum()

@@ -103,6 +103,11 @@ impl Node {
         self.state() == NodeState::Ready
     }
 
+    /// Its agent gave the notice, and so may withdraw it.
+    pub(crate) fn has_own_notice(&self) -> bool {
+        self.notice.is_some() && self.notice_is_own
+    }
+
     pub(crate) fn is_up(&self) -> bool {
         self.lost.is_none() && !self.reclaimed
     }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use godwit_events::agent::{Join, MemberReport, Report};
+use godwit_events::agent::{Join, MemberReport, PartReport, PartResult, Report, Warning};
 use godwit_events::api::{JobState, JobView};
 use godwit_events::spec::JobSpec;
 use godwit_events::units::Span;
@@ -30,8 +30,13 @@ fn node(number: u32) -> NodeName {
 impl Large {
     /// Neighbours by name are in different racks.
     fn new(words: &str) -> Self {
+        Self::with_each(|_| words)
+    }
+
+    fn with_each<'w>(words: impl Fn(u32) -> &'w str) -> Self {
         let mut large = Self { state: State::default(), now: Timestamp(1), events: Vec::new() };
         let join = |number| {
+            let words = words(number);
             let info = hardware(8, &mut Words::new(&format!("rack=r{} {words}", number % RACKS)));
             let incarnation = Incarnation { disk: Uuid::nil(), boot: Uuid::nil() };
             Input::Join { node: node(number), join: Join { cluster: None, incarnation, info } }
@@ -147,6 +152,40 @@ fn a_preemption_finds_the_one_node_that_it_may_clear() {
 }
 
 #[test]
+fn a_preemption_looks_on_until_its_victims_are_in_one_rack() {
+    let mut large = Large::new("");
+    large.submit(&format!("array: 1-{}", 8 * NODES));
+    large.submit("gpus: 32, priority: 5, placement: {within: rack}");
+    large.replan_later();
+    let stopped = large.stopped();
+    assert_eq!(stopped.len(), 32);
+    assert_eq!(BTreeSet::from_iter(stopped.iter().flat_map(racks_of)).len(), 1);
+}
+
+#[test]
+fn a_preemption_passes_over_the_nodes_that_the_job_cannot_use() {
+    for (others, need) in [("spot", "placement: {spot: never}"), ("memory=64Gi", "memory: 100Gi")] {
+        let mut large = Large::with_each(|number| if number == NODES / 2 { "" } else { others });
+        large.submit(&format!("array: 1-{}", 8 * NODES));
+        large.submit(&format!("gpus: 8, priority: 5, {need}"));
+        large.replan_later();
+        assert_eq!(large.held(HoldKind::Destination), [(node(NODES / 2), 8)], "{need}");
+    }
+}
+
+#[test]
+fn a_preemption_clears_only_as_much_of_each_node_as_the_job_takes() {
+    let mut large = Large::new("");
+    for _ in 0..NODES {
+        large.submit("array: 1-7");
+        large.submit("priority: 9");
+    }
+    large.submit("gpus: 16, gpus_per_node: 4, priority: 5");
+    large.replan_later();
+    assert_eq!(large.stopped().len(), 16);
+}
+
+#[test]
 fn a_preemption_takes_the_lowest_priority_first() {
     let mut large = Large::new("");
     large.submit(&format!("array: 1-{}", 8 * NODES - 1));
@@ -181,6 +220,16 @@ fn a_heartbeat_is_routine_once_its_news_is_in_the_log() {
     assert!(!large.state.is_routine(&node(0), &report, large.now));
     large.decide([Input::Report { node: node(0), report: report.clone() }]);
     assert!(large.state.is_routine(&node(0), &report, large.now));
+
+    // An agent repeats both of these in every heartbeat.
+    let mut repeated = Report { warning: Some(Warning::Withdrawn), ..report.clone() };
+    repeated.members[0].part = Some(PartReport { save: 1, result: PartResult::Failed("x".into()) });
+    assert!(large.state.is_routine(&node(0), &repeated, large.now));
+    let mut noticed = Large { state: large.state.clone(), now: large.now, events: Vec::new() };
+    let warning = Some(Warning::Reclaim { within: Span::from_secs(120), source: "test".into() });
+    noticed.decide([Input::Report { node: node(0), report: Report { warning, ..report.clone() } }]);
+    assert!(!noticed.state.is_routine(&node(0), &repeated, noticed.now));
+
     large.decide([Input::Silent(vec![node(0)])]);
     assert!(!large.state.is_routine(&node(0), &report, large.now));
 }

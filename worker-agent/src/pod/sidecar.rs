@@ -12,8 +12,7 @@ use godwit_events::agent::{
     Assignment, AssignmentSet, Command, MemberReport, Probed, ReadOutput, Report, Stamp,
 };
 use godwit_events::api::{ApiError, ErrorCode, Reply};
-use godwit_events::limits::MAX_COMMAND_BYTES;
-use godwit_events::limits::MAX_REQUEST_BYTES;
+use godwit_events::limits::{MAX_COMMAND_BYTES, MAX_REQUEST_BYTES};
 use godwit_events::spec::JobSpec;
 use godwit_events::units::GpuAmount;
 use godwit_events::{ExitStatus, Isolation, Portion, codec, subjects};
