@@ -147,8 +147,10 @@ fn a_preemption_finds_the_one_node_that_it_may_clear() {
     large.submit("array: 1-8, priority: 0");
     large.submit("gpus: 8, priority: 5");
     large.replan_later();
-    assert_eq!(Vec::from_iter(large.stopped().iter().map(|job| job.priority)), [0; 8]);
-    assert_eq!(large.held(HoldKind::Destination), [(node(NODES - 1), 8)]);
+    // Its eight victims in turn displace as many of the lowest.
+    let priorities = Vec::from_iter(large.stopped().iter().map(|job| job.priority));
+    assert_eq!(priorities, [[-1; 8], [0; 8]].concat());
+    assert!(large.held(HoldKind::Destination).contains(&(node(NODES - 1), 8)));
 }
 
 #[test]
