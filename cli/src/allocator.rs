@@ -1,8 +1,8 @@
 //! Which allocator a process uses.
 //!
 //! A coordinator's state is millions of small records, which mimalloc hands out faster than the C
-//! library, and on huge pages. But clearing its first such page takes longer than a whole command
-//! does, so every process starts with the C library's.
+//! library. But setting up its heap is a large part of a short command's time, so every process
+//! starts with the C library's.
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::ffi::c_void;

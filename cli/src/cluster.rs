@@ -66,6 +66,10 @@ impl Cluster {
         Self::over(self.bus.clone(), Target { tenant, ..Target::clone(&self.target) })
     }
 
+    pub(crate) fn target(&self) -> &Target {
+        &self.target
+    }
+
     /// The caller, or the tenant that an admin acts as.
     pub(crate) fn tenant(&self) -> &TenantName {
         &self.target.tenant

@@ -39,33 +39,53 @@ pub fn encode<T: Serialize + ?Sized>(value: &T) -> Vec<u8> {
     bytes
 }
 
-/// The inverse of [`encode`]. A length that is beyond the input is refused before it is allocated.
+/// The inverse of [`encode`].
 pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, DecodeError> {
-    let body = match bytes.split_first() {
-        Some((&FORMAT_VERSION, body)) => body,
-        Some((version, _)) => {
-            return Err(DecodeError::new(format!(
-                "format version {version} is unknown to this release, which reads \
-                 {FORMAT_VERSION}; upgrade Godwit"
-            )));
-        }
-        None => return Err(DecodeError::new("there are no bytes to decode")),
-    };
-    // The limit is a type parameter, so choose among a few by the size of the input. It counts
-    // decoded sizes, in which one byte can stand for a 16-byte integer.
-    match body.len() {
-        0..0x10_0000 => decode_within::<T, { 16 << 20 }>(body),
-        0x10_0000..0x400_0000 => decode_within::<T, { 1 << 30 }>(body),
-        _ => decode_within::<T, { 1 << 36 }>(body),
-    }
+    Decoder::new(bytes)?.last()
 }
 
-fn decode_within<T: DeserializeOwned, const LIMIT: usize>(body: &[u8]) -> Result<T, DecodeError> {
-    let config = bincode::config::standard().with_limit::<LIMIT>();
-    match bincode::serde::decode_from_slice(body, config) {
-        Ok((value, used)) if used == body.len() => Ok(value),
-        Ok((_, used)) => Err(DecodeError::new(format!("{} stray bytes", body.len() - used))),
-        Err(error) => Err(DecodeError::new(error.to_string())),
+/// Reads what [`encode`] wrote one value at a time. A tuple is its fields in order, and a list is
+/// its length as a `u64` and then its items.
+pub struct Decoder<'a>(&'a [u8]);
+
+impl<'a> Decoder<'a> {
+    pub fn new(bytes: &'a [u8]) -> Result<Self, DecodeError> {
+        match bytes.split_first() {
+            Some((&FORMAT_VERSION, body)) => Ok(Self(body)),
+            Some((version, _)) => Err(DecodeError::new(format!(
+                "format version {version} is unknown to this release, which reads \
+                 {FORMAT_VERSION}; upgrade Godwit"
+            ))),
+            None => Err(DecodeError::new("there are no bytes to decode")),
+        }
+    }
+
+    /// A length that is beyond the input is refused before it is allocated.
+    pub fn read<T: DeserializeOwned>(&mut self) -> Result<T, DecodeError> {
+        // The limit is a type parameter, so choose among a few by the size of the input. It counts
+        // decoded sizes, in which one byte can stand for a 16-byte integer.
+        match self.0.len() {
+            0..0x10_0000 => self.read_within::<T, { 16 << 20 }>(),
+            0x10_0000..0x400_0000 => self.read_within::<T, { 1 << 30 }>(),
+            _ => self.read_within::<T, { 1 << 36 }>(),
+        }
+    }
+
+    /// Refuses any bytes after it.
+    pub fn last<T: DeserializeOwned>(mut self) -> Result<T, DecodeError> {
+        let value = self.read()?;
+        match self.0.len() {
+            0 => Ok(value),
+            stray => Err(DecodeError::new(format!("{stray} stray bytes"))),
+        }
+    }
+
+    fn read_within<T: DeserializeOwned, const LIMIT: usize>(&mut self) -> Result<T, DecodeError> {
+        let config = bincode::config::standard().with_limit::<LIMIT>();
+        let (value, used) = bincode::serde::decode_from_slice(self.0, config)
+            .map_err(|error| DecodeError::new(error.to_string()))?;
+        self.0 = &self.0[used..];
+        Ok(value)
     }
 }
 
@@ -102,6 +122,11 @@ fn printable(text: String) -> String {
 }
 
 fn nests_deeper_than(json: &[u8], limit: usize) -> bool {
+    // Counting is many times quicker than following quotes, and settles most messages.
+    let openings = |run: &[u8]| run.iter().map(|b| u8::from(matches!(b, b'[' | b'{'))).sum::<u8>();
+    if json.chunks(128).map(|run| usize::from(openings(run))).sum::<usize>() <= limit {
+        return false;
+    }
     let (mut depth, mut quoted, mut escaped) = (0_usize, false, false);
     json.iter().any(|byte| {
         match byte {

@@ -114,10 +114,10 @@ impl Fleet {
     }
 
     async fn report(&self, number: usize) {
-        let Some(report) = self.nodes[number].borrow_mut().report() else { return };
+        let Some(report) = self.nodes[number].borrow_mut().encoded_report() else { return };
         let subject = subjects::from_node(&self.nodes[number].borrow().name, subjects::REPORT);
         // The next heartbeat makes up for one that is lost.
-        let _ = self.bus.publish(subject, codec::to_json(&report).into()).await;
+        let _ = self.bus.publish(subject, report.into()).await;
     }
 
     /// Spreads the heartbeats, and the ends of jobs, evenly over time.

@@ -11,6 +11,9 @@ use tokio::net::TcpStream;
 
 use crate::dev::Scratch;
 
+/// A coordinator has this metric once it has loaded its state.
+pub(super) const SNAPSHOT_INDEX: &str = "godwit_raft_snapshot_index";
+
 /// Of the coordinator that has most.
 #[derive(Clone, Copy, Debug, Default, Serialize)]
 pub(crate) struct Footprint {

@@ -10,7 +10,7 @@ use godwit_events::api::{ClusterStatus, ListJobs, ReadOverview, SearchJobs, Why}
 use tokio::time::sleep;
 
 use super::Spread;
-use super::machine::Scrape;
+use super::machine::{SNAPSHOT_INDEX, Scrape};
 use super::site::Site;
 use crate::cluster::Cluster;
 
@@ -41,7 +41,7 @@ impl Questions {
             if let Some(own) = site.own {
                 let leader = site.admin.call(&ClusterStatus {}).await?.leader;
                 let scrape = self.time("metrics", Scrape::of(own, &leader)).await?;
-                self.snapshots.extend(scrape.value("godwit_raft_snapshot_index"));
+                self.snapshots.extend(scrape.value(SNAPSHOT_INDEX));
             }
         }
     }

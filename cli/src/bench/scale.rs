@@ -5,13 +5,13 @@ use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use godwit_events::api::ClusterStatus;
 use serde::Serialize;
 use tokio::time::sleep;
 
 use super::fleet::{Ending, Fleet};
-use super::machine::{Footprint, Scrape};
+use super::machine::{Footprint, SNAPSHOT_INDEX, Scrape};
 use super::questions::Questions;
 use super::site::Site;
 use super::submitter::{Submissions, Submitter};
@@ -23,6 +23,9 @@ const IN_FLIGHT: usize = 1_000;
 /// A cluster is filled with so many at a time, until some have to wait.
 const FILL_STEP: u64 = 1_000;
 const LOOK_EVERY: Duration = Duration::from_millis(200);
+const LOAD_PATIENCE: Duration = Duration::from_secs(120);
+/// For a snapshot that is under way to give back its buffer.
+const SETTLE: Duration = Duration::from_secs(8);
 const LOST_NODES: &str = r#"godwit_node_events_total{event="lost"}"#;
 
 #[derive(Clone, Copy, Debug, Serialize)]
@@ -49,7 +52,7 @@ pub(crate) struct Findings {
     pub(crate) reclaimed_jobs: usize,
     pub(crate) told_to_save_ms: Spread,
     pub(crate) failover_s: Option<f64>,
-    /// Of all three coordinators at once, and of one while the others are idle.
+    /// Of all three coordinators at once, and of the one that completes a majority.
     pub(crate) restart_s: Option<f64>,
     pub(crate) restart_one_s: Option<f64>,
     /// From the first join until after the failover.
@@ -167,10 +170,15 @@ impl Run<'_> {
         show::remark(format_args!("queueing {} jobs", self.size.jobs));
         let before = self.footprint()?;
         let (_, fill) = self.submitter.flood(self.size.jobs, IN_FLIGHT).await?;
-        let growth = |(before, after): (Footprint, Footprint)| {
-            after.memory_bytes.saturating_sub(before.memory_bytes) / self.size.jobs
-        };
-        Ok((fill, before.zip(self.footprint()?).map(growth)))
+        let Some(before) = before else { return Ok((fill, None)) };
+        let (mut least, began) = (u64::MAX, Instant::now());
+        while least == u64::MAX
+            || began.elapsed() < SETTLE.min(Duration::from_secs_f64(fill.duration_s))
+        {
+            sleep(LOOK_EVERY).await;
+            least = least.min(self.footprint()?.unwrap_or(before).memory_bytes);
+        }
+        Ok((fill, Some(least.saturating_sub(before.memory_bytes) / self.size.jobs)))
     }
 
     async fn hold(&self) -> Result<Hold> {
@@ -217,36 +225,41 @@ impl Run<'_> {
     async fn restart(&self, own: &Scratch) -> Result<Duration> {
         show::remark("killing every coordinator, and starting them again");
         self.fleet.ending.set(Ending::Never);
+        self.time_restart(own, async || Ok(Vec::from_iter(own.all_names()))).await
+    }
+
+    /// The same for the second of two, once the first has loaded its state. It then has the machine
+    /// nearly to itself, as each coordinator does in production.
+    async fn restart_one(&self, own: &Scratch) -> Result<Duration> {
+        show::remark("killing every coordinator, and starting two in turn");
+        let names = Vec::from_iter(own.all_names());
+        let start_first = async || {
+            own.start_coordinators(&names[..1])?;
+            let (first, began) = (names[0].parse()?, Instant::now());
+            while !Scrape::of(own, &first).await.is_ok_and(|it| it.value(SNAPSHOT_INDEX).is_some())
+            {
+                ensure!(began.elapsed() < LOAD_PATIENCE, "{first} did not start; see its log");
+                sleep(LOOK_EVERY).await;
+            }
+            Ok(names[1..2].to_vec())
+        };
+        self.time_restart(own, start_first).await
+    }
+
+    /// `prepare` runs once all are dead, and names those whose start is timed.
+    async fn time_restart(
+        &self,
+        own: &Scratch,
+        prepare: impl AsyncFnOnce() -> Result<Vec<String>>,
+    ) -> Result<Duration> {
         let (last, tenant) = self.submitter.one().await?;
-        own.kill_coordinators(|_| true).await;
-        let began = Instant::now();
-        own.start_coordinators()?;
+        own.kill_coordinators().await;
+        let (names, began) = (prepare().await?, Instant::now());
+        own.start_coordinators(&names)?;
         let (next, _) = self.submitter.one().await?;
         let took = began.elapsed();
         tenant.job(last.into()).await?;
         ensure!(next > last, "job {next} came after job {last}, so the restart has lost jobs");
         Ok(took)
-    }
-
-    /// From starting a follower until it has the newest event. It has the machine nearly to itself, as
-    /// each coordinator does in production.
-    async fn restart_one(&self, own: &Scratch) -> Result<Duration> {
-        show::remark("killing one coordinator, and starting it again");
-        let group =
-            async || anyhow::Ok(self.site.admin.call(&ClusterStatus {}).await?.coordinators);
-        let until_level = async || {
-            while group().await?.iter().any(|member| member.lag > 0 || !member.reachable) {
-                sleep(LOOK_EVERY / 4).await;
-            }
-            anyhow::Ok(())
-        };
-        until_level().await?;
-        let follower = group().await?.into_iter().find(|member| !member.leader);
-        let follower = follower.context("the cluster has no follower")?.name;
-        own.kill_coordinators(|name| name == follower.as_str()).await;
-        self.submitter.one().await?;
-        let began = Instant::now();
-        own.start_coordinators()?;
-        until_level().await.map(|()| began.elapsed())
     }
 }

@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use godwit_events::agent::{Assignment, AssignmentSet, Load, MemberReport, Report, Stamp, Warning};
 use godwit_events::units::{ByteSize, Span};
-use godwit_events::{Exit, ExitStatus, Incarnation, JobId, NodeName};
+use godwit_events::{Exit, ExitStatus, Incarnation, JobId, NodeName, codec};
 
 /// From an order to stop until the job exits.
 const SAVE_TIME: Span = Span::from_secs(3);
@@ -17,6 +17,8 @@ pub(super) struct StandIn {
     applied: Option<Stamp>,
     members: Vec<Member>,
     pub(super) noticed_at: Option<Instant>,
+    /// Encoding every heartbeat anew would take the processor from the cluster under test.
+    sent: Option<(Report, Vec<u8>)>,
 }
 
 struct Member {
@@ -26,7 +28,7 @@ struct Member {
 
 impl StandIn {
     pub(super) fn new(name: NodeName, incarnation: Incarnation) -> Self {
-        Self { name, incarnation, applied: None, members: Vec::new(), noticed_at: None }
+        Self { name, incarnation, applied: None, members: Vec::new(), noticed_at: None, sent: None }
     }
 
     /// False if the set is stale. With `are_brief`, new jobs have exited by the next report.
@@ -68,7 +70,17 @@ impl StandIn {
         told.filter(|(_, told)| self.noticed_at.is_some_and(|noticed| *told >= noticed))
     }
 
-    pub(super) fn report(&mut self) -> Option<Report> {
+    pub(super) fn encoded_report(&mut self) -> Option<Vec<u8>> {
+        let report = self.report()?;
+        self.sent.take_if(|(sent, _)| *sent != report);
+        let encode = || {
+            let bytes = codec::to_json(&report);
+            (report, bytes)
+        };
+        Some(self.sent.get_or_insert_with(encode).1.clone())
+    }
+
+    fn report(&mut self) -> Option<Report> {
         let has_saved = |member: &&mut Member| {
             member.told_to_stop.is_some_and(|told| told.elapsed() >= SAVE_TIME.as_duration())
         };

@@ -10,6 +10,7 @@ use godwit_events::JobId;
 use godwit_events::api::{Cancel, Selection, Submit};
 use serde::Serialize;
 use serde_json::Value;
+use tokio::runtime::Builder;
 
 use super::{Spread, rounded, seconds, workload};
 use crate::cluster::Cluster;
@@ -75,9 +76,22 @@ impl Submitter {
         Ok((ids, Submissions::since(began, latencies)))
     }
 
-    /// At a fixed rate, whatever the answers do. Each is timed from when it was due, so a pause
-    /// counts against every job that it held up.
+    /// At a fixed rate, whatever the answers do. Like a real client, it shares neither its thread nor
+    /// its connection with the nodes and the readers of large answers.
     pub(super) async fn steadily(&self, per_second: u32, length: Duration) -> Result<Submissions> {
+        let (target, job, next) = (self.tenants[0].target().clone(), self.job, self.next.clone());
+        let work = async move || {
+            let own = Self { next, ..Self::for_tenants(&Cluster::reach(target).await?, job) };
+            own.at_rate(per_second, length).await
+        };
+        let apart = || Builder::new_current_thread().enable_all().build()?.block_on(work());
+        let submissions = tokio::task::spawn_blocking(apart).await??;
+        self.next.update(|next| next + submissions.jobs as u64);
+        Ok(submissions)
+    }
+
+    /// Each is timed from when it was due, so a pause counts against every job that it held up.
+    async fn at_rate(&self, per_second: u32, length: Duration) -> Result<Submissions> {
         let (began, gap) = (Instant::now(), Duration::from_secs(1) / per_second);
         let (mut calls, mut latencies, mut due) = (FuturesUnordered::new(), Vec::new(), began);
         loop {

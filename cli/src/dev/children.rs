@@ -147,8 +147,8 @@ impl Children {
     }
 
     /// With no chance to wind up.
-    pub(super) async fn kill_outright(&mut self, is_meant: impl Fn(Role, &str) -> bool) {
-        let is_meant = |child: &Running| is_meant(child.role, &child.name);
+    pub(super) async fn kill_outright(&mut self, is_meant: impl Fn(Role) -> bool) {
+        let is_meant = |child: &Running| is_meant(child.role);
         self.running.iter_mut().filter(|it| is_meant(it)).for_each(|it| drop(it.process.kill()));
         while self.running.iter().any(is_meant) {
             self.next_death().await;

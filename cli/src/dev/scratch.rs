@@ -49,7 +49,7 @@ impl Scratch {
         let (registry, children) = (Registry::open(dir)?, RefCell::new(children));
         let scratch = Self { folder, registry, children };
         let done = work(&scratch).await;
-        scratch.children.into_inner().kill_outright(|_, _| true).await;
+        scratch.children.into_inner().kill_outright(|_| true).await;
         done
     }
 
@@ -101,20 +101,21 @@ impl Scratch {
         }
     }
 
-    /// Returns once those whose names pass the test are gone.
+    /// Returns once they are gone.
     #[allow(clippy::await_holding_refcell_ref, reason = "no step runs beside a kill")]
-    pub(crate) async fn kill_coordinators(&self, is_meant: impl Fn(&str) -> bool) {
-        let is_meant = |role, name: &str| role == Role::Coordinator && is_meant(name);
-        self.children.borrow_mut().kill_outright(is_meant).await;
+    pub(crate) async fn kill_coordinators(&self) {
+        self.children.borrow_mut().kill_outright(|role| role == Role::Coordinator).await;
     }
 
-    /// Those that are not running.
-    pub(crate) fn start_coordinators(&self) -> Result<()> {
-        let running = self.coordinators();
-        let names = (1..=COORDINATORS).map(super::plan::coordinator_name);
+    /// Of its coordinators, whether they run or not.
+    pub(crate) fn all_names(&self) -> impl Iterator<Item = String> {
+        (1..=COORDINATORS).map(super::plan::coordinator_name)
+    }
+
+    pub(crate) fn start_coordinators(&self, names: &[String]) -> Result<()> {
         let children = &mut self.children.borrow_mut();
-        (names.filter(|name| running.iter().all(|(other, _)| other != name))).try_for_each(|name| {
-            start_daemon(children, &self.folder, Role::Coordinator, &name, None)
-        })
+        let start =
+            |name: &String| start_daemon(children, &self.folder, Role::Coordinator, name, None);
+        names.iter().try_for_each(start)
     }
 }

@@ -13,12 +13,17 @@ use anyhow::Context;
 use godwit_events::{Actor, Timestamp};
 use godwit_scheduler::{Decided, Draft, Input, Settings, State};
 use tokio::sync::mpsc::Sender;
-use tokio::time::{Instant, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::Office;
 use super::queue::Request;
 use super::release::{Answers, Asker, Round};
 use super::submission::recheck_seed;
+
+/// Much of a round's cost, here and on every replica, is the same for one input as for many. So one
+/// that took this long is followed by a pause of twice its length, in which inputs gather.
+const COSTLY_ROUND: Duration = Duration::from_millis(1);
+const LONGEST_PAUSE: Duration = Duration::from_millis(6);
 
 pub(super) async fn decide(
     office: Arc<Office>,
@@ -56,6 +61,10 @@ pub(super) async fn decide(
             None => None,
         };
         slot.send(Round { proposed, state, changed_nodes, answers, decided_at });
+        let took = decided_at - began;
+        if took >= COSTLY_ROUND && !office.queue.fills_a_round() {
+            sleep(LONGEST_PAUSE.min(2 * took)).await;
+        }
     }
 }
 

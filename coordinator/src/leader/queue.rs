@@ -52,6 +52,10 @@ impl Queue {
         [("nodes", lock(&self.nodes).places()), ("jobs", lock(&self.jobs).places())]
     }
 
+    pub(super) fn fills_a_round(&self) -> bool {
+        self.lengths().iter().any(|(_, places)| *places >= ROUND_INPUTS / 2)
+    }
+
     pub(super) fn is_crowded(&self) -> bool {
         lock(&self.crowded_at).is_some_and(|at| at.elapsed() < CROWD_MEMORY)
     }

@@ -117,7 +117,7 @@ impl State {
                     role: Role::Single,
                     workdir: *workdir,
                     key: key.clone().filter(|key| matches!(key, Key::User(_))).map(Box::new),
-                    traceparent: *traceparent,
+                    traceparent: traceparent.map(Box::new),
                     submitted_at: now,
                     eligible_at: now,
                     submitted_seq: self.head.seq,
@@ -159,7 +159,7 @@ impl State {
                 self.set_hold(*job, None);
                 self.edit_job(*job, |job| {
                     (job.gate, job.cut_off) = (None, None);
-                    job.finished = Some((now, outcome.clone()));
+                    job.finished = Some(Box::new((now, outcome.clone())));
                 });
             }
             Event::JobsForgotten { jobs } => {

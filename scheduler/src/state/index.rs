@@ -168,7 +168,7 @@ impl Index {
                 change.set(&mut self.running, job.id);
             }
         }
-        if let (Some((at, _)), None) = (&job.finished, job.task()) {
+        if let (Some((at, _)), None) = (job.finished.as_deref(), job.task()) {
             change.set(&mut self.finished, (*at, job.id));
         }
         if job.is_queued() {

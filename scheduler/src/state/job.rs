@@ -31,7 +31,7 @@ pub(crate) struct Job {
     /// Only one that its user chose, since any other expires by itself.
     pub key: Option<Box<Key>>,
     /// Its submitter's. It is kept out of the spec, which a repeated key must match.
-    pub traceparent: Option<TraceParent>,
+    pub traceparent: Option<Box<TraceParent>>,
     pub submitted_at: Timestamp,
     pub submitted_seq: Seq,
     /// When it last became free to run: submitted, released or resumed.
@@ -53,8 +53,11 @@ pub(crate) struct Job {
     pub copies: Option<Box<Copies>>,
     /// Why its newest save was abandoned, until a later one commits.
     pub abandoned_save: Option<Box<str>>,
-    pub finished: Option<(Timestamp, JobOutcome)>,
+    pub finished: Option<Box<(Timestamp, JobOutcome)>>,
 }
+
+// With its counts of references, it then fits the allocator's blocks of 320 bytes.
+const _: () = assert!(size_of::<Job>() <= 304);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Role {
@@ -93,7 +96,7 @@ pub(crate) enum Gate {
 
 impl Job {
     pub(crate) fn state(&self) -> JobState {
-        match (&self.finished, self.tasks()) {
+        match (self.finished.as_deref(), self.tasks()) {
             (Some((_, JobOutcome::Succeeded)), _) => JobState::Succeeded,
             (Some((_, JobOutcome::Failed { .. })), _) => JobState::Failed,
             (Some((_, JobOutcome::Cancelled { .. })), _) => JobState::Cancelled,

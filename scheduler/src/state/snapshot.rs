@@ -3,9 +3,10 @@
 use std::borrow::Cow;
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::mpsc::{Sender, channel};
 use std::thread;
 
-use godwit_events::codec::{self, DecodeError, Json};
+use godwit_events::codec::{self, DecodeError, Decoder, Json};
 use godwit_events::planted::Bug;
 use godwit_events::policy::PolicySettings;
 use godwit_events::spec::JobSpec;
@@ -25,9 +26,13 @@ use super::tokens::Tokens;
 use super::{Job, Keys, Node, State};
 use crate::packing::Mix;
 
-const WORTH_A_THREAD: usize = 2_048;
+const BYTES_WORTH_A_THREAD: usize = 512 << 10;
+const JOBS_AT_ONCE: u64 = 1_024;
 
 /// Positional, like every type inside it. A change to any of them needs a new variant here.
+///
+/// A list of [`StoredJob`] follows it, and then the keys. They come last so that the first jobs can be
+/// indexed while the rest are being read.
 #[derive(Serialize, Deserialize)]
 enum Snapshot<'a> {
     V1(Records<'a>),
@@ -43,8 +48,6 @@ struct Records<'a> {
     nodes: Vec<(NodeName, Cow<'a, Node>)>,
     /// The parts that jobs share.
     specs: Vec<(TenantName, Json<JobSpec>)>,
-    jobs: Vec<StoredJob>,
-    keys: Vec<(TenantName, Claims<'a>)>,
     receipts: Vec<(Digest, Filed)>,
     policy: Json<PolicySettings>,
     tenants: Json<Tenants>,
@@ -74,8 +77,8 @@ impl State {
             let own = |_| Job { spec: job.spec.without_own_part(), ..Job::clone(job) }.into();
             (*position, job.task().map_or_else(|| Arc::clone(job), own))
         });
-        let jobs = jobs.collect();
-        let mut keys: Vec<(TenantName, Vec<_>)> = Vec::new();
+        let jobs: Vec<StoredJob> = jobs.collect();
+        let mut keys: Vec<(TenantName, Claims)> = Vec::new();
         for ((tenant, key), claim) in self.keys.iter() {
             let entry = (Cow::Borrowed(key), claim.clone());
             match keys.last_mut() {
@@ -84,7 +87,7 @@ impl State {
                 _ => keys.push((tenant.clone(), vec![entry])),
             }
         }
-        codec::encode(&Snapshot::V1(Records {
+        let records = Records {
             head: self.head,
             time: self.time,
             cluster: self.cluster,
@@ -92,8 +95,6 @@ impl State {
             last_job: self.last_job,
             nodes: self.nodes.iter().map(|(name, n)| (name.clone(), Cow::Borrowed(&**n))).collect(),
             specs,
-            jobs,
-            keys,
             receipts: self.receipts.to_vec(),
             policy: Json(Arc::clone(&self.policy)),
             tenants: Json(Arc::clone(&self.tenants)),
@@ -103,14 +104,15 @@ impl State {
             stores: self.stores.clone().into_iter().collect(),
             accounts: self.accounts.clone().into_iter().collect(),
             tokens: self.tokens.clone(),
-        }))
+        };
+        codec::encode(&(Snapshot::V1(records), jobs, keys))
     }
 
     /// Refuses a snapshot that cannot be read, and one in which a GPU has two owners.
     pub fn from_snapshot(bytes: &[u8]) -> Result<Self, DecodeError> {
-        let Snapshot::V1(records) = codec::decode(bytes)?;
-        let Records { head, time, cluster, epoch, last_job, nodes, specs, jobs, keys, .. } =
-            records;
+        let mut rest = Decoder::new(bytes)?;
+        let Snapshot::V1(records) = rest.read()?;
+        let Records { head, time, cluster, epoch, last_job, nodes, specs, .. } = records;
         let damaged = |message| DecodeError { field: None, message };
         let mut state = Self { head, time, cluster, epoch, last_job, ..Self::default() };
         state.policy = records.policy.0;
@@ -125,16 +127,17 @@ impl State {
             state.index.node(Change::Add, &name, &node);
             state.nodes.insert(name, Arc::new(node.into_owned()));
         }
-        // Building the indexes is most of a restart, and the keys' need nothing of the jobs'.
-        let (restored, keys) = thread::scope(|scope| match jobs.len() < WORTH_A_THREAD {
-            true => (state.restore_jobs(specs, jobs), restore_keys(keys)),
+        let (sender, runs) = channel();
+        let (read, jobs) = (|| read_jobs_and_keys(rest, sender), runs.into_iter().flatten());
+        let (keys, restored) = thread::scope(|scope| match bytes.len() < BYTES_WORTH_A_THREAD {
+            true => (read(), state.restore_jobs(specs, jobs)),
             false => {
-                let keys = scope.spawn(|| restore_keys(keys));
-                (state.restore_jobs(specs, jobs), keys.join().expect("inserting cannot panic"))
+                let (keys, restored) = (scope.spawn(read), state.restore_jobs(specs, jobs));
+                (keys.join().expect("reading cannot panic"), restored)
             }
         });
+        state.keys = keys?;
         restored.map_err(damaged)?;
-        state.keys = keys;
         records.receipts.into_iter().for_each(|(claim, it)| state.receipts.insert(claim, it));
         state.check_ownership().map_err(damaged)?;
         Ok(state)
@@ -143,7 +146,7 @@ impl State {
     fn restore_jobs(
         &mut self,
         specs: Vec<(TenantName, Json<JobSpec>)>,
-        jobs: Vec<StoredJob>,
+        jobs: impl Iterator<Item = StoredJob>,
     ) -> Result<(), String> {
         let unused = |(tenant, spec)| (Shared::new(tenant, spec), 0);
         let mut specs: Vec<_> = specs.into_iter().map(unused).collect();
@@ -169,11 +172,23 @@ impl State {
     }
 }
 
-fn restore_keys(by_tenant: Vec<(TenantName, Claims)>) -> Keys {
+/// Sends the jobs on as they are read.
+fn read_jobs_and_keys(
+    mut rest: Decoder,
+    jobs: Sender<Vec<StoredJob>>,
+) -> Result<Keys, DecodeError> {
+    let mut left: u64 = rest.read()?;
+    while left > 0 {
+        let some = left.min(JOBS_AT_ONCE);
+        // Nobody listens once a job has been found damaged.
+        let _ = jobs.send((0..some).map(|_| rest.read()).collect::<Result<_, _>>()?);
+        left -= some;
+    }
+    drop(jobs);
     let mut keys = Keys::default();
-    for (tenant, own) in by_tenant {
+    for (tenant, own) in rest.last::<Vec<(TenantName, Claims)>>()? {
         own.into_iter()
             .for_each(|(key, claim)| keys.insert((tenant.clone(), key.into_owned()), claim));
     }
-    keys
+    Ok(keys)
 }

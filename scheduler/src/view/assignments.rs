@@ -77,7 +77,7 @@ impl State {
                 .cloned(),
             exited: member.exit.is_some(),
             started: member.started,
-            traceparent: job.traceparent,
+            traceparent: job.traceparent.as_deref().copied(),
         })
     }
 }

@@ -71,7 +71,7 @@ impl State {
             name: job.spec.display_name(),
             tasks: job.tasks().map(|tasks| tasks.total()),
             array: job.task().map(|task| task.array),
-            traceparent: job.traceparent,
+            traceparent: job.traceparent.as_deref().copied(),
             submitted_at: job.submitted_at,
         })
     }

@@ -45,7 +45,7 @@ pub(super) fn describe_job(
     wait: Option<Wait>,
     now: Timestamp,
 ) -> JobView {
-    let reason = match (&job.finished, job.running()) {
+    let reason = match (job.finished.as_deref(), job.running()) {
         (Some((_, JobOutcome::Failed { reason } | JobOutcome::Cancelled { reason })), _) => {
             Some(reason.clone())
         }
@@ -56,13 +56,15 @@ pub(super) fn describe_job(
         _ => wait.as_ref().map(|wait| wait.summary.clone()),
     };
     let last = job.attempts.last();
-    let exit_code = match (&job.finished, last.and_then(|last| Some((last, last.outcome()?)))) {
-        (Some((_, JobOutcome::Succeeded)), _) => Some(0),
-        (Some((_, JobOutcome::Failed { .. })), Some((last, AttemptOutcome::Failed { rank }))) => {
-            failure(last, *rank).exit_code
-        }
-        _ => None,
-    };
+    let exit_code =
+        match (job.finished.as_deref(), last.and_then(|last| Some((last, last.outcome()?)))) {
+            (Some((_, JobOutcome::Succeeded)), _) => Some(0),
+            (
+                Some((_, JobOutcome::Failed { .. })),
+                Some((last, AttemptOutcome::Failed { rank })),
+            ) => failure(last, *rank).exit_code,
+            _ => None,
+        };
     let abandoned =
         (job.abandoned_save.as_ref()).map(|why| format!("its last save could not be kept: {why}"));
     let first_start = job.attempts.iter().find_map(|attempt| attempt.started_at);
@@ -80,7 +82,7 @@ pub(super) fn describe_job(
         exit_code,
         submitted_at: job.submitted_at,
         started_at: job.tasks().map_or(first_start, |tasks| tasks.started_at),
-        finished_at: job.finished.as_ref().map(|(at, _)| *at),
+        finished_at: job.finished.as_deref().map(|(at, _)| *at),
         running_s: job.running_time(now).as_duration().as_secs_f64(),
         failures: job.failures(),
         interruptions: interruptions.count() as u32,

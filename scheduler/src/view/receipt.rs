@@ -14,7 +14,7 @@ pub(super) fn receipt(job: &Job, now: Timestamp) -> Receipt {
         held += seconds(attempt.until(now).since(attempt.placed_at));
     }
     if job.tasks().is_none() {
-        let life = job.finished.as_ref().map_or(now, |(at, _)| *at).since(job.submitted_at);
+        let life = job.finished.as_deref().map_or(now, |(at, _)| *at).since(job.submitted_at);
         let part =
             job.attempts.last().filter(|last| last.portion().is_some()).map(|last| last.amount());
         let size = part.unwrap_or(job.demand().least_amount(job.demand().gpus.min));

@@ -218,7 +218,7 @@ fn jobs_named(ids: &BTreeSet<JobId>) -> String {
 }
 
 fn whereabouts(job: &Job) -> String {
-    match (&job.finished, job.running()) {
+    match (job.finished.as_deref(), job.running()) {
         (Some((_, JobOutcome::Failed { reason })), _) => format!("It failed: {reason}."),
         (Some((_, JobOutcome::Cancelled { reason })), _) => format!("It is over: {reason}."),
         (_, None) => "It has succeeded.".into(),
