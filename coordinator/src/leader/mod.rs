@@ -23,6 +23,7 @@ mod release;
 mod renewals;
 mod replanning;
 mod submission;
+mod unread;
 
 use std::convert::Infallible;
 use std::sync::Arc;

@@ -10,19 +10,24 @@ use std::time::Instant;
 
 use anyhow::Context;
 use bytes::Bytes;
+use futures_util::FutureExt;
 use godwit_bus::{Identity, Incoming};
 use godwit_events::agent::{Command, Join, Probed, Report};
 use godwit_events::api::ApiError;
 use godwit_events::limits::MAX_REPORT_BYTES;
 use godwit_events::{NodeName, subjects};
 use godwit_scheduler::Input;
+use tokio::task::{consume_budget, unconstrained};
 use tokio::time::MissedTickBehavior;
 use uuid::Uuid;
 
 use super::caller::parse;
 use super::leases::Leases;
 use super::release::Asker;
+use super::unread::Unread;
 use super::{Caller, Office, unavailable};
+
+const TAKEN_FOR_EACH_READ: usize = 256;
 
 struct Roll {
     office: Arc<Office>,
@@ -51,13 +56,26 @@ pub(super) async fn listen(office: Arc<Office>) -> anyhow::Result<Infallible> {
     let mut ticks = tokio::time::interval(leases.look_every());
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
     let mut roll = Roll { office: office.clone(), leases, resent: HashMap::new() };
+    let mut unread = Unread::default();
     loop {
+        // Taking a message costs so little that it need not count against this task's time.
+        for _ in 0..TAKEN_FOR_EACH_READ.min(unread.room()) {
+            let Some(message) = unconstrained(messages.next()).now_or_never() else { break };
+            unread.push(message.context("the bus is closed")?);
+        }
         // In this order, so that no node is judged while its report lies unread.
         tokio::select! {
             biased;
             Ok(()) = link.changed() => roll.leases.grant_grace(),
-            message = messages.next() => roll.hear(message.context("the bus is closed")?).await,
-            Some(_) = echoes.next() => roll.call().await,
+            () = consume_budget(), if !unread.is_empty() => {
+                if let Some(message) = unread.pop() {
+                    roll.hear(message).await;
+                }
+            }
+            message = messages.next(), if unread.is_empty() => {
+                unread.push(message.context("the bus is closed")?);
+            }
+            Some(_) = echoes.next(), if unread.is_empty() => roll.call().await,
             _ = ticks.tick() => drop(bus.publish(echo_subject.clone(), Bytes::new()).await),
         }
     }
