@@ -32,9 +32,12 @@ async fn a_tenant_that_floods_is_told_to_try_again_while_another_is_served() {
     assert_eq!(refusal.code, ErrorCode::Unavailable);
     assert!(refusal.message.contains("try again"), "{refusal}");
 
+    // The flood shares this connection, and a request that is left unpolled would block it.
+    let (other, submit) = (cluster.client_of("other"), Submit::new(json!({"run": "true"})));
+    let (_, submitted) = tokio::join!(flood.by_ref().count(), other.call(&submit));
+    let (id, other) = (submitted.unwrap().id, "other".parse().unwrap());
+
     // One try, which a client would repeat if it were refused.
-    let (other, submit) = ("other".parse().unwrap(), Submit::new(json!({"run": "true"})));
-    let id = cluster.client_of("other").call(&submit).await.unwrap().id;
     let own = codec::to_json(&Status { job: id.into(), ..status });
     flood.extend((0..4_000).map(|_| ask()));
     let once = cluster.bus.request(subjects::api(&other, Status::NAME), own.into(), PATIENCE);
